@@ -1,0 +1,166 @@
+// libsm4 on one thread, beside libgcrypt, OpenSSL and IPP.
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <format>
+#include <iostream>
+#include <stdexcept>
+
+#include "bench/interleave.h"
+#include "bench/peers/ipp.h"
+#include "bench/peers/peer.h"
+#include "bench/suites.h"
+#include "bench/workload.h"
+
+namespace sm4d::bench {
+namespace {
+
+using enum sm4::Op;
+using PeerMaker = std::unique_ptr<peers::Peer> (*)(sm4::Op);
+
+struct Case {
+  std::string name;
+  Shape shape;
+  // The fastest of these is the baseline.
+  std::vector<PeerMaker> rivals;
+  std::optional<double> target;
+};
+
+void Measure(const Case& test, const sm4::Backend& backend, double hertz,
+             const Report& report) {
+  if (!report.Wants(test.name)) return;
+  Workload work(test.shape);
+  std::vector<std::function<void()>> sides = {[&] {
+    work.RemakeKeys();
+    sm4::Run(backend, work.jobs());
+  }};
+  sides[0]();
+  const std::vector<uint8_t> ours = work.TakeOutput();
+
+  std::vector<std::unique_ptr<peers::Peer>> rivals;
+  for (const PeerMaker make : test.rivals) {
+    std::unique_ptr<peers::Peer> rival = make(test.shape.op);
+    if (rival == nullptr) continue;
+    sides.emplace_back([&work, peer = rival.get()] { peer->Run(work.jobs()); });
+    sides.back()();
+    if (work.TakeOutput() != ours) {
+      throw std::runtime_error(
+          std::format("{}: {} gives other output", test.name, rival->name()));
+    }
+    rivals.push_back(std::move(rival));
+  }
+  if (rivals.empty() && !test.rivals.empty()) {
+    report.Note(test.name + ": skipped, as its peer cannot run here");
+    return;
+  }
+
+  const std::vector<double> seconds = InterleavedSeconds(sides);
+  const auto bytes = static_cast<double>(work.bytes());
+  Measurement result = {.name = test.name,
+                        .ours = bytes / seconds[0] / 1e6,
+                        .unit = "MB/s",
+                        .target = test.target};
+  if (hertz > 0) result.cycles_per_byte = seconds[0] * hertz / bytes;
+  if (!rivals.empty()) {
+    const auto best = std::min_element(seconds.begin() + 1, seconds.end());
+    result.baseline = bytes / *best / 1e6;
+    result.baseline_name = rivals[best - seconds.begin() - 1]->name();
+  }
+  report.Add(result);
+}
+
+std::vector<Case> CasesFor(const sm4::Backend& backend) {
+  // IPP cannot be held back as libgcrypt is, so it meets only our best.
+  const bool best = &backend == &sm4::BestBackend();
+  const PeerMaker none = [](sm4::Op) { return std::unique_ptr<peers::Peer>(); };
+  const PeerMaker ipp = best ? peers::MakeIpp : none;
+  const PeerMaker multi_buffer = best ? peers::MakeIppMultiBuffer : none;
+  const PeerMaker gcrypt = peers::MakeLibgcrypt;
+  const std::vector<PeerMaker> all = {gcrypt, peers::MakeOpenSsl, ipp};
+
+  std::optional<double> bulk;
+  if (backend.name == "gfni-avx512") bulk = 1.5;
+  if (backend.name == "vaes-avx2") bulk = 2.5;
+  return {
+      {"ctr/16384", {kCtr, 16384}, {gcrypt}, bulk},
+      {"gcm/16384", {kGcmSeal, 16384}, {gcrypt}, bulk},
+      {"gcm-open/16384", {kGcmOpen, 16384}, {gcrypt}, bulk},
+      {"ctr-ipp/16384", {kCtr, 16384}, {ipp}, 1.2},
+      {"cbc-decrypt/16384", {kCbcDecrypt, 16384}, all, 1.2},
+      {"xts-ieee/4096", {kXtsIeeeEncrypt, 4096}, all, 2},
+      {"xts-gb/4096", {kXtsGbEncrypt, 4096}, all, 2},
+      {"gcm/64", {kGcmSeal, 64}, all, 1},
+      {"gcm/1024", {kGcmSeal, 1024}, all, 1},
+      {"gcm-newkey/64", {kGcmSeal, 64, 1024, true}, all, 8},
+      {"ccm-newkey/64", {kCcmSeal, 64, 1024, true}, all},
+      {"xts-multibuffer/4096", {kXtsIeeeEncrypt, 4096, 16}, {multi_buffer}},
+      {"gcm-newkey-multibuffer/64", {kGcmSeal, 64, 1024, true}, {multi_buffer}},
+  };
+}
+
+// What libgcrypt must give up to meet a backend on equal terms.
+std::string FeaturesBeyond(std::string_view backend) {
+  if (backend == "portable") return "all";
+  if (backend == "gfni-avx2") return "intel-avx512";
+  if (backend == "vaes-avx2") return "intel-avx512:intel-gfni";
+  if (backend == "aesni-avx2" || backend == "bitsliced-avx2") {
+    return "intel-avx512:intel-gfni:intel-vaes-vpclmul";
+  }
+  if (backend == "aesni-ssse3") {
+    return "intel-avx512:intel-gfni:intel-vaes-vpclmul:intel-avx2";
+  }
+  return "";
+}
+
+// libgcrypt picks its code once, so each choice needs a process of its own.
+void MeasureAll(const std::vector<Case>& cases, const sm4::Backend& backend,
+                double hertz, const Report& report) {
+  const pid_t child = fork();
+  if (child == 0) {
+    try {
+      const std::string features = FeaturesBeyond(backend.name);
+      if (!features.empty()) peers::DisableLibgcryptFeatures(features);
+      for (const Case& test : cases) Measure(test, backend, hertz, report);
+      _exit(0);
+    } catch (const std::exception& error) {
+      std::cerr << "sm4bench: " << error.what() << '\n';
+      _exit(1);
+    }
+  }
+  int status = 1;
+  if (child < 0 || waitpid(child, &status, 0) < 0 || status != 0) {
+    throw std::runtime_error("a measurement failed");
+  }
+}
+
+}  // namespace
+
+void RunCpuSuite(const sm4::Backend& backend, const Report& report) {
+  const double hertz = CyclesPerSecond();
+  report.Note(
+      std::format("backend {}, one thread, clock measured at {:.2f} GHz",
+                  backend.name, hertz / 1e9));
+  report.PrintHeading();
+  MeasureAll(CasesFor(backend), backend, hertz, report);
+
+  const sm4::Backend* bitsliced = sm4::FindBackend("bitsliced-avx2");
+  if (bitsliced != nullptr && sm4::IsSupported(*bitsliced)) {
+    const std::vector<PeerMaker> gcrypt = {peers::MakeLibgcrypt};
+    MeasureAll({{"ctr-bitsliced/16384", {kCtr, 16384}, gcrypt, 1.2},
+                {"gcm-bitsliced/16384", {kGcmSeal, 16384}, gcrypt, 1.2}},
+               *bitsliced, hertz, report);
+  }
+
+  for (const sm4::Backend& each : sm4::AllBackends()) {
+    if (!sm4::IsSupported(each)) continue;
+    for (const auto& [mode, op] :
+         {std::pair{"ecb", kEcbEncrypt}, {"ctr", kCtr}, {"gcm", kGcmSeal}}) {
+      Measure({std::format("{}@{}/16384", mode, each.name), {op, 16384}}, each,
+              hertz, report);
+    }
+  }
+}
+
+}  // namespace sm4d::bench

@@ -1,0 +1,20 @@
+// The suites of sm4bench. Each throws std::runtime_error if it cannot run, or
+// if two sides disagree on an output.
+
+#ifndef BENCH_SUITES_H_
+#define BENCH_SUITES_H_
+
+#include "bench/report.h"
+#include "sm4/backend.h"
+
+namespace sm4d::bench {
+
+// libgcrypt is held to the instruction sets of `backend`, if the CPU has more.
+void RunCpuSuite(const sm4::Backend& backend, const Report& report);
+
+// Runs the sm4d and sm4ctl that stand beside this program.
+void RunServiceSuite(const sm4::Backend& backend, const Report& report);
+
+}  // namespace sm4d::bench
+
+#endif  // BENCH_SUITES_H_

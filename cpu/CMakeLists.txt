@@ -1,0 +1,78 @@
+# libsm4. This folder also builds alone, with nothing but a C++20 compiler.
+cmake_minimum_required(VERSION 3.25)
+project(sm4 VERSION 0.1.0 LANGUAGES CXX)
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+# Adds one kernel to a library. `flags` are the instruction sets it may use.
+function(sm4_add_kernel library source flags)
+  cmake_path(GET source STEM name)
+  set(kernel ${library}_${name})
+  add_library(${kernel} OBJECT ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${source})
+  target_link_libraries(${kernel} PRIVATE ${library}_settings)
+  # Unoptimised kernels would be unusably slow, and outgrow the stack that is
+  # wiped. The last flag clears keystream from the registers on return.
+  target_compile_options(${kernel} PRIVATE
+    ${flags} -O2 -Wno-psabi -fno-lto -fzero-call-used-regs=used)
+  set_target_properties(${kernel} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_sources(${library} PRIVATE $<TARGET_OBJECTS:${kernel}>)
+endfunction()
+
+# Defines a build of the library. Tests make further ones, with DEFINITIONS:
+#   SM4_EMULATE_X86          GFNI, AVX-512 and VAES kernels on AVX2, by SIMDe
+#   SM4_COMPACT_KERNELS      no forced unrolling or inlining
+#   SM4_CHECK_CONSTANT_TIME  tells Valgrind which results are public
+function(sm4_add_library library)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" DEFINITIONS)
+  set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+  add_library(${library}_settings INTERFACE)
+  target_compile_features(${library}_settings INTERFACE cxx_std_20)
+  target_compile_definitions(${library}_settings INTERFACE ${arg_DEFINITIONS})
+  target_include_directories(${library}_settings INTERFACE ${here}/include ${here}/..)
+
+  set(sources
+    cpu_features.cc dispatch.cc job.cc key.cc run.cc self_test.cc
+    modes/block_modes.cc modes/ccm.cc modes/cipher.cc modes/cmac.cc modes/ctr.cc
+    modes/gcm.cc modes/gcm_lanes.cc modes/xts.cc)
+  list(TRANSFORM sources PREPEND ${here}/)
+  add_library(${library} STATIC ${sources})
+  target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:${library}_settings>)
+  target_compile_features(${library} PUBLIC cxx_std_20)
+  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${here}/include>)
+  set_target_properties(${library} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+
+  sm4_add_kernel(${library} portable/portable.cc "")
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    set(aesni -mavx2 -maes -mpclmul)
+    set(vaes ${aesni} -mvaes -mvpclmulqdq)
+    set(gfni -mavx2 -mgfni -mpclmul -mvpclmulqdq)
+    set(avx512 ${gfni} -mavx512f -mavx512bw -mavx512vl)
+    if(SM4_EMULATE_X86 IN_LIST arg_DEFINITIONS)
+      foreach(emulated vaes gfni avx512)
+        set(${emulated} ${aesni})
+      endforeach()
+    endif()
+    sm4_add_kernel(${library} x86/gfni_avx512.cc "${avx512}")
+    sm4_add_kernel(${library} x86/gfni_avx2.cc "${gfni}")
+    sm4_add_kernel(${library} x86/vaes_avx2.cc "${vaes}")
+    sm4_add_kernel(${library} x86/aesni_avx2.cc "${aesni}")
+    sm4_add_kernel(${library} x86/bitsliced_avx2.cc "-mavx2;-mpclmul")
+    sm4_add_kernel(${library} x86/aesni_ssse3.cc "-mssse3;-maes;-mpclmul")
+  endif()
+endfunction()
+
+sm4_add_library(sm4 DEFINITIONS $<$<BOOL:${SM4D_SANITIZE}>:SM4_COMPACT_KERNELS>)
+add_library(sm4::sm4 ALIAS sm4)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/sm4)
+write_basic_package_version_file(sm4-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(TARGETS sm4 EXPORT sm4 COMPONENT sm4 INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/sm4 TYPE INCLUDE COMPONENT sm4)
+install(EXPORT sm4 NAMESPACE sm4:: FILE sm4-config.cmake DESTINATION ${package_dir} COMPONENT sm4)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sm4-config-version.cmake
+        DESTINATION ${package_dir} COMPONENT sm4)

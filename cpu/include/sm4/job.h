@@ -1,0 +1,102 @@
+// The unit of work: one message under one key.
+
+#ifndef SM4_JOB_H_
+#define SM4_JOB_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "sm4/key.h"
+
+namespace sm4 {
+
+inline constexpr size_t kTagBytes = 16;
+inline constexpr size_t kGcmNonceBytes = 12;
+inline constexpr uint64_t kMaxGcmBytes = (uint64_t{1} << 36) - 32;
+inline constexpr uint64_t kMaxXtsBytes = uint64_t{1} << 24;
+
+// A sealed message is its ciphertext, then its tag. Except for sealing, opening
+// and CMAC, the output is as long as the input.
+enum class Op : uint8_t {
+  // Encrypts and decrypts. `iv` is a 16-byte big-endian counter.
+  kCtr,
+  // `iv` has any length but zero; 12 bytes is the fastest.
+  kGcmSeal,
+  kGcmOpen,
+  // GCM under the subkey CMAC(key, derivation).
+  kDerivedGcmSeal,
+  kDerivedGcmOpen,
+  // `iv` has 7 to 13 bytes. A longer one leaves fewer for the message length.
+  kCcmSeal,
+  kCcmOpen,
+  // The output is the tag of the input.
+  kCmac,
+  // One data unit of 16 bytes or more, with ciphertext stealing, by IEEE 1619
+  // or GB/T 17964-2021. `iv` is the 16-byte tweak.
+  kXtsIeeeEncrypt,
+  kXtsIeeeDecrypt,
+  kXtsGbEncrypt,
+  kXtsGbDecrypt,
+  // Whole blocks; no padding is added or removed. CBC takes a 16-byte `iv`.
+  kCbcDecrypt,
+  kEcbDecrypt,
+  kEcbEncrypt,
+};
+
+enum class Result : uint8_t {
+  kNotRun,
+  kOk,
+  // The output has been zeroed.
+  kAuthenticationFailed,
+  // For all that follow, the output is untouched.
+  kUnknownOp,
+  kMissingKey,
+  kEqualXtsKeys,
+  kBadIvSize,
+  kBadTagSize,
+  kBadDerivationSize,
+  kInputTooShort,
+  kInputTooLong,
+  kPartialBlock,
+  kBadOutputSize,
+  kOverlappingBuffers,
+};
+
+// A phrase that names the cause, for an error message.
+std::string_view Describe(Result result);
+
+// A Job borrows all that it points to. Its input and output start at the same
+// address or do not overlap, and neither needs any alignment. Fields that an
+// operation does not use are ignored.
+struct Job {
+  Op op = Op::kCtr;
+  const Key* key = nullptr;
+  std::span<const uint8_t> iv;
+  std::span<const uint8_t> aad;
+  std::span<const uint8_t> input;
+  // Exactly OutputSize(job) bytes.
+  std::span<uint8_t> output;
+
+  // Derived GCM: one block.
+  std::span<const uint8_t> derivation;
+  // XTS: the second half of the key, which must differ from the first.
+  const Key* tweak_key = nullptr;
+  // CTR: how many bytes into the keystream the input starts.
+  uint64_t offset = 0;
+  // GCM: 12 to 16. CCM: an even number from 4 to 16. CMAC: 4 to 16.
+  uint8_t tag_size = kTagBytes;
+
+  Result result = Result::kNotRun;
+};
+
+// Zero for a sealed input that is shorter than a tag.
+size_t OutputSize(const Job& job);
+
+// Returns kOk if the Job is well formed, and otherwise what is wrong with it.
+Result Validate(const Job& job);
+
+}  // namespace sm4
+
+#endif  // SM4_JOB_H_

@@ -1,0 +1,242 @@
+// SM4 with the same byte of many blocks in each vector: a stride cipher, as
+// cpu/simd/strides.h defines it, over a `Field`.
+//
+// Rotating a word by whole bytes is then free, and a round is two affine maps
+// of each inverse, plus XORs. With a and c for parts 0 and 3 of the layer,
+//
+//   u[j] = c[j] + a[j+1],   target[j] += u[j+1] + u[j+2] + u[j+3].
+//
+// No instruction is spent on round keys. Each state word carries a mask, any
+// three masks in a row add up to a round key, and each round swaps its target's
+// mask for the next through an operand that would otherwise be idle. A round
+// takes 22 operations with GFNI and three-way XORs, and 64 with AES.
+
+#ifndef CPU_SIMD_BYTE_SLICED_H_
+#define CPU_SIMD_BYTE_SLICED_H_
+
+#include "cpu/kernel.h"
+#include "cpu/simd/algebra.h"
+#include "cpu/simd/vector.h"
+
+namespace sm4::simd {
+namespace {
+
+template <typename Field>
+class ByteSliced {
+ public:
+  using Isa = Field;
+  using V = typename Field::V;
+
+  static void MakeKey(const RoundKeys& round_keys, StrideKey& key) {
+    uint32_t masks[kRounds + 4] = {};
+    SM4_UNROLL
+    for (size_t i = 0; i < kRounds; ++i) {
+      masks[i + 3] = masks[i + 1] ^ masks[i + 2] ^ round_keys.words[i] ^
+                     RepeatByte(kSboxInputOffset);
+    }
+    for (size_t i = 0; i < 4; ++i) {
+      Store(__builtin_bswap32(masks[i]), &key.whitening[0].bytes[4 * i]);
+      Store(__builtin_bswap32(masks[kRounds + 3 - i]),
+            &key.whitening[1].bytes[4 * i]);
+    }
+
+    uint32_t addends[kRounds];
+    SM4_UNROLL
+    for (size_t i = 0; i < kRounds; i += sizeof(V) / 4) {
+      Store(Field::Addend(Load<V>(&masks[i]) ^ Load<V>(&masks[i + 4])),
+            &addends[i]);
+    }
+    SM4_UNROLL
+    for (size_t i = 0; i < kRounds; ++i) SpreadBytes(addends[i], key.words[i]);
+  }
+
+  static SM4_INLINE void Crypt(const StrideKey& key, const auto& source,
+                               const auto& between, const auto& sink) {
+    const V mask = Field::RepeatLane(Load<Lane>(&key.whitening[0]));
+    const auto load = [&](size_t first, Batch& batch) SM4_INLINE_LAMBDA {
+      V rows[16];
+      SM4_UNROLL
+      for (size_t i = 0; i < 16; ++i) rows[i] = source(first + i) ^ mask;
+      Transpose<uint8_t>(rows);
+      SM4_UNROLL
+      for (size_t i = 0; i < 16; ++i) {
+        batch.words[i / 4][3 - i % 4] = Enter(rows[i]);
+      }
+    };
+    Run(key, load, between, sink);
+  }
+
+  // Counter blocks are made already sliced, which saves a transposition.
+  class Counter {
+   public:
+    SM4_INLINE Counter(const StrideKey& key, const Block& first)
+        : count_(__builtin_bswap32(Load<uint32_t>(&first.bytes[12]))) {
+      const Lane prefix = Load<Lane>(&first) & Lane{~0u, ~0u, ~0u, 0};
+      const Lane bytes = Field::FirstLane(
+          Enter(Field::RepeatLane(prefix ^ Load<Lane>(&key.whitening[0]))));
+      SM4_UNROLL
+      for (size_t i = 0; i < 4; ++i) SpreadBytes(bytes[i], &fixed_[4 * i]);
+    }
+
+    // Encrypts the next stride of counter blocks.
+    SM4_INLINE void Crypt(const StrideKey& key, const auto& between,
+                          const auto& sink) {
+      const auto load = [&](size_t first, Batch& batch) SM4_INLINE_LAMBDA {
+        Slice(count_ + first * kVectorBlocks, batch);
+      };
+      Run(key, load, between, sink);
+      count_ += kStrideBlocks;
+    }
+
+   private:
+    SM4_INLINE void Slice(uint32_t count, auto& batch) const {
+      SM4_UNROLL
+      for (size_t i = 0; i < 12; ++i) {
+        batch.words[i / 4][3 - i % 4] = RepeatWord<V>(fixed_[i]);
+      }
+      // Transposing leaves block i * kVectorBlocks + l at byte i of lane l.
+      const auto places = As<uint8_t>(Constant<V, uint8_t, [](size_t i) {
+        return i % 16 * kVectorBlocks + i / 16;
+      }>());
+      // The higher bytes take one of two values, as the lowest carries or not.
+      const auto lowest = places + static_cast<uint8_t>(count);
+      const V carried = reinterpret_cast<V>(lowest < places);
+      const uint32_t flips = count ^ (count + 0x100);
+      batch.words[3][0] = Enter(reinterpret_cast<V>(lowest)) ^ fixed_[15];
+      SM4_UNROLL
+      for (size_t j = 1; j < 4; ++j) {
+        const V bytes = (carried & RepeatByte(flips >> (8 * j))) ^
+                        RepeatByte(count >> (8 * j));
+        batch.words[3][j] = Enter(bytes) ^ fixed_[15 - j];
+      }
+    }
+
+    uint32_t count_;
+    // Each byte of the masked block with a count of zero.
+    uint32_t fixed_[16];
+  };
+
+ private:
+  static constexpr size_t kVectorBlocks = sizeof(V) / 16;
+  // Two batches hide each other's latency, where a stride holds two.
+  static constexpr size_t kBatches = sizeof(V) == 64 ? 1 : 2;
+  static constexpr size_t kPasses = kStrideBytes / (16 * sizeof(V) * kBatches);
+
+  // Slice 0 of a word holds its least significant bytes.
+  using Word = V[4];
+  // State word i lives in words[i % 4].
+  struct Batch {
+    Word words[4];
+  };
+
+  static SM4_INLINE V Enter(V x) { return Field::template Map<kIntoBasis>(x); }
+
+  // Stores each byte four times over, since only words broadcast for free.
+  static SM4_INLINE void SpreadBytes(uint32_t word, uint32_t* out) {
+    Store(Shuffle<uint8_t, [](size_t i) { return i / 4; }>(
+              RepeatWord<Lane>(word)),
+          out);
+  }
+
+  // The first half of the round that replaces word r.
+  static SM4_INLINE void Begin(const uint32_t (&addends)[4], const Batch& batch,
+                               size_t r, Word& begun) {
+    SM4_UNROLL
+    for (size_t j = 0; j < 4; ++j) {
+      begun[j] = Field::Begin(
+          Field::Xor3(batch.words[(r + 1) % 4][j], batch.words[(r + 2) % 4][j],
+                      batch.words[(r + 3) % 4][j]),
+          RepeatWord<V>(addends[j]));
+    }
+  }
+
+  static SM4_INLINE void Finish(const uint32_t (&addends)[4], const Word& begun,
+                                Word& target) {
+    Word a;
+    Word c;
+    Word u;
+    SM4_UNROLL
+    for (size_t j = 0; j < 4; ++j) Field::Finish(begun[j], a[j], c[j]);
+    SM4_UNROLL
+    for (size_t j = 0; j < 4; ++j) {
+      u[j] = Field::Combine(c[j], a[(j + 1) % 4], RepeatWord<V>(addends[j]));
+    }
+    const V pairs[2] = {u[2] ^ u[3], u[0] ^ u[1]};
+    SM4_UNROLL
+    for (size_t j = 0; j < 4; ++j) {
+      target[j] = Field::Xor3(target[j], u[j ^ 1], pairs[j / 2]);
+    }
+  }
+
+  // Runs rounds `round` to `round` + 3. With two batches, one runs half a round
+  // ahead of the other, and its first half is carried in `ahead`.
+  static SM4_INLINE void FourRounds(const StrideKey& key, size_t round,
+                                    Batch (&batches)[kBatches], Word& ahead,
+                                    const auto& after_each) {
+    SM4_UNROLL
+    for (size_t r = 0; r < 4; ++r) {
+      const auto& addends = key.words[round + r];
+      Batch& last = batches[kBatches - 1];
+      Word begun;
+      Begin(addends, last, r, begun);
+      if constexpr (kBatches == 2) {
+        Finish(addends, ahead, batches[0].words[r]);
+        KeepInMemory(batches[0]);
+        Begin(key.words[(round + r + 1) % kRounds], batches[0], (r + 1) % 4,
+              ahead);
+      }
+      Finish(addends, begun, last.words[r]);
+      if constexpr (kBatches == 2) KeepInMemory(last);
+      after_each(r);
+    }
+  }
+
+  static SM4_INLINE void Run(const StrideKey& key, const auto& load,
+                             const auto& between, const auto& sink) {
+    SM4_NO_UNROLL
+    for (size_t pass = 0; pass < kPasses; ++pass) {
+      const size_t first = 16 * kBatches * pass;
+      Batch batches[kBatches];
+      SM4_UNROLL
+      for (size_t b = 0; b < kBatches; ++b) load(first + 16 * b, batches[b]);
+
+      Word ahead;
+      if constexpr (kBatches == 2) Begin(key.words[0], batches[0], 0, ahead);
+      SM4_NO_UNROLL
+      for (size_t round = 0; round < kRounds; round += 4) {
+        FourRounds(key, round, batches, ahead, [&](size_t r) SM4_INLINE_LAMBDA {
+          if constexpr (kBatches == 2) {
+            between(first + round + r);
+          } else if (r % 2 == 1) {
+            between(round / 2 + r / 2);
+          }
+        });
+      }
+
+      SM4_UNROLL
+      for (size_t b = 0; b < kBatches; ++b) {
+        Unslice(key, batches[b], first + 16 * b, sink);
+      }
+    }
+  }
+
+  // The result is the last four words in reverse order.
+  static SM4_INLINE void Unslice(const StrideKey& key, const Batch& batch,
+                                 size_t first, const auto& sink) {
+    V rows[16];
+    SM4_UNROLL
+    for (size_t i = 0; i < 16; ++i) {
+      rows[i] =
+          Field::template Map<kOutOfBasis>(batch.words[3 - i / 4][3 - i % 4]);
+    }
+    Transpose<uint8_t>(rows);
+    const V mask = Field::RepeatLane(Load<Lane>(&key.whitening[1]));
+    SM4_UNROLL
+    for (size_t i = 0; i < 16; ++i) sink(first + i, rows[i] ^ mask);
+  }
+};
+
+}  // namespace
+}  // namespace sm4::simd
+
+#endif  // CPU_SIMD_BYTE_SLICED_H_

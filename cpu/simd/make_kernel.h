@@ -1,0 +1,56 @@
+// Puts a backend together from its parts.
+
+#ifndef CPU_SIMD_MAKE_KERNEL_H_
+#define CPU_SIMD_MAKE_KERNEL_H_
+
+#include "cpu/kernel.h"
+#include "cpu/simd/bitsliced.h"
+#include "cpu/simd/byte_sliced.h"
+#include "cpu/simd/ghash.h"
+#include "cpu/simd/strides.h"
+#include "cpu/simd/word_lanes.h"
+#include "cpu/simd/word_rounds.h"
+#include "cpu/simd/xts_tweaks.h"
+
+namespace sm4::simd {
+namespace {
+
+// `Narrow` serves loose blocks and lanes, as WordLanes does. `Wide` is a stride
+// cipher. `Multiplier` is the instruction set for GHASH.
+template <typename Narrow, typename Wide, typename Multiplier>
+consteval Kernel MakeKernel(size_t stack_bytes) {
+  using Hash = Ghash<Multiplier>;
+  using Loops = Strides<Wide, Hash>;
+  return {
+      .expand_key = Narrow::ExpandKey,
+      .crypt_blocks = Narrow::CryptBlocks,
+      .make_stride_key = Wide::MakeKey,
+      .crypt_stride = Loops::Crypt,
+      .ctr_strides = Loops::Ctr,
+      .gcm_strides = Loops::Gcm,
+      .expand_lane_keys = Narrow::ExpandLaneKeys,
+      .encrypt_rows = Narrow::EncryptRows,
+      .make_hash_key = Hash::MakeKey,
+      .hash_blocks = Hash::HashBlocks,
+      .hash_rows = Hash::HashRows,
+      .make_tweaks = XtsTweaks<typename Wide::Isa>::Make,
+      .stack_bytes = stack_bytes,
+  };
+}
+
+template <typename Field, typename Multiplier>
+consteval Kernel MakeFieldKernel() {
+  return MakeKernel<WordLanes<FieldRound<Field>>, ByteSliced<Field>,
+                    Multiplier>(3072);
+}
+
+template <typename Isa, typename Multiplier>
+consteval Kernel MakeBitslicedKernel() {
+  return MakeKernel<WordLanes<PlainRound<CircuitSboxes<Isa>>>, Bitsliced<Isa>,
+                    Multiplier>(6144);
+}
+
+}  // namespace
+}  // namespace sm4::simd
+
+#endif  // CPU_SIMD_MAKE_KERNEL_H_

@@ -1,0 +1,79 @@
+// A Job that owns its bytes, and its right answer from other libraries.
+
+#ifndef TESTS_CPU_MESSAGE_H_
+#define TESTS_CPU_MESSAGE_H_
+
+#include <optional>
+
+#include "sm4/backend.h"
+#include "tests/support/bytes.h"
+
+namespace sm4d::testing {
+
+using sm4::Op;
+
+inline constexpr Op kAllOps[] = {Op::kCtr,
+                                 Op::kGcmSeal,
+                                 Op::kGcmOpen,
+                                 Op::kDerivedGcmSeal,
+                                 Op::kDerivedGcmOpen,
+                                 Op::kCcmSeal,
+                                 Op::kCcmOpen,
+                                 Op::kCmac,
+                                 Op::kXtsIeeeEncrypt,
+                                 Op::kXtsIeeeDecrypt,
+                                 Op::kXtsGbEncrypt,
+                                 Op::kXtsGbDecrypt,
+                                 Op::kCbcDecrypt,
+                                 Op::kEcbDecrypt,
+                                 Op::kEcbEncrypt};
+
+struct Message {
+  Op op = Op::kCtr;
+  // For XTS, both halves.
+  Buffer key;
+  Buffer iv;
+  Buffer aad;
+  Buffer input;
+  Buffer derivation;
+  uint64_t offset = 0;
+  uint8_t tag_size = 16;
+  bool expand_key = false;
+};
+
+// The keys of a Message, which must outlive the Jobs made from it.
+class Keys {
+ public:
+  explicit Keys(const Message& message);
+
+  // The output is left empty.
+  sm4::Job MakeJob(const Message& message) const;
+
+ private:
+  sm4::Key key_;
+  sm4::Key tweak_key_;
+};
+
+// The operation that seals what `op` opens, if it opens anything.
+std::optional<Op> SealerOf(Op op);
+
+// A valid message with about `size` bytes of text: the nearest size that the
+// mode takes. Sealed input comes from another library.
+Message SeededMessage(Op op, size_t size, uint64_t seed, size_t aad_size = 13);
+
+// What libgcrypt gives or, for the GB form of XTS, OpenSSL.
+Buffer Expected(const Message& message);
+
+struct Outcome {
+  sm4::Result result;
+  Buffer output;
+};
+
+Outcome RunAlone(const sm4::Backend& backend, const Message& message);
+
+// The output in hex, or why there is none.
+std::string HexOutput(const sm4::Backend& backend, const Message& message);
+
+}  // namespace sm4d::testing
+
+#endif  // TESTS_CPU_MESSAGE_H_

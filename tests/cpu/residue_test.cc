@@ -1,0 +1,84 @@
+// Run leaves nothing on the stack that depends on a key or on plaintext.
+
+#include <ucontext.h>
+
+#include <functional>
+
+#include "tests/cpu/backend_test.h"
+#include "tests/cpu/message.h"
+
+namespace sm4d::testing {
+namespace {
+
+SM4_TEST_EVERY_BACKEND(Residue);
+
+constexpr uint8_t kUntouched = 0xcd;
+
+// Runs `function` on a stack of its own, and returns what is left there.
+Buffer StackAfter(const std::function<void()>& function) {
+  static Buffer stack(size_t{128} * 1024);
+  static const std::function<void()>* current;
+  static ucontext_t caller;
+  // Saved once, so that each run starts from the same registers.
+  static ucontext_t callee;
+  if (current == nullptr) getcontext(&callee);
+  callee.uc_stack = {.ss_sp = stack.data(), .ss_size = stack.size()};
+  callee.uc_link = &caller;
+  current = &function;
+  std::ranges::fill(stack, kUntouched);
+  makecontext(&callee, [] { (*current)(); }, 0);
+  swapcontext(&caller, &callee);
+  return stack;
+}
+
+size_t CountDifferences(const Buffer& a, const Buffer& b) {
+  size_t count = 0;
+  for (size_t i = 0; i < a.size(); ++i) count += a[i] != b[i] ? 1 : 0;
+  return count;
+}
+
+// Two runs that differ only in their secrets, with all at the same addresses.
+TEST_P(Residue, TwoRunsWithOtherSecretsLeaveTheSameStack) {
+  for (const Op op : kAllOps) {
+    for (const auto& [size, copies] : {std::pair{70, 1}, {3100, 1}, {70, 16}}) {
+      Message message = SeededMessage(op, size, 1);
+      std::optional<Keys> keys;
+      std::vector<sm4::Job> jobs(copies);
+      std::vector<Buffer> outputs(copies, Buffer(size + 16));
+      const std::function<void()> run = [&jobs, &chosen = backend()] {
+        sm4::Run(chosen, jobs);
+      };
+      std::vector<Buffer> stacks;
+      for (const uint64_t seed : {2, 3}) {
+        const Message other = SeededMessage(op, size, seed);
+        message = other;  // Reuses the buffers.
+        const sm4::Job job = keys.emplace(message).MakeJob(message);
+        for (int i = 0; i < copies; ++i) {
+          jobs[i] = job;
+          jobs[i].output = std::span(outputs[i]).first(sm4::OutputSize(job));
+        }
+        stacks.push_back(StackAfter(run));
+        ASSERT_EQ(jobs[0].result, sm4::Result::kOk);
+      }
+      EXPECT_EQ(CountDifferences(stacks[0], stacks[1]), 0u)
+          << "op " << static_cast<int>(op) << ", " << copies << " of " << size;
+      const auto deepest = std::ranges::find_if(
+          stacks[0], [](uint8_t byte) { return byte != kUntouched; });
+      EXPECT_LT(stacks[0].end() - deepest, 64 * 1024);
+    }
+  }
+}
+
+TEST(ResidueCheck, NoticesASecretLeftBehind) {
+  uint8_t secret = 1;
+  const std::function<void()> leak = [&] {
+    uint8_t spilled[256] = {secret};
+    asm volatile("" : : "r"(spilled) : "memory");
+  };
+  const Buffer first = StackAfter(leak);
+  secret = 2;
+  EXPECT_GT(CountDifferences(first, StackAfter(leak)), 0u);
+}
+
+}  // namespace
+}  // namespace sm4d::testing
