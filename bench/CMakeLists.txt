@@ -1,11 +1,18 @@
 find_package(benchmark REQUIRED)
-find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
 
 add_executable(sm4bench
-  cpu_suite.cc interleave.cc main.cc peers/ipp.cc report.cc workload.cc)
+  child.cc cpu_suite.cc echo_server.cc interleave.cc main.cc peers/ipp.cc report.cc
+  service_suite.cc testbed.cc workload.cc)
+target_precompile_headers(sm4bench REUSE_FROM sm4d_grpc_headers)
+add_dependencies(sm4bench sm4d sm4ctl)
 target_link_libraries(sm4bench PRIVATE
-  sm4::sm4 sm4d_peers benchmark::benchmark CLI11::CLI11 nlohmann_json::nlohmann_json OpenSSL::Crypto)
+  sm4::sm4 sm4d_client sm4d_peers sm4d_program benchmark::benchmark
+  nlohmann_json::nlohmann_json OpenSSL::Crypto)
+
+# The command that goes with the OpenSSL library, not whichever is on PATH later.
+find_program(OPENSSL_COMMAND openssl HINTS ${OPENSSL_INCLUDE_DIR}/../bin REQUIRED)
+set_source_files_properties(service_suite.cc PROPERTIES
+  COMPILE_DEFINITIONS SM4D_OPENSSL_COMMAND="${OPENSSL_COMMAND}")
 
 find_path(IPP_INCLUDE_DIR ippcpdefs.h)
 find_library(IPP_LIBRARY ippcp)

@@ -2,12 +2,14 @@
 
 #include <sched.h>
 
-#include <CLI/CLI.hpp>
-#include <exception>
-#include <iostream>
+#include <stdexcept>
 
+#include "bench/echo_server.h"
 #include "bench/suites.h"
+#include "common/channel_settings.h"
+#include "common/program.h"
 
+namespace sm4d::bench {
 namespace {
 
 // Child processes inherit this.
@@ -21,6 +23,9 @@ void PinToTwoCores() {
 }
 
 int Main(int argc, char** argv) {
+  TuneProcessForGrpc();
+  if (argc == 3 && argv[1] == kEchoServerCommand) return ServeEcho(argv[2]);
+
   CLI::App app("Measures sm4d beside its peers, in one run.", "sm4bench");
   std::string suite;
   std::string filter;
@@ -32,11 +37,8 @@ int Main(int argc, char** argv) {
   app.add_flag("--json", json, "Print one JSON object a line");
   app.add_option("--filter", filter, "Run only cases whose name contains this");
   app.add_option("--cpu-backend", backend_name, "Measure this backend");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
+  if (const auto exit_status = ParseCommandLine(app, argc, argv))
+    return *exit_status;
 
   const sm4::Backend* backend = sm4::FindBackend(backend_name);
   if (backend == nullptr || !sm4::IsSupported(*backend)) {
@@ -44,18 +46,15 @@ int Main(int argc, char** argv) {
                              "; see sm4d --list-backends");
   }
   PinToTwoCores();
-  const sm4d::bench::Report report(json, filter);
-  if (suite == "cpu") sm4d::bench::RunCpuSuite(*backend, report);
+  const Report report(json, filter);
+  if (suite == "cpu") RunCpuSuite(*backend, report);
+  if (suite == "service") RunServiceSuite(*backend, report);
   return 0;
 }
 
 }  // namespace
+}  // namespace sm4d::bench
 
 int main(int argc, char** argv) {
-  try {
-    return Main(argc, argv);
-  } catch (const std::exception& error) {
-    std::cerr << "sm4bench: " << error.what() << '\n';
-    return 1;
-  }
+  return sm4d::RunProgram("sm4bench", sm4d::bench::Main, argc, argv);
 }

@@ -1,4 +1,3 @@
 find_package(GTest REQUIRED)
-find_package(nlohmann_json REQUIRED)
 
 add_subdirectory(cpu)

@@ -80,8 +80,6 @@ Block MacBlock(const Job& job, size_t index) {
   } else {
     for (size_t i = 0; i < count; ++i) RunCtr(workspace, texts[i]);
   }
-  // This frame is large, which puts CTR's below what Run wipes.
-  WipeStack(workspace.kernel().stack_bytes);
 }
 
 }  // namespace
@@ -106,6 +104,8 @@ void RunCcmLanes(Workspace& workspace, LaneJobs jobs) {
   for (size_t lane = 0; lane < jobs.size(); ++lane) {
     SettleTag(macs.lanes[lane] ^ masks.lanes[lane], *jobs[lane]);
   }
+  // CryptTexts's Jobs push CTR's frames below what Run wipes.
+  WipeStack(workspace.kernel().stack_bytes + kLanes * (sizeof(Job) + 32));
 }
 
 }  // namespace sm4

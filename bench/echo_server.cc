@@ -1,0 +1,47 @@
+#include "bench/echo_server.h"
+
+#include <grpcpp/generic/async_generic_service.h>
+
+#include "common/channel_settings.h"
+#include "common/state_paths.h"
+
+namespace sm4d::bench {
+namespace {
+
+class EchoReactor : public grpc::ServerGenericBidiReactor {
+ public:
+  EchoReactor() { StartRead(&message_); }
+
+  void OnReadDone(bool ok) override {
+    ok ? StartWrite(&message_) : Finish(grpc::Status::OK);
+  }
+  void OnWriteDone(bool ok) override {
+    ok ? StartRead(&message_) : Finish(grpc::Status::CANCELLED);
+  }
+  void OnDone() override { delete this; }
+
+ private:
+  grpc::ByteBuffer message_;
+};
+
+class EchoService : public grpc::CallbackGenericService {
+  grpc::ServerGenericBidiReactor* CreateReactor(
+      grpc::GenericCallbackServerContext* /*context*/) override {
+    return new EchoReactor;
+  }
+};
+
+}  // namespace
+
+int ServeEcho(const std::string& socket) {
+  EchoService service;
+  grpc::ServerBuilder builder;
+  TuneServer(builder);
+  builder.AddListeningPort(GrpcAddressOf(socket).value(),
+                           grpc::InsecureServerCredentials());
+  builder.RegisterCallbackGenericService(&service);
+  if (const auto server = builder.BuildAndStart()) server->Wait();
+  return 1;
+}
+
+}  // namespace sm4d::bench

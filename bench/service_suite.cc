@@ -1,0 +1,258 @@
+// Whole objects through the real daemon.
+
+#include <fcntl.h>
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <future>
+
+#include "bench/interleave.h"
+#include "bench/suites.h"
+#include "bench/testbed.h"
+#include "bench/workload.h"
+#include "client/cpp/connection.h"
+#include "client/cpp/duplex.h"
+
+namespace sm4d::bench {
+namespace {
+
+constexpr size_t kGibibyte = 1024 * kMebibyte;
+
+double SecondsToRun(const std::vector<std::string>& command) {
+  const auto start = std::chrono::steady_clock::now();
+  Child(command, {0, 1, 2}).Wait();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+void WriteFile(const std::string& path, Bytes bytes) {
+  Check(Checked(File::Open(path, O_WRONLY | O_CREAT)).Write(bytes));
+}
+
+std::vector<uint8_t> ReadAndRemove(const std::string& path) {
+  std::vector<uint8_t> bytes(std::filesystem::file_size(path));
+  Checked(Checked(File::Open(path, O_RDONLY)).ReadFull(bytes));
+  std::filesystem::remove(path);
+  return bytes;
+}
+
+void Require(bool right, const std::string& what) {
+  if (!right) throw std::runtime_error(what + " gave wrong output");
+}
+
+// Undoes `openssl enc -sm4-ctr -nosalt -iter 1 -md sha256`.
+std::vector<uint8_t> DecryptOpenSsl(std::string_view password,
+                                    std::vector<uint8_t> text) {
+  std::array<uint8_t, 32> derived = {};
+  PKCS5_PBKDF2_HMAC(password.data(), static_cast<int>(password.size()), nullptr,
+                    0, 1, EVP_sha256(), derived.size(), derived.data());
+  const sm4::Key key{std::span(derived).first<16>()};
+  sm4::Job job = {.key = &key,
+                  .iv = std::span(derived).last<16>(),
+                  .input = text,
+                  .output = text};
+  sm4::Run({&job, 1});
+  return text;
+}
+
+void MeasureCommandLine(const Testbed& bed, Bytes plaintext,
+                        const Report& report) {
+  const std::string in = bed.Path("in");
+  const std::string object = bed.Path("object");
+  const std::string out = bed.Path("out");
+  const std::string password = Hex(RandomBytes(16));
+  WriteFile(in, plaintext);
+  WriteFile(bed.Path("password"), AsBytes(password));
+
+  std::vector<double> encrypting;
+  std::vector<double> decrypting;
+  std::vector<double> openssl;
+  for (int round = 0; round < 3; ++round) {
+    encrypting.push_back(SecondsToRun(
+        bed.Sm4ctl({"encrypt", "--key", Testbed::kKey, "-o", object, in})));
+    decrypting.push_back(
+        SecondsToRun(bed.Sm4ctl({"decrypt", "-o", out, object})));
+    std::filesystem::remove(object);
+    Require(std::ranges::equal(ReadAndRemove(out), plaintext), "sm4ctl");
+    openssl.push_back(
+        SecondsToRun({SM4D_OPENSSL_COMMAND, "enc", "-sm4-ctr", "-nosalt",
+                      "-iter", "1", "-md", "sha256", "-pass",
+                      "file:" + bed.Path("password"), "-in", in, "-out", out}));
+    Require(std::ranges::equal(DecryptOpenSsl(password, ReadAndRemove(out)),
+                               plaintext),
+            "openssl");
+  }
+  std::filesystem::remove(in);
+
+  const double megabytes = static_cast<double>(plaintext.size()) / 1e6;
+  Measurement result = {
+      .name = "stream/cli",
+      .ours = megabytes / Median(encrypting),
+      .unit = "MB/s",
+      .baseline = megabytes / Median(openssl),
+      .baseline_name = fmt::format("openssl enc -sm4-ctr {}",
+                                   OpenSSL_version(OPENSSL_VERSION_STRING)),
+      .target = 6};
+  report.Add(result);
+  result.name = "stream/cli-decrypt";
+  result.ours = megabytes / Median(decrypting);
+  result.target.reset();
+  report.Add(result);
+}
+
+// Compares all that it is given with what it should be given.
+class CheckingSink : public Sink {
+ public:
+  explicit CheckingSink(std::string_view expected) : rest_(expected) {}
+
+  absl::Status Write(const absl::Cord& data) override {
+    const std::string_view expected = rest_.substr(0, data.size());
+    rest_.remove_prefix(expected.size());
+    return data == expected ? absl::OkStatus()
+                            : absl::DataLossError("wrong output");
+  }
+
+ private:
+  std::string_view rest_;
+};
+
+void MeasureDaemonCpu(const Testbed& bed, const sm4::Backend& backend,
+                      Bytes bytes, const Report& report) {
+  const std::string_view plaintext = AsText(bytes);
+  const auto seconds_a_gigabyte = [&](const Child& server,
+                                      std::string_view input, Sink&& sink,
+                                      const auto& call) {
+    StringSource source(input);
+    const double before = server.CpuSeconds();
+    Check(call(source, sink));
+    return (server.CpuSeconds() - before) / static_cast<double>(bytes.size()) *
+           1e9;
+  };
+  const auto encrypt = [&](Source& source, Sink& sink) {
+    return bed.client().EncryptObject(Testbed::kKey, "", source, sink);
+  };
+  const auto decrypt = [&](Source& source, Sink& sink) {
+    return bed.client().DecryptObject("", source, sink);
+  };
+  const auto to_echo = Checked(Connection::Create(bed.echo_socket()));
+  const auto echo = [&](Source& source, Sink& sink) {
+    grpc::ClientContext call;
+    const DuplexOutcome outcome = RunDuplex(
+        call, *to_echo->objects().EncryptObject(&call), {}, source, sink);
+    Require(outcome.bytes_received == bytes.size(), "the echo");
+    return outcome.local;
+  };
+  Workload chunk({sm4::Op::kGcmSeal, kChunkBytes});
+
+  std::string object(2 * plaintext.size(), '\0');  // Touched before the timing.
+  std::vector<double> encrypting;
+  std::vector<double> decrypting;
+  std::vector<double> echoing;
+  std::vector<double> ciphering;
+  for (int round = 0; round < 9; ++round) {
+    object.clear();
+    encrypting.push_back(seconds_a_gigabyte(bed.daemon(), plaintext,
+                                            StringSink(object), encrypt));
+    echoing.push_back(seconds_a_gigabyte(bed.echo(), plaintext,
+                                         CheckingSink(plaintext), echo));
+    decrypting.push_back(seconds_a_gigabyte(bed.daemon(), object,
+                                            CheckingSink(plaintext), decrypt));
+    ciphering.push_back(
+        InterleavedSeconds({[&] { sm4::Run(backend, chunk.jobs()); }})[0] /
+        kChunkBytes * 1e9);
+  }
+  Measurement result = {.name = "stream/cpu",
+                        .ours = Median(encrypting),
+                        .unit = "CPU s/GB",
+                        .baseline = Median(echoing) + Median(ciphering),
+                        .baseline_name = fmt::format(
+                            "the echo ({:.2f}) and the cipher alone ({:.2f})",
+                            Median(echoing), Median(ciphering)),
+                        .lower_is_better = true,
+                        .target = 0.83};
+  report.Add(result);
+  result.name = "stream/cpu-decrypt";
+  result.ours = Median(decrypting);
+  result.target.reset();
+  report.Add(result);
+}
+
+struct Pipe {
+  Pipe() {
+    std::array<int, 2> ends = {};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) Check(FileError("make", "a pipe"));
+    out = File(ends[0], "a pipe");
+    in = File(ends[1], "a pipe");
+  }
+  File in{-1, ""};
+  File out{-1, ""};
+};
+
+// 10 GiB through `sm4ctl encrypt | sm4ctl decrypt`, on a daemon that has done
+// nothing else.
+void MeasureMemory(const sm4::Backend& backend, Bytes gibibyte,
+                   const Report& report) {
+  constexpr int kRepeats = 10;
+  const Testbed bed(backend);
+  std::array<Pipe, 3> pipes;
+  Child encrypter(bed.Sm4ctl({"encrypt", "--key", Testbed::kKey}),
+                  {pipes[0].out.descriptor(), pipes[1].in.descriptor(), 2});
+  Child decrypter(bed.Sm4ctl({"decrypt"}),
+                  {pipes[1].out.descriptor(), pipes[2].in.descriptor(), 2});
+  File to_encrypter = std::move(pipes[0].in);
+  File from_decrypter = std::move(pipes[2].out);
+  pipes = {};
+
+  auto checking = std::async(std::launch::async, [&] {
+    const File source = std::move(from_decrypter);
+    std::vector<uint8_t> got(kMebibyte);
+    for (size_t at = 0; at < kRepeats * gibibyte.size(); at += got.size()) {
+      Require(Checked(source.ReadFull(got)) == got.size() &&
+                  AsText(got) == AsText(gibibyte.subspan(at % gibibyte.size(),
+                                                         got.size())),
+              "sm4ctl");
+    }
+  });
+  double client = 0;
+  {
+    const File sink = std::move(to_encrypter);
+    for (int i = 0; i < kRepeats; ++i) Check(sink.Write(gibibyte));
+    client = std::max(encrypter.PeakResidentMebibytes(),
+                      decrypter.PeakResidentMebibytes());
+  }
+  checking.get();
+  encrypter.Wait();
+  decrypter.Wait();
+  report.Add({.name = "stream/memory-daemon",
+              .ours = bed.daemon().PeakResidentMebibytes(),
+              .unit = "MiB",
+              .target = 128});
+  report.Add({.name = "stream/memory-client",
+              .ours = client,
+              .unit = "MiB",
+              .target = 128});
+}
+
+}  // namespace
+
+void RunServiceSuite(const sm4::Backend& backend, const Report& report) {
+  std::signal(SIGPIPE, SIG_IGN);
+  report.Note(fmt::format("backend {}; daemon and clients share two cores",
+                          backend.name));
+  report.PrintHeading();
+  const std::vector<uint8_t> plaintext = RandomBytes(kGibibyte);
+  const Testbed bed(backend);
+  if (report.Wants("stream/cli-decrypt"))
+    MeasureCommandLine(bed, plaintext, report);
+  if (report.Wants("stream/cpu-decrypt"))
+    MeasureDaemonCpu(bed, backend, plaintext, report);
+  if (report.Wants("stream/memory-daemon") ||
+      report.Wants("stream/memory-client")) {
+    MeasureMemory(backend, plaintext, report);
+  }
+}
+
+}  // namespace sm4d::bench

@@ -1,0 +1,61 @@
+// A private daemon with a key, an echo beside it, and a folder in memory.
+
+#ifndef BENCH_TESTBED_H_
+#define BENCH_TESTBED_H_
+
+#include <filesystem>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "bench/child.h"
+#include "client/cpp/client.h"
+#include "sm4/backend.h"
+
+namespace sm4d::bench {
+
+inline void Check(const absl::Status& status) {
+  if (!status.ok()) throw std::runtime_error(MessageOf(status));
+}
+
+template <typename T>
+T Checked(absl::StatusOr<T> result) {
+  Check(result.status());
+  return *std::move(result);
+}
+
+class Testbed {
+ public:
+  static constexpr char kKey[] = "bench";
+
+  explicit Testbed(const sm4::Backend& backend);
+
+  const Client& client() const { return client_; }
+  const Child& daemon() const { return daemon_; }
+  const Child& echo() const { return echo_; }
+  std::string echo_socket() const { return Path("echo.sock"); }
+
+  std::string Path(const std::string& name) const {
+    return folder_.path / name;
+  }
+  // The command that runs sm4ctl on this daemon.
+  std::vector<std::string> Sm4ctl(std::vector<std::string> arguments) const;
+
+ private:
+  struct Folder {
+    Folder();
+    ~Folder();
+    std::filesystem::path path;
+  };
+
+  Folder folder_;
+  File log_;
+  Child daemon_;
+  Child echo_;
+  Client client_;
+};
+
+}  // namespace sm4d::bench
+
+#endif  // BENCH_TESTBED_H_

@@ -1,0 +1,28 @@
+// How sm4ctl's commands are declared, and what they share.
+
+#ifndef CLIENT_CLI_COMMAND_H_
+#define CLIENT_CLI_COMMAND_H_
+
+#include <CLI/CLI.hpp>
+#include <functional>
+#include <map>
+#include <string>
+
+#include "client/cli/printing.h"
+#include "client/cpp/client.h"
+
+namespace sm4d::cli {
+
+using Action = std::function<absl::Status(const Client&, const Printer&)>;
+
+// What to run for each subcommand.
+using Actions = std::map<const CLI::App*, Action>;
+
+void AddStatusCommand(CLI::App& app, Actions& actions);
+void AddKeyCommands(CLI::App& app, Actions& actions);
+void AddCryptCommands(CLI::App& app, Actions& actions);
+void AddInspectCommand(CLI::App& app, Actions& actions);
+
+}  // namespace sm4d::cli
+
+#endif  // CLIENT_CLI_COMMAND_H_

@@ -1,0 +1,92 @@
+// The client's calls for status and keys.
+
+#include "client/cpp/client.h"
+
+#include <utility>
+
+#include "client/cpp/connection.h"
+
+namespace sm4d {
+namespace {
+
+using Keys = v1::KeyService::Stub;
+
+template <typename Response>
+absl::StatusOr<v1::Key> KeyIn(const absl::StatusOr<Response>& response) {
+  if (!response.ok()) return response.status();
+  return response->key();
+}
+
+template <typename Request>
+absl::StatusOr<Request> Naming(std::string_view name) {
+  Request request;
+  SM4D_ASSIGN_OR_RETURN(*request.mutable_name(), NameForWire(name));
+  return request;
+}
+
+}  // namespace
+
+absl::StatusOr<Client> Client::Create(std::string_view address) {
+  SM4D_ASSIGN_OR_RETURN(auto connection, Connection::Create(address));
+  return Client(std::move(connection));
+}
+
+Client::Client(std::shared_ptr<const Connection> connection)
+    : connection_(std::move(connection)) {}
+
+const std::string& Client::address() const { return connection_->address(); }
+
+absl::StatusOr<v1::GetStatusResponse> Client::GetStatus() const {
+  return connection_->Call(&v1::DaemonService::Stub::GetStatus,
+                           v1::GetStatusRequest());
+}
+
+absl::StatusOr<v1::Key> Client::CreateKey(std::string_view name,
+                                          Purpose purpose) const {
+  SM4D_ASSIGN_OR_RETURN(auto request, Naming<v1::CreateKeyRequest>(name));
+  request.set_purpose(static_cast<v1::Purpose>(purpose));
+  return KeyIn(connection_->Call(&Keys::CreateKey, request));
+}
+
+absl::StatusOr<v1::Key> Client::ImportKey(std::string_view name,
+                                          Purpose purpose, Bytes material,
+                                          bool new_version) const {
+  SM4D_ASSIGN_OR_RETURN(auto request, Naming<v1::ImportKeyRequest>(name));
+  request.set_purpose(static_cast<v1::Purpose>(purpose));
+  request.set_new_version(new_version);
+  std::string& copy = request.mutable_material()->assign(AsText(material));
+  absl::StatusOr<v1::Key> key =
+      KeyIn(connection_->Call(&Keys::ImportKey, request));
+  sm4::Wipe(copy.data(), copy.size());
+  return key;
+}
+
+absl::StatusOr<v1::Key> Client::RotateKey(std::string_view name) const {
+  SM4D_ASSIGN_OR_RETURN(const auto request, Naming<v1::RotateKeyRequest>(name));
+  return KeyIn(connection_->Call(&Keys::RotateKey, request));
+}
+
+absl::StatusOr<v1::Key> Client::GetKey(std::string_view name) const {
+  SM4D_ASSIGN_OR_RETURN(const auto request, Naming<v1::GetKeyRequest>(name));
+  return KeyIn(connection_->Call(&Keys::GetKey, request));
+}
+
+absl::StatusOr<v1::Key> Client::GetKeyById(const KeyId& id) const {
+  v1::GetKeyRequest request;
+  request.set_key_id(std::string(AsText(id)));
+  return KeyIn(connection_->Call(&Keys::GetKey, request));
+}
+
+absl::StatusOr<std::vector<v1::Key>> Client::ListKeys() const {
+  std::vector<v1::Key> keys;
+  v1::ListKeysRequest request;
+  do {
+    SM4D_ASSIGN_OR_RETURN(const auto page,
+                          connection_->Call(&Keys::ListKeys, request));
+    keys.insert(keys.end(), page.keys().begin(), page.keys().end());
+    request.set_page_token(page.next_page_token());
+  } while (!request.page_token().empty());
+  return keys;
+}
+
+}  // namespace sm4d

@@ -1,0 +1,88 @@
+// The C++ client of sm4d. The .proto files describe each call's limits and
+// errors, and docs/api.md has an example.
+
+#ifndef CLIENT_CPP_CLIENT_H_
+#define CLIENT_CPP_CLIENT_H_
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "client/cpp/streams.h"
+#include "common/layout.h"
+#include "common/purpose.h"
+#include "sm4d/v1/daemon.pb.h"
+#include "sm4d/v1/keys.pb.h"
+
+namespace sm4d {
+
+class Connection;
+
+struct ValueToEncrypt {
+  std::string_view key;
+  std::string_view plaintext;
+  std::string_view context;
+};
+
+struct RecordToDecrypt {
+  std::string_view record;
+  std::string_view context;
+};
+
+// One for each item, in order.
+using ItemResults = std::vector<absl::StatusOr<std::string>>;
+
+// Thread-safe. Copies share one connection, which is made on first use and made
+// again after the daemon restarts. Without a daemon a call fails at once, with
+// kUnavailable.
+class Client {
+ public:
+  // `address` is "unix:PATH" or a path. If empty it is $SM4D_SERVER or, failing
+  // that, the socket in the default state folder.
+  static absl::StatusOr<Client> Create(std::string_view address = {});
+
+  const std::string& address() const;
+
+  absl::StatusOr<v1::GetStatusResponse> GetStatus() const;
+
+  absl::StatusOr<v1::Key> CreateKey(std::string_view name,
+                                    Purpose purpose = Purpose::kAead) const;
+  absl::StatusOr<v1::Key> ImportKey(std::string_view name, Purpose purpose,
+                                    Bytes material,
+                                    bool new_version = false) const;
+  absl::StatusOr<v1::Key> RotateKey(std::string_view name) const;
+  absl::StatusOr<v1::Key> GetKey(std::string_view name) const;
+  absl::StatusOr<v1::Key> GetKeyById(const KeyId& id) const;
+  // All of them, each with only its newest version.
+  absl::StatusOr<std::vector<v1::Key>> ListKeys() const;
+
+  absl::StatusOr<std::string> EncryptRecord(
+      std::string_view key, std::string_view plaintext,
+      std::string_view context = {}) const;
+  absl::StatusOr<std::string> DecryptRecord(
+      std::string_view record, std::string_view context = {}) const;
+
+  // Any number of items, in as many calls as the daemon's limits need.
+  absl::StatusOr<ItemResults> EncryptRecords(
+      std::span<const ValueToEncrypt> items) const;
+  absl::StatusOr<ItemResults> DecryptRecords(
+      std::span<const RecordToDecrypt> items) const;
+
+  // Any size, in bounded memory. What reached `sink` is whole only if the
+  // result is OK. Decryption writes only bytes that have been authenticated.
+  absl::Status EncryptObject(std::string_view key, std::string_view context,
+                             Source& source, Sink& sink) const;
+  absl::Status DecryptObject(std::string_view context, Source& source,
+                             Sink& sink) const;
+
+ private:
+  explicit Client(std::shared_ptr<const Connection> connection);
+
+  std::shared_ptr<const Connection> connection_;
+};
+
+}  // namespace sm4d
+
+#endif  // CLIENT_CPP_CLIENT_H_

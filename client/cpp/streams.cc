@@ -1,0 +1,70 @@
+#include "client/cpp/streams.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <cerrno>
+#include <vector>
+
+#include "common/limits.h"
+
+namespace sm4d {
+namespace {
+
+// A pipe holds 64 KiB unless asked. On anything else this does nothing.
+void WidenPipe(const File& file) {
+  fcntl(file.descriptor(), F_SETPIPE_SZ, static_cast<int>(kMebibyte));
+}
+
+}  // namespace
+
+FileSource::FileSource(const File& file)
+    : file_(file), interrupted_(eventfd(0, EFD_CLOEXEC), "an event") {
+  WidenPipe(file);
+}
+
+// Waits for the first byte, and then takes what else has already come.
+absl::StatusOr<size_t> FileSource::Read(MutableBytes buffer) {
+  size_t filled = 0;
+  while (!ended_ && filled < buffer.size()) {
+    pollfd watched[] = {{.fd = file_.descriptor(), .events = POLLIN},
+                        {.fd = interrupted_.descriptor(), .events = POLLIN}};
+    const int ready = poll(watched, 2, filled == 0 ? -1 : 0);
+    if (ready == 0) break;
+    if (ready < 0 && errno == EINTR) continue;
+    if (ready < 0) return FileError("read", file_.name());
+    if (watched[1].revents != 0) return absl::CancelledError("interrupted");
+    SM4D_ASSIGN_OR_RETURN(const size_t size,
+                          file_.ReadSome(buffer.subspan(filled)));
+    filled += size;
+    ended_ = size == 0;
+  }
+  return filled;
+}
+
+void FileSource::Interrupt() { eventfd_write(interrupted_.descriptor(), 1); }
+
+FileSink::FileSink(const File& file) : file_(file) { WidenPipe(file); }
+
+absl::Status FileSink::Write(const absl::Cord& data) {
+  std::vector<iovec> parts;
+  for (const auto part : data.Chunks()) {
+    parts.push_back({const_cast<char*>(part.data()), part.size()});
+  }
+  return file_.Write(parts);
+}
+
+absl::StatusOr<size_t> StringSource::Read(MutableBytes buffer) {
+  const size_t size =
+      rest_.copy(reinterpret_cast<char*>(buffer.data()), buffer.size());
+  rest_.remove_prefix(size);
+  return size;
+}
+
+absl::Status StringSink::Write(const absl::Cord& data) {
+  for (const auto part : data.Chunks()) text_.append(part.data(), part.size());
+  return absl::OkStatus();
+}
+
+}  // namespace sm4d

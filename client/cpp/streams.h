@@ -1,0 +1,82 @@
+// Where a streaming call gets its input and puts its output.
+
+#ifndef CLIENT_CPP_STREAMS_H_
+#define CLIENT_CPP_STREAMS_H_
+
+#include <absl/strings/cord.h>
+
+#include <string>
+#include <string_view>
+
+#include "common/file.h"
+
+namespace sm4d {
+
+// Read on a thread of the call's own.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  // Fills the start of `buffer` and returns how much. Zero means the end.
+  virtual absl::StatusOr<size_t> Read(MutableBytes buffer) = 0;
+
+  // Called from another thread when the call has failed. A source that can wait
+  // for ever must make its present or next Read return.
+  virtual void Interrupt() {}
+};
+
+// Written on the caller's thread.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+  virtual absl::Status Write(const absl::Cord& data) = 0;
+};
+
+// A file, pipe, socket or terminal, from its current position.
+class FileSource : public Source {
+ public:
+  explicit FileSource(const File& file);
+
+  absl::StatusOr<size_t> Read(MutableBytes buffer) override;
+  void Interrupt() override;
+
+ private:
+  const File& file_;
+  const File interrupted_;
+  bool ended_ = false;
+};
+
+class FileSink : public Sink {
+ public:
+  explicit FileSink(const File& file);
+
+  absl::Status Write(const absl::Cord& data) override;
+
+ private:
+  const File& file_;
+};
+
+class StringSource : public Source {
+ public:
+  explicit StringSource(std::string_view text) : rest_(text) {}
+
+  absl::StatusOr<size_t> Read(MutableBytes buffer) override;
+
+ private:
+  std::string_view rest_;
+};
+
+// Appends to a string.
+class StringSink : public Sink {
+ public:
+  explicit StringSink(std::string& text) : text_(text) {}
+
+  absl::Status Write(const absl::Cord& data) override;
+
+ private:
+  std::string& text_;
+};
+
+}  // namespace sm4d
+
+#endif  // CLIENT_CPP_STREAMS_H_

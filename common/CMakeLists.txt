@@ -1,0 +1,29 @@
+add_library(sm4d_common STATIC
+  atomic_file.cc file.cc key_file.cc layout.cc state_paths.cc status.cc)
+target_include_directories(sm4d_common PUBLIC
+  ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/cpu/include)
+target_precompile_headers(sm4d_common REUSE_FROM sm4d_core_headers)
+target_compile_features(sm4d_common PUBLIC cxx_std_20)
+target_compile_definitions(sm4d_common PUBLIC SM4D_VERSION="${PROJECT_VERSION}")
+target_link_libraries(sm4d_common PUBLIC
+  absl::any_invocable absl::cord absl::status absl::statusor absl::strings fmt::fmt)
+
+# Apart, so that the daemon's core need not link gRPC.
+add_library(sm4d_channel STATIC channel_settings.cc)
+target_link_libraries(sm4d_channel PUBLIC sm4d_common sm4d_proto)
+target_precompile_headers(sm4d_channel REUSE_FROM sm4d_grpc_headers)
+
+add_library(sm4d_program STATIC program.cc)
+target_link_libraries(sm4d_program PUBLIC sm4d_common CLI11::CLI11)
+target_compile_options(sm4d_program PRIVATE -O0)
+
+# CLI11's own code takes 20 seconds to compile, so that is done once.
+get_target_property(cli11_headers CLI11::CLI11 INTERFACE_INCLUDE_DIRECTORIES)
+file(GLOB cli11_code ${cli11_headers}/CLI/impl/*_inl.hpp)
+if(cli11_code)
+  list(TRANSFORM cli11_code REPLACE "(.+)" "#include \"\\1\"\n")
+  string(JOIN "" lines ${cli11_code})
+  file(CONFIGURE OUTPUT cli11.cc CONTENT "#include <CLI/CLI.hpp>\n@lines@" @ONLY)
+  target_sources(sm4d_program PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/cli11.cc)
+  target_compile_definitions(sm4d_program PUBLIC CLI11_COMPILE)
+endif()

@@ -1,0 +1,38 @@
+// Settings that both ends of a gRPC connection need to stream at full speed.
+
+#ifndef COMMON_CHANNEL_SETTINGS_H_
+#define COMMON_CHANNEL_SETTINGS_H_
+
+#include <absl/strings/cord.h>
+#include <grpcpp/grpcpp.h>
+
+#include <string>
+#include <type_traits>
+
+#include "common/limits.h"
+
+namespace sm4d {
+
+// What a stream should carry in one message.
+inline constexpr size_t kStreamMessageBytes = kMebibyte;
+
+void TuneServer(grpc::ServerBuilder& builder);
+grpc::ChannelArguments TunedChannelArguments();
+
+// For a program to call first. It keeps malloc from returning each message's
+// memory to the kernel, and gRPC from writing its own lines to standard error.
+void TuneProcessForGrpc();
+
+// Protobuf shares a Cord's memory from version 23 on. Older ones copy.
+template <typename Message>
+void SetData(Message& message, const absl::Cord& data) {
+  if constexpr (std::is_same_v<decltype(message.data()), const absl::Cord&>) {
+    message.set_data(data);
+  } else {
+    message.set_data(std::string(data));
+  }
+}
+
+}  // namespace sm4d
+
+#endif  // COMMON_CHANNEL_SETTINGS_H_

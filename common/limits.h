@@ -1,0 +1,34 @@
+// The service's limits. docs/api.md and the .proto files state them for users.
+
+#ifndef COMMON_LIMITS_H_
+#define COMMON_LIMITS_H_
+
+#include <cstddef>
+
+namespace sm4d {
+
+inline constexpr size_t kKibibyte = 1024;
+inline constexpr size_t kMebibyte = 1024 * kKibibyte;
+
+inline constexpr size_t kMaxKeyNameBytes = 128;
+// So that a key with all its versions fits one reply.
+inline constexpr size_t kMaxKeyVersions = 100'000;
+
+inline constexpr size_t kMaxContextBytes = 64 * kKibibyte;
+inline constexpr size_t kMaxValueBytes = kMebibyte;
+
+// Records and contexts together. What is left of gRPC's default 4 MiB holds a
+// reply's lengths, codes and messages.
+inline constexpr size_t kMaxBatchBytes = 3 * kMebibyte;
+inline constexpr size_t kMaxBatchItems = 65'536;
+inline constexpr size_t kMaxBatchErrorMessages = 1000;
+
+// Far above the other limits, so that a caller who passes one of those hears
+// it from the daemon, with the way out, and not from gRPC.
+inline constexpr size_t kMaxMessageBytes = 64 * kMebibyte;
+
+inline constexpr size_t kMaxOpenStreams = 1024;
+
+}  // namespace sm4d
+
+#endif  // COMMON_LIMITS_H_

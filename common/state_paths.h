@@ -1,0 +1,25 @@
+// Where the daemon keeps its state, and so where clients find its socket.
+
+#ifndef COMMON_STATE_PATHS_H_
+#define COMMON_STATE_PATHS_H_
+
+#include <filesystem>
+#include <string>
+
+#include "common/status.h"
+
+namespace sm4d {
+
+// $XDG_STATE_HOME/sm4d, or else ~/.local/state/sm4d.
+absl::StatusOr<std::filesystem::path> DefaultStateFolder();
+
+inline std::filesystem::path SocketIn(const std::filesystem::path& state) {
+  return state / "sm4d.sock";
+}
+
+// The socket's address as gRPC wants it. Fails if the path is too long for one.
+absl::StatusOr<std::string> GrpcAddressOf(const std::filesystem::path& socket);
+
+}  // namespace sm4d
+
+#endif  // COMMON_STATE_PATHS_H_

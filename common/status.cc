@@ -1,0 +1,20 @@
+#include "common/status.h"
+
+#include <cerrno>
+#include <system_error>
+
+namespace sm4d {
+
+absl::Status FileError(std::string_view action, std::string_view path) {
+  const int error = errno;
+  return Error(absl::ErrnoToStatusCode(error), "cannot {} {}: {}", action,
+               Quoted(path), std::generic_category().message(error));
+}
+
+std::string Quoted(std::string_view text) {
+  constexpr size_t kLongest = 300;
+  return fmt::format("{:?}{}", text.substr(0, kLongest),
+                     text.size() > kLongest ? "..." : "");
+}
+
+}  // namespace sm4d

@@ -1,0 +1,78 @@
+#include "server/daemon.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "server/db/migrations.h"
+#include "server/keyring/master_key.h"
+#include "server/state_folder.h"
+
+namespace sm4d {
+namespace {
+
+// A piece keeps four threads busy. Three more are in transit, in or out.
+size_t StreamWindow(size_t compute_threads) {
+  return 3 + std::clamp<size_t>(compute_threads / 4, 1, 8);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(
+    const DaemonOptions& options) {
+  if (!sm4::PassesSelfTest(*options.backend)) {
+    return Error(Code::kInternal,
+                 "the {} backend gives wrong answers on this machine; try "
+                 "another from --list-backends with --cpu-backend",
+                 options.backend->name);
+  }
+  SM4D_ASSIGN_OR_RETURN(File lock, ClaimStateFolder(options.state));
+  SM4D_ASSIGN_OR_RETURN(std::unique_ptr<Database> database,
+                        OpenSqlite(options.state / "sm4d.db"));
+  SM4D_RETURN_IF_ERROR(Migrate(*database, SqliteMigrations()));
+
+  const bool own_root = options.root_key.empty();
+  const RootKeyFile root = {
+      .path = own_root ? options.state / "root.key" : options.root_key,
+      .may_create = own_root};
+  SM4D_ASSIGN_OR_RETURN(KeyWrapper master,
+                        OpenMasterKey(*database, root, *options.backend));
+  SM4D_ASSIGN_OR_RETURN(std::unique_ptr<Keyring> keyring,
+                        Keyring::Open(*database, std::move(master)));
+  return std::unique_ptr<Daemon>(new Daemon(
+      options, std::move(lock), std::move(database), std::move(keyring)));
+}
+
+Daemon::Daemon(const DaemonOptions& options, File lock,
+               std::unique_ptr<Database> database,
+               std::unique_ptr<Keyring> keyring)
+    : backend_(*options.backend),
+      lock_(std::move(lock)),
+      database_(std::move(database)),
+      keyring_(std::move(keyring)),
+      storage_threads_("sm4d-storage", 1),
+      compute_threads_("sm4d-compute", options.compute_threads),
+      buffers_(options.buffer_bytes, MakePageAllocator(), compute_threads_),
+      cpu_(backend_, compute_threads_),
+      batcher_(cpu_),
+      keys_(*keyring_, storage_threads_),
+      records_(keys_, batcher_),
+      objects_(
+          {keys_, batcher_, buffers_, StreamWindow(options.compute_threads)},
+          options.max_streams) {}
+
+// Aborted streams may have left work behind, which uses the other members.
+Daemon::~Daemon() {
+  storage_threads_.Join();
+  compute_threads_.Join();
+}
+
+DaemonStatus Daemon::Status(const Caller& caller) const {
+  return {.started_at = started_at_,
+          .cpu_backend = backend_.name,
+          .compute_threads = compute_threads_.size(),
+          .keys = keys_.AccessFor(caller).size(),
+          .open_streams = objects_.open_streams(),
+          .engines = batcher_.engines()};
+}
+
+}  // namespace sm4d

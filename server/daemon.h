@@ -1,0 +1,73 @@
+// The whole daemon but for its network face: it puts the parts together.
+
+#ifndef SERVER_DAEMON_H_
+#define SERVER_DAEMON_H_
+
+#include <ctime>
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "common/file.h"
+#include "server/engine/cpu_engine.h"
+#include "server/service/object_service.h"
+#include "server/service/record_service.h"
+
+namespace sm4d {
+
+struct DaemonOptions {
+  std::filesystem::path state;
+  // Must exist. If empty, root.key in the state folder, made with the keyring.
+  std::filesystem::path root_key;
+  const sm4::Backend* backend = &sm4::BestBackend();
+  size_t compute_threads = UsableCores();
+  size_t buffer_bytes = 1024 * kMebibyte;
+  size_t max_streams = kMaxOpenStreams;
+};
+
+struct DaemonStatus {
+  std::time_t started_at;
+  std::string_view cpu_backend;
+  size_t compute_threads;
+  size_t keys;
+  size_t open_streams;
+  std::vector<EngineStatus> engines;
+};
+
+// Every call must have had its reply, and every stream must have finished,
+// before this is destroyed.
+class Daemon {
+ public:
+  // Checks the backend against known answers before it touches any state.
+  static absl::StatusOr<std::unique_ptr<Daemon>> Start(
+      const DaemonOptions& options);
+
+  ~Daemon();
+
+  KeyService& keys() { return keys_; }
+  RecordService& records() { return records_; }
+  ObjectService& objects() { return objects_; }
+  DaemonStatus Status(const Caller& caller) const;
+
+ private:
+  Daemon(const DaemonOptions& options, File lock,
+         std::unique_ptr<Database> database, std::unique_ptr<Keyring> keyring);
+
+  const std::time_t started_at_ = std::time(nullptr);
+  const sm4::Backend& backend_;
+  const File lock_;
+  const std::unique_ptr<Database> database_;
+  const std::unique_ptr<Keyring> keyring_;
+  ThreadPool storage_threads_;
+  ThreadPool compute_threads_;
+  BufferPool buffers_;
+  CpuEngine cpu_;
+  Batcher batcher_;
+  KeyService keys_;
+  RecordService records_;
+  ObjectService objects_;
+};
+
+}  // namespace sm4d
+
+#endif  // SERVER_DAEMON_H_

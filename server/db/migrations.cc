@@ -1,0 +1,69 @@
+#include "server/db/migrations.h"
+
+namespace sm4d {
+
+std::span<const Migration> SqliteMigrations() {
+  static const std::vector<Migration> kMigrations = {
+      {
+          // One row: the master key, wrapped under the root key.
+          R"(CREATE TABLE master_key (
+               id INTEGER PRIMARY KEY CHECK (id = 1),
+               wrapped BLOB NOT NULL))",
+          R"(CREATE TABLE keys (
+               name TEXT NOT NULL PRIMARY KEY,
+               purpose TEXT NOT NULL))",
+          // `wrapped` is under the master key. Times are Unix seconds.
+          R"(CREATE TABLE key_versions (
+               key_name TEXT NOT NULL REFERENCES keys (name),
+               version INTEGER NOT NULL,
+               key_id BLOB NOT NULL,
+               wrapped BLOB NOT NULL,
+               imported INTEGER NOT NULL,
+               created_at INTEGER NOT NULL,
+               PRIMARY KEY (key_name, version)))",
+          // Keeps two keys from sharing bytes. Each 16 bytes, known by their
+          // id, have two slots: cbc takes 0, ecb takes 1, and others take both.
+          R"(CREATE TABLE held_bytes (
+               key_id BLOB NOT NULL,
+               slot INTEGER NOT NULL,
+               key_name TEXT NOT NULL,
+               version INTEGER NOT NULL,
+               PRIMARY KEY (key_id, slot),
+               FOREIGN KEY (key_name, version)
+                 REFERENCES key_versions (key_name, version)))",
+      },
+  };
+  return kMigrations;
+}
+
+absl::Status Migrate(Database& database,
+                     std::span<const Migration> migrations) {
+  return database.Transact([&]() -> absl::Status {
+    SM4D_RETURN_IF_ERROR(database.Execute(
+        "CREATE TABLE IF NOT EXISTS migrations (version INTEGER PRIMARY KEY)"));
+    int64_t version = 0;
+    SM4D_RETURN_IF_ERROR(
+        database.Execute("SELECT COALESCE(MAX(version), 0) FROM migrations", {},
+                         [&](const SqlRow& row) {
+                           version = row.Integer(0);
+                           return absl::OkStatus();
+                         }));
+    if (version < 0 || version > std::ssize(migrations)) {
+      return Error(
+          Code::kFailedPrecondition,
+          "the key database has schema version {}, and this sm4d knows "
+          "only up to {}; use a newer sm4d",
+          version, migrations.size());
+    }
+    for (const Migration& migration : migrations.subspan(version)) {
+      for (const std::string_view statement : migration) {
+        SM4D_RETURN_IF_ERROR(database.Execute(statement));
+      }
+      SM4D_RETURN_IF_ERROR(
+          database.Execute("INSERT INTO migrations VALUES ($1)", {++version}));
+    }
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace sm4d

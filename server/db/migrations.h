@@ -1,0 +1,26 @@
+// The database's schema, as the steps that build it.
+
+#ifndef SERVER_DB_MIGRATIONS_H_
+#define SERVER_DB_MIGRATIONS_H_
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "server/db/database.h"
+
+namespace sm4d {
+
+// The statements that lead from one version of the schema to the next.
+using Migration = std::vector<std::string_view>;
+
+// Step i leads to version i + 1. A released step is never edited.
+std::span<const Migration> SqliteMigrations();
+
+// Takes the steps that the database lacks, all or none. Refuses a database that
+// is newer than `migrations`.
+absl::Status Migrate(Database& database, std::span<const Migration> migrations);
+
+}  // namespace sm4d
+
+#endif  // SERVER_DB_MIGRATIONS_H_

@@ -1,0 +1,145 @@
+#include <sqlite3.h>
+
+#include <utility>
+
+#include "server/db/database.h"
+
+namespace sm4d {
+namespace {
+
+constexpr int kBusyMilliseconds = 2000;
+constexpr int kTransactionAttempts = 3;
+
+using Connection = std::unique_ptr<sqlite3, decltype(&sqlite3_close)>;
+using Statement = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
+
+class SqliteRow : public SqlRow {
+ public:
+  explicit SqliteRow(sqlite3_stmt* statement) : statement_(statement) {}
+
+  int64_t Integer(int column) const override {
+    return sqlite3_column_int64(statement_, column);
+  }
+
+  Bytes Blob(int column) const override {
+    const void* data = sqlite3_column_blob(statement_, column);
+    const size_t size = sqlite3_column_bytes(statement_, column);
+    return {static_cast<const uint8_t*>(data), size};
+  }
+
+ private:
+  sqlite3_stmt* statement_;
+};
+
+// A null pointer would bind NULL, where an empty value is meant.
+struct Binder {
+  int operator()(int64_t number) const {
+    return sqlite3_bind_int64(statement, index, number);
+  }
+  int operator()(std::string_view text) const {
+    return sqlite3_bind_text64(statement, index,
+                               text.empty() ? "" : text.data(), text.size(),
+                               SQLITE_STATIC, SQLITE_UTF8);
+  }
+  int operator()(Bytes bytes) const {
+    return sqlite3_bind_blob64(statement, index,
+                               bytes.empty() ? "" : AsText(bytes).data(),
+                               bytes.size(), SQLITE_STATIC);
+  }
+
+  sqlite3_stmt* statement;
+  int index;
+};
+
+Code CodeOf(int result) {
+  if (result == SQLITE_CONSTRAINT_PRIMARYKEY ||
+      result == SQLITE_CONSTRAINT_UNIQUE) {
+    return Code::kAlreadyExists;
+  }
+  switch (result & 0xff) {
+    case SQLITE_BUSY:
+      return Code::kAborted;
+    case SQLITE_FULL:
+      return Code::kResourceExhausted;
+    case SQLITE_CORRUPT:
+    case SQLITE_NOTADB:
+      return Code::kDataLoss;
+    default:
+      return Code::kInternal;
+  }
+}
+
+class Sqlite : public Database {
+ public:
+  Sqlite(Connection connection, std::string path)
+      : connection_(std::move(connection)), path_(std::move(path)) {}
+
+  absl::Status Execute(std::string_view sql, const Parameters& parameters = {},
+                       const RowHandler& handle = nullptr) override {
+    sqlite3_stmt* prepared = nullptr;
+    int result =
+        sqlite3_prepare_v2(connection_.get(), sql.data(),
+                           static_cast<int>(sql.size()), &prepared, nullptr);
+    const Statement statement(prepared, sqlite3_finalize);
+    for (size_t i = 0; result == SQLITE_OK && i < parameters.size(); ++i) {
+      const std::string name = fmt::format("${}", i + 1);
+      const int index = sqlite3_bind_parameter_index(prepared, name.c_str());
+      result = std::visit(Binder{prepared, index}, parameters[i]);
+    }
+    while (result == SQLITE_OK || result == SQLITE_ROW) {
+      result = sqlite3_step(prepared);
+      if (result == SQLITE_ROW && handle) {
+        SM4D_RETURN_IF_ERROR(handle(SqliteRow(prepared)));
+      }
+    }
+    return result == SQLITE_DONE ? absl::OkStatus() : Failure(result);
+  }
+
+  absl::Status Transact(const std::function<absl::Status()>& body) override {
+    absl::Status status;
+    for (int attempt = 0; attempt < kTransactionAttempts; ++attempt) {
+      status = Execute("BEGIN IMMEDIATE");
+      if (status.ok()) status = body();
+      if (status.ok()) status = Execute("COMMIT");
+      // Some errors roll back by themselves, and then this one fails.
+      if (!status.ok()) Execute("ROLLBACK").IgnoreError();
+      if (!absl::IsAborted(status)) break;
+    }
+    return status;
+  }
+
+  absl::Status Failure(int result) const {
+    return Error(CodeOf(result), "the key database {} failed: {}",
+                 Quoted(path_), sqlite3_errmsg(connection_.get()));
+  }
+
+ private:
+  Connection connection_;
+  std::string path_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Database>> OpenSqlite(
+    const std::filesystem::path& path) {
+  sqlite3* opened = nullptr;
+  // The dot keeps a relative path from being read as a "file:" address.
+  const int result =
+      sqlite3_open_v2(("." / path).c_str(), &opened,
+                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, nullptr);
+  auto database =
+      std::make_unique<Sqlite>(Connection(opened, sqlite3_close), path);
+  if (result != SQLITE_OK) return database->Failure(result);
+  sqlite3_extended_result_codes(opened, 1);
+  sqlite3_busy_timeout(opened, kBusyMilliseconds);
+  // With a rollback journal the one file holds every committed key, so a plain
+  // copy of it is whole. EXTRA also syncs the journal's removal.
+  for (const char* setting :
+       {"PRAGMA journal_mode = DELETE", "PRAGMA synchronous = EXTRA",
+        "PRAGMA foreign_keys = ON", "PRAGMA secure_delete = ON"}) {
+    SM4D_RETURN_IF_ERROR(database->Execute(setting));
+  }
+  return database;
+}
+
+}  // namespace sm4d

@@ -1,0 +1,74 @@
+// The memory that bulk work is done in. Its limit is the daemon's
+// back-pressure: work that finds no room waits, and so stops reading its input.
+
+#ifndef SERVER_ENGINE_BUFFER_POOL_H_
+#define SERVER_ENGINE_BUFFER_POOL_H_
+
+#include <absl/functional/any_invocable.h>
+
+#include <cstddef>
+#include <memory>
+
+#include "common/bytes.h"
+#include "common/status.h"
+#include "server/engine/thread_pool.h"
+
+namespace sm4d {
+
+class Allocator {
+ public:
+  virtual ~Allocator() = default;
+  // Null if there is no memory.
+  virtual uint8_t* Allocate(size_t bytes) = 0;
+  virtual void Free(uint8_t* memory, size_t bytes) = 0;
+};
+
+// Whole pages from the kernel.
+std::unique_ptr<Allocator> MakePageAllocator();
+
+class BufferPool {
+  class State;
+
+ public:
+  // Goes back to its pool when destroyed, even if the pool is gone by then.
+  class Buffer {
+   public:
+    Buffer(Buffer&&) = default;
+    Buffer& operator=(Buffer&&) = delete;
+    ~Buffer();
+
+    MutableBytes bytes() const { return bytes_; }
+
+    // `part` will hold plaintext, and is wiped when the buffer goes back.
+    void MarkSecret(MutableBytes part) { secret_ = part; }
+
+   private:
+    friend State;
+    Buffer(std::shared_ptr<State> pool, MutableBytes bytes);
+
+    std::shared_ptr<State> pool_;
+    MutableBytes bytes_;
+    MutableBytes secret_;
+  };
+
+  using Ready = absl::AnyInvocable<void(absl::StatusOr<Buffer>)>;
+
+  // Memory is allocated only as it is needed.
+  BufferPool(size_t limit_bytes, std::unique_ptr<Allocator> allocator,
+             ThreadPool& threads);
+  // Drops the requests that still wait.
+  ~BufferPool();
+
+  // Calls `ready` at once if there is room. Otherwise it waits its turn, and is
+  // called on one of the threads.
+  void Acquire(size_t bytes, Ready ready);
+
+  size_t bytes_in_use() const;
+
+ private:
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace sm4d
+
+#endif  // SERVER_ENGINE_BUFFER_POOL_H_

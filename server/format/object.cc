@@ -1,0 +1,201 @@
+#include "server/format/object.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "server/format/primitives.h"
+
+namespace sm4d {
+namespace {
+
+// With the zero byte that follows it.
+constexpr std::string_view kLabel(
+    "c2sp.org/chunked-encryption@v1+AEAD_SM4_GCM\0", 44);
+
+ChunkNonce NonceOf(const ChunkKey& key, uint64_t index) {
+  ChunkNonce nonce = key.base_nonce;
+  for (size_t i = 0; i < sizeof(index); ++i) {
+    nonce[nonce.size() - 1 - i] ^= index >> (8 * i);
+  }
+  return nonce;
+}
+
+// Walks the chunks of a run's input.
+class ChunkWalker {
+ public:
+  explicit ChunkWalker(const ChunkRun& run)
+      : next_(run.input.char_begin()),
+        left_(run.input.size()),
+        full_(InputChunkBytes(run.direction)) {}
+
+  size_t size() const { return std::min(left_, full_); }
+  bool fragmented() const { return Fragment().size() < size(); }
+
+  // Returns the chunk where it lies, which must not be fragmented.
+  Bytes Take() {
+    const Bytes chunk = Fragment().first(size());
+    Advance(chunk.size());
+    return chunk;
+  }
+
+  void Skip() { Advance(size()); }
+
+  void CopyTo(MutableBytes out) {
+    while (!out.empty()) {
+      const size_t count = std::min(Fragment().size(), out.size());
+      std::ranges::copy(Fragment().first(count), out.begin());
+      out = out.subspan(count);
+      Advance(count);
+    }
+  }
+
+ private:
+  Bytes Fragment() const {
+    if (left_ == 0) return {};
+    const auto fragment = absl::Cord::ChunkRemaining(next_);
+    return AsBytes({fragment.data(), fragment.size()});
+  }
+
+  void Advance(size_t bytes) {
+    if (bytes > 0) absl::Cord::Advance(&next_, bytes);
+    left_ -= bytes;
+  }
+
+  absl::Cord::CharIterator next_;
+  size_t left_;
+  size_t full_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<HeaderWork>> HeaderWork::Sealing(KeyLease key) {
+  auto work = std::make_shared<HeaderWork>();
+  work->header_.prefix = kObjectPrefix;
+  SM4D_RETURN_IF_ERROR(FillRandom(work->header_.salt));
+  SM4D_ASSIGN_OR_RETURN(work->new_data_key_, RandomKey(sm4::kKeyBytes));
+  SM4D_ASSIGN_OR_RETURN(
+      work->batch_,
+      RecordBatch::Sealing(RecordType::kDataKey, {{.key = std::move(key),
+                                                   .input = work->new_data_key_,
+                                                   .context = kObjectPrefix}}));
+  return work;
+}
+
+std::shared_ptr<HeaderWork> HeaderWork::Opening(const ObjectHeader& header,
+                                                KeyLease key) {
+  auto work = std::make_shared<HeaderWork>();
+  work->header_ = header;
+  work->batch_ = RecordBatch::Opening({{.key = std::move(key),
+                                        .input = work->header_.wrapped,
+                                        .context = kObjectPrefix}});
+  return work;
+}
+
+absl::StatusOr<std::shared_ptr<const ChunkKey>> HeaderWork::Finish(
+    Bytes context) {
+  const bool sealing = !new_data_key_.empty();
+  if (batch_->jobs[0].result == sm4::Result::kAuthenticationFailed) {
+    return Error(Code::kDataLoss,
+                 "the object's header is damaged: its data key does not open; "
+                 "use another copy");
+  }
+  SM4D_ASSIGN_OR_RETURN(const Bytes result, batch_->OnlyResult());
+
+  constexpr size_t kCommitmentOffset = sm4::kKeyBytes + sizeof(ChunkNonce);
+  SM4D_ASSIGN_OR_RETURN(
+      const SecretBytes derived,
+      HkdfExpand(sealing ? Bytes(new_data_key_) : result,
+                 {AsBytes(kLabel), header_.salt, context},
+                 kCommitmentOffset + header_.commitment.size()));
+  const Bytes commitment = Bytes(derived).subspan(kCommitmentOffset);
+  if (sealing) {
+    std::ranges::copy(result, header_.wrapped.begin());
+    std::ranges::copy(commitment, header_.commitment.begin());
+  } else if (!EqualInConstantTime(commitment, header_.commitment)) {
+    return Error(Code::kInvalidArgument,
+                 "the context is {}, or the object's header was changed; give "
+                 "the context that it was encrypted with",
+                 context.empty() ? "missing" : "wrong");
+  }
+  auto key = std::make_shared<ChunkKey>(
+      ChunkKey{sm4::Key::Expanded(Bytes(derived).first<sm4::kKeyBytes>()), {}});
+  std::copy_n(&derived[sm4::kKeyBytes], sizeof(ChunkNonce),
+              key->base_nonce.begin());
+  return key;
+}
+
+size_t ChunkRun::chunk_count() const {
+  return input.size() / InputChunkBytes(direction) + (ends_object ? 1 : 0);
+}
+
+size_t ChunkRun::output_bytes() const {
+  const size_t tags = chunk_count() * sm4::kTagBytes;
+  return direction == Direction::kEncrypt ? input.size() + tags
+                                          : input.size() - tags;
+}
+
+size_t ChunkRun::buffer_bytes() const {
+  size_t bytes = output_bytes();
+  for (ChunkWalker walker(*this); walker.size() > 0; walker.Skip()) {
+    if (walker.fragmented()) bytes += walker.size();
+  }
+  return bytes;
+}
+
+ChunkBatch::ChunkBatch(std::shared_ptr<const ChunkKey> key, ChunkRun run,
+                       BufferPool::Buffer buffer)
+    : key_(std::move(key)),
+      run_(std::move(run)),
+      buffer_(std::move(buffer)),
+      nonces_(run_.chunk_count()) {
+  const bool encrypts = run_.direction == Direction::kEncrypt;
+  MutableBytes output = buffer_.bytes().first(run_.output_bytes());
+  MutableBytes joined = buffer_.bytes().subspan(output.size());
+  buffer_.MarkSecret(encrypts ? joined : output);
+
+  jobs.resize(nonces_.size());
+  ChunkWalker walker(run_);
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    nonces_[i] = NonceOf(*key_, run_.first_index + i);
+    sm4::Job& job = jobs[i];
+    job = {.op = encrypts ? sm4::Op::kGcmSeal : sm4::Op::kGcmOpen,
+           .key = &key_->key,
+           .iv = nonces_[i]};
+    if (walker.fragmented()) {
+      const MutableBytes chunk = joined.first(walker.size());
+      joined = joined.subspan(chunk.size());
+      walker.CopyTo(chunk);
+      job.input = chunk;
+    } else {
+      job.input = walker.Take();
+    }
+    job.output = output.first(sm4::OutputSize(job));
+    output = output.subspan(job.output.size());
+  }
+}
+
+absl::Status ChunkBatch::Failure(size_t job) const {
+  if (jobs[job].result != sm4::Result::kAuthenticationFailed) {
+    return Error(Code::kInternal, "{}", sm4::Describe(jobs[job].result));
+  }
+  const uint64_t index = run_.first_index + job;
+  const bool last = run_.ends_object && job + 1 == jobs.size();
+  return Error(Code::kDataLoss,
+               "the object {}: chunk {}, at byte {}, fails its check; use "
+               "another copy",
+               last ? "is truncated, extended or changed at its end"
+                    : "was changed or damaged",
+               index, kObjectHeaderBytes + index * kSealedChunkBytes);
+}
+
+absl::StatusOr<absl::Cord> ChunkBatch::TakeOutput() {
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    if (jobs[i].result != sm4::Result::kOk) return Failure(i);
+  }
+  const std::string_view output =
+      AsText(buffer_.bytes().first(run_.output_bytes()));
+  return absl::MakeCordFromExternal({output.data(), output.size()},
+                                    [owner = std::move(buffer_)] {});
+}
+
+}  // namespace sm4d

@@ -1,0 +1,91 @@
+// Objects, as Jobs. docs/formats.md defines the format.
+
+#ifndef SERVER_FORMAT_OBJECT_H_
+#define SERVER_FORMAT_OBJECT_H_
+
+#include <absl/strings/cord.h>
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "common/layout.h"
+#include "server/engine/buffer_pool.h"
+#include "server/engine/engine.h"
+#include "server/format/record.h"
+
+namespace sm4d {
+
+enum class Direction : uint8_t { kEncrypt, kDecrypt };
+
+using ChunkNonce = std::array<uint8_t, sm4::kGcmNonceBytes>;
+
+// What one object's chunks are sealed with.
+struct ChunkKey {
+  sm4::Key key;
+  sm4::Secret<ChunkNonce> base_nonce;
+};
+
+// The work on an object's header: run batch(), then call Finish.
+class HeaderWork {
+ public:
+  // For a new object, with a fresh data key.
+  static absl::StatusOr<std::shared_ptr<HeaderWork>> Sealing(KeyLease key);
+  // `key` is the one that the header names.
+  static std::shared_ptr<HeaderWork> Opening(const ObjectHeader& header,
+                                             KeyLease key);
+
+  const std::shared_ptr<RecordBatch>& batch() const { return batch_; }
+
+  // Completes a new header, or checks an old one's commitment.
+  absl::StatusOr<std::shared_ptr<const ChunkKey>> Finish(Bytes context);
+
+  const ObjectHeader& header() const { return header_; }
+
+ private:
+  ObjectHeader header_ = {};
+  // Empty when opening.
+  SecretBytes new_data_key_;
+  std::shared_ptr<RecordBatch> batch_;
+};
+
+// Neighbouring chunks of one object.
+struct ChunkRun {
+  size_t chunk_count() const;
+  size_t output_bytes() const;
+  // The output, and room to join each chunk that `input` holds in fragments.
+  size_t buffer_bytes() const;
+
+  Direction direction;
+  uint64_t first_index;
+  // Whole chunks and then, if `ends_object`, the short last one.
+  absl::Cord input;
+  bool ends_object;
+};
+
+constexpr size_t InputChunkBytes(Direction direction) {
+  return direction == Direction::kEncrypt ? kChunkBytes : kSealedChunkBytes;
+}
+
+class ChunkBatch : public Batch {
+ public:
+  // `buffer` has run.buffer_bytes().
+  ChunkBatch(std::shared_ptr<const ChunkKey> key, ChunkRun run,
+             BufferPool::Buffer buffer);
+
+  // Once the Jobs have run. If any tag failed, nothing is released.
+  absl::StatusOr<absl::Cord> TakeOutput();
+
+ private:
+  absl::Status Failure(size_t job) const;
+
+  std::shared_ptr<const ChunkKey> key_;
+  ChunkRun run_;
+  BufferPool::Buffer buffer_;
+  SecretVector<ChunkNonce> nonces_;
+};
+
+}  // namespace sm4d
+
+#endif  // SERVER_FORMAT_OBJECT_H_

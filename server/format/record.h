@@ -1,0 +1,64 @@
+// Records, as Jobs. docs/formats.md defines the format.
+
+#ifndef SERVER_FORMAT_RECORD_H_
+#define SERVER_FORMAT_RECORD_H_
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "common/layout.h"
+#include "server/engine/engine.h"
+#include "server/format/key_material.h"
+
+namespace sm4d {
+
+struct RecordItem {
+  // An item whose status is not OK is passed over, and keeps that status.
+  absl::Status status;
+  KeyLease key;
+  // A value to seal, or a record that KeyIdOfRecord has accepted.
+  Bytes input;
+  Bytes context;
+};
+
+// In the order of the items. A failed item has length zero.
+struct RecordResults {
+  std::string data;
+  std::vector<uint32_t> lengths;
+  std::vector<absl::Status> statuses;
+};
+
+// The items' inputs must outlive the Batch's run.
+class RecordBatch : public Batch {
+ public:
+  static absl::StatusOr<std::shared_ptr<RecordBatch>> Sealing(
+      RecordType type, std::vector<RecordItem> items);
+  static std::shared_ptr<RecordBatch> Opening(std::vector<RecordItem> items);
+
+  // Wipes what was not taken.
+  ~RecordBatch() override;
+
+  // Once the Jobs have run.
+  RecordResults TakeResults();
+
+  // The result of a Batch of one item, which stays in the Batch.
+  absl::StatusOr<Bytes> OnlyResult() const;
+
+ private:
+  RecordBatch(sm4::Op op, std::vector<RecordItem> items);
+
+  size_t OutputBytes(const RecordItem& item) const;
+  void AddJob(const RecordItem& item, Bytes header, Bytes input,
+              MutableBytes output);
+
+  sm4::Op op_;
+  std::vector<RecordItem> items_;
+  std::string output_;
+  // Each Job's derivation block and associated data. It never reallocates.
+  std::vector<uint8_t> scratch_;
+};
+
+}  // namespace sm4d
+
+#endif  // SERVER_FORMAT_RECORD_H_

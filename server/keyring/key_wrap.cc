@@ -1,0 +1,36 @@
+#include "server/keyring/key_wrap.h"
+
+#include "server/format/primitives.h"
+#include "server/format/record.h"
+
+namespace sm4d {
+
+absl::StatusOr<std::string> KeyWrapper::Wrap(Bytes key,
+                                             std::string_view context) const {
+  SM4D_ASSIGN_OR_RETURN(
+      const auto batch,
+      RecordBatch::Sealing(
+          RecordType::kValue,
+          {{.key = key_, .input = key, .context = AsBytes(context)}}));
+  sm4::Run(*backend_, batch->jobs);
+  SM4D_ASSIGN_OR_RETURN(const Bytes wrapped, batch->OnlyResult());
+  const absl::StatusOr<SecretBytes> back = Unwrap(wrapped, context);
+  if (!back.ok() || !EqualInConstantTime(*back, key)) {
+    return Error(Code::kInternal,
+                 "a wrapped key did not unwrap; suspect this machine's memory "
+                 "or CPU");
+  }
+  return std::string(AsText(wrapped));
+}
+
+absl::StatusOr<SecretBytes> KeyWrapper::Unwrap(Bytes wrapped,
+                                               std::string_view context) const {
+  SM4D_RETURN_IF_ERROR(KeyIdOfRecord(wrapped, RecordType::kValue).status());
+  const auto batch = RecordBatch::Opening(
+      {{.key = key_, .input = wrapped, .context = AsBytes(context)}});
+  sm4::Run(*backend_, batch->jobs);
+  SM4D_ASSIGN_OR_RETURN(const Bytes key, batch->OnlyResult());
+  return SecretBytes(key.begin(), key.end());
+}
+
+}  // namespace sm4d

@@ -1,0 +1,133 @@
+// sm4d: the daemon.
+
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "common/channel_settings.h"
+#include "common/program.h"
+#include "common/state_paths.h"
+#include "server/daemon.h"
+#include "server/rpc/rpc_server.h"
+
+namespace sm4d {
+namespace {
+
+struct Flags {
+  std::string state;
+  std::string root_key;
+  std::string cpu_backend;
+  std::string gpu = "auto";
+  bool list_backends = false;
+};
+
+std::vector<std::string> BackendNames(bool usable_only) {
+  std::vector<std::string> names;
+  for (const sm4::Backend& backend : sm4::AllBackends()) {
+    if (!usable_only || sm4::IsSupported(backend)) {
+      names.emplace_back(backend.name);
+    }
+  }
+  return names;
+}
+
+absl::StatusOr<DaemonOptions> OptionsFrom(const Flags& flags) {
+  DaemonOptions options = {.state = flags.state, .root_key = flags.root_key};
+  if (flags.state.empty()) {
+    SM4D_ASSIGN_OR_RETURN(options.state, DefaultStateFolder());
+  }
+  SM4D_RETURN_IF_ERROR(GrpcAddressOf(SocketIn(options.state)).status());
+  if (!flags.cpu_backend.empty()) {
+    options.backend = sm4::FindBackend(flags.cpu_backend);
+  }
+  if (!sm4::IsSupported(*options.backend)) {
+    return Error(Code::kFailedPrecondition,
+                 "this CPU cannot run the {} backend; --list-backends shows "
+                 "those that it can",
+                 flags.cpu_backend);
+  }
+  if (flags.gpu == "require") {
+    return Error(
+        Code::kFailedPrecondition,
+        "a GPU is required, but this sm4d has no GPU engine; use --gpu "
+        "auto or off");
+  }
+  return options;
+}
+
+absl::Status Serve(const Flags& flags) {
+  // Blocked before any thread starts, so that only sigwait sees them.
+  sigset_t stop;
+  sigemptyset(&stop);
+  sigaddset(&stop, SIGINT);
+  sigaddset(&stop, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  // The keys, and the socket that gives power over them, are the owner's alone.
+  umask(077);
+
+  SM4D_ASSIGN_OR_RETURN(const DaemonOptions options, OptionsFrom(flags));
+  SM4D_ASSIGN_OR_RETURN(const auto daemon, Daemon::Start(options));
+  const std::filesystem::path socket = SocketIn(options.state);
+  SM4D_ASSIGN_OR_RETURN(const auto server, RpcServer::Start(*daemon, socket));
+  spdlog::info("sm4d {} serves on {}, with the {} backend on {} threads",
+               SM4D_VERSION, Quoted("unix:" + socket.native()),
+               options.backend->name, options.compute_threads);
+
+  int signal = 0;
+  sigwait(&stop, &signal);
+  spdlog::info("stopping");
+  return absl::OkStatus();
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app("Keeps SM4 keys, and encrypts with them for its callers.",
+               "sm4d");
+  Flags flags;
+  const auto not_empty = [](const std::string& value) {
+    return std::string(value.empty() ? "it is empty" : "");
+  };
+  app.add_option("--state", flags.state,
+                 "Folder for the keys and the socket [$XDG_STATE_HOME/sm4d]")
+      ->type_name("DIR")
+      ->check(not_empty);
+  app.add_option(
+         "--root-key", flags.root_key,
+         "Existing file of 32 hex digits [root.key in the state folder, "
+         "made on the first start]")
+      ->type_name("FILE")
+      ->check(not_empty);
+  app.add_option("--cpu-backend", flags.cpu_backend, "[the fastest]")
+      ->type_name("NAME")
+      ->check(CLI::IsMember(BackendNames(/*usable_only=*/false)));
+  app.add_option("--gpu", flags.gpu, "Whether to use a GPU [auto]")
+      ->type_name("WHEN")
+      ->check(CLI::IsMember({"auto", "off", "require"}));
+  app.add_flag("--list-backends", flags.list_backends,
+               "Print the usable CPU backends, fastest first");
+  if (const auto exit_status = ParseCommandLine(app, argc, argv)) {
+    return *exit_status;
+  }
+
+  if (flags.list_backends) {
+    for (const std::string& name : BackendNames(/*usable_only=*/true)) {
+      fmt::print("{}\n", name);
+    }
+    return 0;
+  }
+  TuneProcessForGrpc();
+  spdlog::set_default_logger(spdlog::stderr_color_mt("sm4d"));
+  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %v");
+  const absl::Status status = Serve(flags);
+  return status.ok() ? 0 : Complain("sm4d", MessageOf(status));
+}
+
+}  // namespace
+}  // namespace sm4d
+
+int main(int argc, char** argv) {
+  return sm4d::RunProgram("sm4d", sm4d::Main, argc, argv);
+}

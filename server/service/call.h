@@ -1,0 +1,42 @@
+// What comes with every request to a service.
+
+#ifndef SERVER_SERVICE_CALL_H_
+#define SERVER_SERVICE_CALL_H_
+
+#include <absl/functional/any_invocable.h>
+
+#include <string_view>
+
+#include "common/bytes.h"
+#include "common/limits.h"
+#include "server/engine/engine.h"
+
+namespace sm4d {
+
+struct Caller {
+  std::string name;
+};
+
+// Whoever can open the Unix socket, which only its owner can.
+inline Caller Administrator() { return {"administrator"}; }
+
+struct Call {
+  Caller caller;
+  Urgency urgency;
+};
+
+// Called exactly once: on any thread, and perhaps before the request returns.
+// Until then, all that the request borrows must stay valid.
+template <typename T>
+using Reply = absl::AnyInvocable<void(absl::StatusOr<T>)>;
+
+inline absl::Status CheckContext(Bytes context) {
+  if (context.size() <= kMaxContextBytes) return absl::OkStatus();
+  return Error(Code::kResourceExhausted,
+               "the context has {} bytes and the limit is {}; use its hash",
+               context.size(), kMaxContextBytes);
+}
+
+}  // namespace sm4d
+
+#endif  // SERVER_SERVICE_CALL_H_
