@@ -19,12 +19,15 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${SM4D_WERROR})
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+add_compile_options(-Wall -Wextra -Wno-psabi -Wno-missing-field-initializers)
 # Binding a symbol lazily would save every vector register to the stack.
 add_link_options(LINKER:-z,now LINKER:-z,relro)
 if(SM4D_SANITIZE)
   add_compile_options(-fsanitize=${SM4D_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -g1 -O1)
+  # Abseil and Protobuf lay out their types differently when they see these, and
+  # the packaged libraries were built without.
+  add_compile_options(-U__SANITIZE_ADDRESS__ -U__SANITIZE_THREAD__)
   add_link_options(-fsanitize=${SM4D_SANITIZE})
 endif()
 include_directories(${PROJECT_SOURCE_DIR})

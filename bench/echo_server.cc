@@ -3,7 +3,6 @@
 #include <grpcpp/generic/async_generic_service.h>
 
 #include "common/channel_settings.h"
-#include "common/state_paths.h"
 
 namespace sm4d::bench {
 namespace {
@@ -36,11 +35,9 @@ class EchoService : public grpc::CallbackGenericService {
 int ServeEcho(const std::string& socket) {
   EchoService service;
   grpc::ServerBuilder builder;
-  TuneServer(builder);
-  builder.AddListeningPort(GrpcAddressOf(socket).value(),
-                           grpc::InsecureServerCredentials());
   builder.RegisterCallbackGenericService(&service);
-  if (const auto server = builder.BuildAndStart()) server->Wait();
+  const absl::StatusOr<SocketServer> serving = ServeOnSocket(builder, socket);
+  if (serving.ok()) serving->server->Wait();
   return 1;
 }
 

@@ -137,11 +137,12 @@ void MeasureDaemonCpu(const Testbed& bed, const sm4::Backend& backend,
   const auto decrypt = [&](Source& source, Sink& sink) {
     return bed.client().DecryptObject("", source, sink);
   };
-  const auto to_echo = Checked(Connection::Create(bed.echo_socket()));
+  const auto to_echo = Checked(Checked(Connection::Create(bed.echo_socket()))
+                                   ->StubFor<v1::ObjectService::Stub>());
   const auto echo = [&](Source& source, Sink& sink) {
     grpc::ClientContext call;
-    const DuplexOutcome outcome = RunDuplex(
-        call, *to_echo->objects().EncryptObject(&call), {}, source, sink);
+    const DuplexOutcome outcome =
+        RunDuplex(call, *to_echo->EncryptObject(&call), {}, source, sink);
     Require(outcome.bytes_received == bytes.size(), "the echo");
     return outcome.local;
   };

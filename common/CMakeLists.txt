@@ -1,5 +1,5 @@
 add_library(sm4d_common STATIC
-  atomic_file.cc file.cc key_file.cc layout.cc state_paths.cc status.cc)
+  atomic_file.cc file.cc key_file.cc layout.cc state_paths.cc status.cc unix_socket.cc)
 target_include_directories(sm4d_common PUBLIC
   ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/cpu/include)
 target_precompile_headers(sm4d_common REUSE_FROM sm4d_core_headers)

@@ -1,5 +1,6 @@
 #include "common/channel_settings.h"
 
+#include <grpcpp/server_posix.h>
 #include <malloc.h>
 
 #include <cstdlib>
@@ -21,26 +22,31 @@ constexpr int kKeepaliveMilliseconds = 20'000;
 
 }  // namespace
 
-void TuneServer(grpc::ServerBuilder& builder) {
+absl::StatusOr<SocketServer> ServeOnSocket(grpc::ServerBuilder& builder,
+                                           const std::string& path) {
   for (const auto& [name, value] : kBothEnds) {
     builder.AddChannelArgument(name, value);
   }
   builder.AddChannelArgument(
       GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
       kKeepaliveMilliseconds / 2);
+  SocketServer serving = {.server = builder.BuildAndStart()};
+  if (serving.server == nullptr)
+    return absl::InternalError("gRPC did not start");
+  const auto adopt = [server = serving.server.get()](int descriptor) {
+    grpc::AddInsecureChannelFromFd(server, descriptor);
+  };
+  SM4D_ASSIGN_OR_RETURN(serving.listener, SocketListener::Start(path, adopt));
+  return serving;
 }
 
 grpc::ChannelArguments TunedChannelArguments() {
   grpc::ChannelArguments arguments;
   for (const auto& [name, value] : kBothEnds) arguments.SetInt(name, value);
-  // A daemon that hangs is noticed, and one that restarts is soon found again.
+  // So that a daemon that hangs is noticed.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMilliseconds);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  // Retrying would keep copies of what was sent.
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
   return arguments;
 }
 

@@ -10,13 +10,23 @@
 #include <type_traits>
 
 #include "common/limits.h"
+#include "common/unix_socket.h"
 
 namespace sm4d {
 
 // What a stream should carry in one message.
 inline constexpr size_t kStreamMessageBytes = kMebibyte;
 
-void TuneServer(grpc::ServerBuilder& builder);
+struct SocketServer {
+  std::unique_ptr<grpc::Server> server;
+  std::unique_ptr<SocketListener> listener;
+};
+
+// Starts the builder's services on a Unix socket, in place of any that is
+// there.
+absl::StatusOr<SocketServer> ServeOnSocket(grpc::ServerBuilder& builder,
+                                           const std::string& path);
+
 grpc::ChannelArguments TunedChannelArguments();
 
 // For a program to call first. It keeps malloc from returning each message's

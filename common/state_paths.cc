@@ -1,8 +1,6 @@
 #include "common/state_paths.h"
 
-#include <absl/strings/ascii.h>
 #include <pwd.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -25,27 +23,6 @@ absl::StatusOr<std::filesystem::path> DefaultStateFolder() {
     home = user->pw_dir;
   }
   return Path(home) / ".local/state/sm4d";
-}
-
-absl::StatusOr<std::string> GrpcAddressOf(const std::filesystem::path& socket) {
-  constexpr size_t kLongest = sizeof(sockaddr_un::sun_path) - 1;
-  const std::string path = socket.native().starts_with("//")
-                               ? socket.lexically_normal().native()
-                               : socket.native();
-  if (path.size() > kLongest) {
-    return Error(
-        Code::kInvalidArgument,
-        "the socket path {} has {} bytes and the system allows {}; use "
-        "a shorter or a relative path",
-        Quoted(path), path.size(), kLongest);
-  }
-  std::string address = "unix:";
-  for (const char c : path) {
-    const bool plain = absl::ascii_isalnum(c) || c == '/' || c == '.';
-    address += plain ? std::string(1, c)
-                     : fmt::format("%{:02X}", static_cast<uint8_t>(c));
-  }
-  return address;
 }
 
 }  // namespace sm4d

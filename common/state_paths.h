@@ -4,7 +4,6 @@
 #define COMMON_STATE_PATHS_H_
 
 #include <filesystem>
-#include <string>
 
 #include "common/status.h"
 
@@ -16,9 +15,6 @@ absl::StatusOr<std::filesystem::path> DefaultStateFolder();
 inline std::filesystem::path SocketIn(const std::filesystem::path& state) {
   return state / "sm4d.sock";
 }
-
-// The socket's address as gRPC wants it. Fails if the path is too long for one.
-absl::StatusOr<std::string> GrpcAddressOf(const std::filesystem::path& socket);
 
 }  // namespace sm4d
 

@@ -38,7 +38,7 @@ absl::StatusOr<DaemonOptions> OptionsFrom(const Flags& flags) {
   if (flags.state.empty()) {
     SM4D_ASSIGN_OR_RETURN(options.state, DefaultStateFolder());
   }
-  SM4D_RETURN_IF_ERROR(GrpcAddressOf(SocketIn(options.state)).status());
+  SM4D_RETURN_IF_ERROR(CheckSocketPath(SocketIn(options.state)));
   if (!flags.cpu_backend.empty()) {
     options.backend = sm4::FindBackend(flags.cpu_backend);
   }

@@ -1,3 +1,21 @@
 find_package(GTest REQUIRED)
 
+# Tests compile three times as fast unoptimised.
+add_compile_options(-O0)
+sm4d_add_header_set(sm4d_test_headers
+  HEADERS ${SM4D_CORE_HEADERS} <gmock/gmock.h> <future> <random> LIBRARIES GTest::gmock)
+add_library(sm4d_test_settings INTERFACE)
+target_link_libraries(sm4d_test_settings INTERFACE GTest::gmock GTest::gtest_main fmt::fmt)
+
 add_subdirectory(cpu)
+
+add_executable(server_test
+  server/engine_test.cc server/key_file_test.cc server/keyring_test.cc
+  server/object_stream_test.cc)
+target_link_libraries(server_test PRIVATE sm4d_core cpu_test_messages sm4d_test_settings)
+target_precompile_headers(server_test REUSE_FROM sm4d_test_headers)
+add_test(NAME server COMMAND server_test)
+
+add_executable(client_test client/client_test.cc)
+target_link_libraries(client_test PRIVATE sm4d_client sm4d_rpc sm4d_test_settings)
+add_test(NAME client COMMAND client_test)

@@ -31,7 +31,7 @@ absl::StatusOr<Client> Client::Create(std::string_view address) {
   return Client(std::move(connection));
 }
 
-Client::Client(std::shared_ptr<const Connection> connection)
+Client::Client(std::shared_ptr<Connection> connection)
     : connection_(std::move(connection)) {}
 
 const std::string& Client::address() const { return connection_->address(); }

@@ -78,9 +78,9 @@ class Client {
                              Sink& sink) const;
 
  private:
-  explicit Client(std::shared_ptr<const Connection> connection);
+  explicit Client(std::shared_ptr<Connection> connection);
 
-  std::shared_ptr<const Connection> connection_;
+  std::shared_ptr<Connection> connection_;
 };
 
 }  // namespace sm4d

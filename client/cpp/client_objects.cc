@@ -25,10 +25,11 @@ absl::Status Client::EncryptObject(std::string_view key,
   v1::EncryptObjectRequest opening;
   SM4D_ASSIGN_OR_RETURN(*opening.mutable_key(), NameForWire(key));
   opening.mutable_context()->assign(context);
+  SM4D_ASSIGN_OR_RETURN(const auto stub,
+                        connection_->StubFor<v1::ObjectService::Stub>());
   grpc::ClientContext call;
   const DuplexOutcome outcome =
-      RunDuplex(call, *connection_->objects().EncryptObject(&call), opening,
-                source, sink);
+      RunDuplex(call, *stub->EncryptObject(&call), opening, source, sink);
   SM4D_RETURN_IF_ERROR(outcome.local);
   SM4D_RETURN_IF_ERROR(connection_->Explain(outcome.remote));
   return CheckSizes(outcome.bytes_sent, outcome.bytes_received);
@@ -38,10 +39,11 @@ absl::Status Client::DecryptObject(std::string_view context, Source& source,
                                    Sink& sink) const {
   v1::DecryptObjectRequest opening;
   opening.mutable_context()->assign(context);
+  SM4D_ASSIGN_OR_RETURN(const auto stub,
+                        connection_->StubFor<v1::ObjectService::Stub>());
   grpc::ClientContext call;
   const DuplexOutcome outcome =
-      RunDuplex(call, *connection_->objects().DecryptObject(&call), opening,
-                source, sink);
+      RunDuplex(call, *stub->DecryptObject(&call), opening, source, sink);
   SM4D_RETURN_IF_ERROR(outcome.local);
   SM4D_RETURN_IF_ERROR(connection_->Explain(outcome.remote));
   return CheckSizes(outcome.bytes_received, outcome.bytes_sent);

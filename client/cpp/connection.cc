@@ -1,15 +1,15 @@
 #include "client/cpp/connection.h"
 
-#include <unistd.h>
+#include <fcntl.h>
+#include <grpcpp/create_channel_posix.h>
 
-#include <cerrno>
 #include <cstdlib>
-#include <system_error>
 #include <utility>
 
 #include "common/channel_settings.h"
 #include "common/key_name.h"
 #include "common/state_paths.h"
+#include "common/unix_socket.h"
 
 namespace sm4d {
 namespace {
@@ -37,43 +37,47 @@ absl::StatusOr<std::string> SocketOf(std::string_view address) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Connection>> Connection::Create(
+absl::StatusOr<std::shared_ptr<Connection>> Connection::Create(
     std::string_view address) {
-  SM4D_ASSIGN_OR_RETURN(std::string socket, SocketOf(address));
-  SM4D_ASSIGN_OR_RETURN(const std::string target, GrpcAddressOf(socket));
-  return std::make_shared<const Connection>(
-      std::move(socket),
-      grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(),
-                                TunedChannelArguments()));
+  SM4D_ASSIGN_OR_RETURN(const std::string socket_path, SocketOf(address));
+  SM4D_RETURN_IF_ERROR(CheckSocketPath(socket_path));
+  return std::make_shared<Connection>(socket_path);
 }
 
-Connection::Connection(std::string socket,
-                       const std::shared_ptr<grpc::Channel>& channel)
-    : socket_(std::move(socket)),
-      address_("unix:" + socket_),
-      stubs_(v1::DaemonService::NewStub(channel),
-             v1::KeyService::NewStub(channel),
-             v1::ObjectService::NewStub(channel),
-             v1::RecordService::NewStub(channel)) {}
+Connection::Connection(const std::string& socket_path)
+    : socket_path_(socket_path), address_("unix:" + socket_path) {}
+
+Connection::Link::Link(File watched,
+                       const std::shared_ptr<grpc::ChannelInterface>& channel)
+    : socket(std::move(watched)), stubs(channel, channel, channel, channel) {}
+
+absl::StatusOr<std::shared_ptr<Connection::Link>> Connection::LiveLink() {
+  const std::scoped_lock lock(mutex_);
+  if (link_ != nullptr && !HasHungUp(link_->socket)) return link_;
+  link_.reset();
+  absl::StatusOr<File> socket = ConnectToSocket(socket_path_);
+  if (!socket.ok()) {
+    return Error(Code::kUnavailable,
+                 "cannot reach the daemon at {} ({}); start sm4d, or name its "
+                 "socket with --server or $SM4D_SERVER",
+                 Quoted(address_), MessageOf(socket.status()));
+  }
+  const int copy = fcntl(socket->descriptor(), F_DUPFD_CLOEXEC, 3);
+  if (copy < 0) return FileError("connect to", address_);
+  link_ = std::make_shared<Link>(
+      *std::move(socket), grpc::CreateCustomInsecureChannelFromFd(
+                              "localhost", copy, TunedChannelArguments()));
+  return link_;
+}
 
 absl::Status Connection::Explain(const grpc::Status& status) const {
-  const std::string message = status.error_message();
   if (status.error_code() != grpc::StatusCode::UNAVAILABLE) {
-    return {static_cast<Code>(status.error_code()), message};
+    return {static_cast<Code>(status.error_code()), status.error_message()};
   }
-  if (!message.starts_with("failed to connect")) {
-    return Error(Code::kUnavailable,
-                 "lost the connection to the daemon at {} before the work was "
-                 "done; see that sm4d is running, and try again",
-                 Quoted(address_));
-  }
-  const std::string reason = access(socket_.c_str(), W_OK) == 0
-                                 ? "nothing answers there"
-                                 : std::generic_category().message(errno);
   return Error(Code::kUnavailable,
-               "cannot reach the daemon at {} ({}); start sm4d, or name its "
-               "socket with --server or $SM4D_SERVER",
-               Quoted(address_), reason);
+               "lost the connection to the daemon at {} before the work was "
+               "done; see that sm4d is running, and try again",
+               Quoted(address_));
 }
 
 absl::StatusOr<std::string> NameForWire(std::string_view key_name) {

@@ -9,6 +9,7 @@
 #include <memory>
 #include <vector>
 
+#include "common/channel_settings.h"
 #include "server/daemon.h"
 
 namespace sm4d {
@@ -26,9 +27,8 @@ class RpcServer {
  private:
   RpcServer() = default;
 
-  std::filesystem::path socket_;
   std::vector<std::unique_ptr<grpc::Service>> handlers_;
-  std::unique_ptr<grpc::Server> server_;
+  SocketServer serving_;
 };
 
 }  // namespace sm4d

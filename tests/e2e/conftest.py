@@ -1,0 +1,37 @@
+import tempfile
+from pathlib import Path
+
+import pytest
+from programs import KEY, Daemon
+
+
+@pytest.fixture
+def folder():
+    """Like tmp_path, but short enough to hold a socket."""
+    with tempfile.TemporaryDirectory(prefix="sm4d-") as name:
+        yield Path(name)
+
+
+@pytest.fixture
+def start(folder):
+    """Starts daemons of the test's own."""
+    started = []
+
+    def start(*flags, state=None, **options):
+        started.append(Daemon(state or folder / "state", *flags, **options))
+        return started[-1]
+
+    yield start
+    for daemon in started:
+        daemon.kill()
+
+
+@pytest.fixture(scope="session")
+def daemon():
+    """A daemon for all the tests to share, holding KEY under the name k."""
+    with tempfile.TemporaryDirectory(prefix="sm4d-") as name:
+        shared = Daemon(Path(name) / "state")
+        shared.import_key("k", KEY)
+        yield shared
+        shared.stop()
+        assert KEY.hex() not in shared.log.read_text()

@@ -1,0 +1,93 @@
+"""Records, objects and the keyring, from docs/formats.md alone, on pyca/cryptography."""
+
+import os
+import sqlite3
+from contextlib import closing
+
+from cryptography.hazmat.primitives import cmac, hashes
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
+
+PREFIX = b"SM4D\x01"
+HEADER = 126
+CHUNK = 16384
+SEALED_CHUNK = CHUNK + 16
+
+
+def key_id(key):
+    digest = hashes.Hash(hashes.SM3())
+    digest.update(b"sm4d key id" + key)
+    return digest.finalize()[:8]
+
+
+def gcm_seal(key, nonce, aad, plaintext):
+    gcm = Cipher(algorithms.SM4(key), modes.GCM(nonce)).encryptor()
+    gcm.authenticate_additional_data(aad)
+    return gcm.update(plaintext) + gcm.finalize() + gcm.tag
+
+
+def gcm_open(key, nonce, aad, sealed):
+    gcm = Cipher(algorithms.SM4(key), modes.GCM(nonce, sealed[-16:])).decryptor()
+    gcm.authenticate_additional_data(aad)
+    return gcm.update(sealed[:-16]) + gcm.finalize()
+
+
+def subkey(key, salt):
+    mac = cmac.CMAC(algorithms.SM4(key))
+    mac.update(b"\x00\x01\x58\x00" + salt)
+    return mac.finalize()
+
+
+def seal_record(key, plaintext, context=b"", kind=1):
+    start, salt, nonce = bytes([kind]) + key_id(key), os.urandom(12), os.urandom(12)
+    return start + salt + nonce + gcm_seal(subkey(key, salt), nonce, start + context, plaintext)
+
+
+def open_record(key, record, context=b"", kind=1):
+    assert record[:9] == bytes([kind]) + key_id(key)
+    return gcm_open(subkey(key, record[9:21]), record[21:33], record[:9] + context, record[33:])
+
+
+def derive(data_key, salt, context):
+    """Returns the chunk key, a function from index to nonce, and the commitment."""
+    info = b"c2sp.org/chunked-encryption@v1+AEAD_SM4_GCM\x00" + salt + context
+    derived = HKDFExpand(hashes.SM3(), 60, info).derive(data_key)
+    base_nonce = int.from_bytes(derived[16:28])
+    return derived[:16], lambda i: (base_nonce ^ i).to_bytes(12), derived[28:]
+
+
+def seal_object(key, plaintext, context=b""):
+    data_key, salt = os.urandom(16), os.urandom(24)
+    chunk_key, nonce, commitment = derive(data_key, salt, context)
+    chunks = (
+        gcm_seal(chunk_key, nonce(i), b"", plaintext[i * CHUNK : (i + 1) * CHUNK])
+        for i in range(len(plaintext) // CHUNK + 1)
+    )
+    return PREFIX + seal_record(key, data_key, PREFIX, 2) + salt + commitment + b"".join(chunks)
+
+
+def open_object(key, sealed, context=b""):
+    assert sealed[:5] == PREFIX
+    data_key = open_record(key, sealed[5:70], PREFIX, 2)
+    chunk_key, nonce, commitment = derive(data_key, sealed[70:94], context)
+    assert sealed[94:HEADER] == commitment
+    body = sealed[HEADER:]
+    return b"".join(
+        gcm_open(chunk_key, nonce(i), b"", body[i * SEALED_CHUNK : (i + 1) * SEALED_CHUNK])
+        for i in range(len(body) // SEALED_CHUNK + 1)
+    )
+
+
+def read_keyring(state):
+    """Returns each key's bytes, by name and version."""
+    root = bytes.fromhex((state / "root.key").read_text())
+    with closing(sqlite3.connect(state / "sm4d.db")) as database:
+        (wrapped,) = database.execute("SELECT wrapped FROM master_key").fetchone()
+        master = open_record(root, wrapped, b"sm4d master key")
+        rows = database.execute(
+            "SELECT name, purpose, version, wrapped FROM keys JOIN key_versions ON name = key_name"
+        )
+        return {
+            (name, version): open_record(master, key, f"sm4d key {name} {purpose} {version}".encode())
+            for name, purpose, version, key in rows
+        }

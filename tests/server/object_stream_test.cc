@@ -1,0 +1,227 @@
+// Streams through the whole daemon, with no gRPC. tests/e2e checks their bytes
+// against a reader of its own.
+
+#include <condition_variable>
+#include <future>
+
+#include "cpu/kernel.h"
+#include "server/daemon.h"
+#include "tests/support/bytes.h"
+#include "tests/support/property.h"
+#include "tests/support/status.h"
+
+namespace sm4d::testing {
+namespace {
+
+using enum Direction;
+
+// The far end of a stream, driven from the test's thread.
+class TestPeer : public StreamPeer {
+ public:
+  TestPeer(Daemon& daemon, Direction direction, std::string input,
+           uint64_t seed)
+      : input_(std::move(input)),
+        dice_(seed),
+        stream_(Must(daemon.objects().Open(
+            {.call = {Administrator(), {.priority = Priority::kBulk}},
+             .direction = direction,
+             .key_name = "k",
+             .context = "context"},
+            *this))) {
+    stream_->Push({});
+  }
+
+  // Answers one request. Returns false at the end, or if none comes in time.
+  bool Step(bool take_output = true,
+            std::chrono::milliseconds patience = std::chrono::minutes(2)) {
+    std::unique_lock lock(mutex_);
+    const auto can_take = [&] { return take_output && has_output_; };
+    if (!changed_.wait_for(
+            lock, patience,
+            [&] { return wants_input_ || can_take() || finished_; }) ||
+        finished_) {
+      return false;
+    }
+    const bool takes = can_take() && (!wants_input_ || dice_.OneIn(2));
+    (takes ? has_output_ : wants_input_) = false;
+    lock.unlock();
+    takes ? stream_->OutputTaken() : Feed();
+    return true;
+  }
+
+  absl::StatusOr<std::string> RunToEnd() {
+    while (Step()) {
+    }
+    SM4D_RETURN_IF_ERROR(finished_.value_or(absl::InternalError("it hangs")));
+    return output_;
+  }
+
+  ObjectStream& stream() { return *stream_; }
+  size_t fed() const { return fed_; }
+  const std::string& output() const { return output_; }
+
+ private:
+  // A message of any size, in fragments of any size.
+  void Feed() {
+    if (fed_ == input_.size()) return stream_->EndInput();
+    absl::Cord message;
+    for (size_t parts = 1 + dice_.Below(6); parts > 0; --parts) {
+      const std::string part = input_.substr(fed_, dice_.Size(20));
+      message.Append(absl::Cord(std::string(part)));
+      fed_ += part.size();
+    }
+    stream_->Push(std::move(message));
+  }
+
+  void Change(const auto& change) {
+    const std::scoped_lock lock(mutex_);
+    EXPECT_FALSE(finished_.has_value());
+    change();
+    changed_.notify_all();
+  }
+
+  void RequestInput() override {
+    Change([&] { EXPECT_FALSE(std::exchange(wants_input_, true)); });
+  }
+  void Send(absl::Cord output) override {
+    Change([&] {
+      EXPECT_FALSE(std::exchange(has_output_, true));
+      output_ += std::string(output);
+    });
+  }
+  void Finish(absl::Status status) override {
+    Change([&] {
+      EXPECT_FALSE(has_output_);
+      finished_ = std::move(status);
+    });
+  }
+
+  const std::string input_;
+  size_t fed_ = 0;
+  Dice dice_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool wants_input_ = false;
+  bool has_output_ = false;
+  std::optional<absl::Status> finished_;
+  std::string output_;
+  std::shared_ptr<ObjectStream> stream_;
+};
+
+class ObjectStreamTest : public ::testing::Test {
+ protected:
+  void Start(DaemonOptions options = {}) {
+    options.state = folder_.path();
+    options.compute_threads = 3;
+    daemon_ = Must(Daemon::Start(options));
+    std::promise<absl::Status> created;
+    auto result = created.get_future();
+    daemon_->keys().Create(
+        {Administrator()}, "k", Purpose::kAead,
+        [created = std::move(created)](const auto& key) mutable {
+          created.set_value(key.status());
+        });
+    ASSERT_THAT(result.get(), IsOk());
+  }
+
+  absl::StatusOr<std::string> Through(Direction direction,
+                                      const std::string& input,
+                                      uint64_t seed = 0) {
+    return TestPeer(*daemon_, direction, input, seed).RunToEnd();
+  }
+
+  void ExpectRoundTrip(size_t size, uint64_t seed) {
+    const std::string plaintext = SeededText(size, seed);
+    const std::string object = Must(Through(kEncrypt, plaintext, seed));
+    EXPECT_EQ(object.size(), 126 + size + 16 * (size / 16384 + 1));
+    EXPECT_TRUE(Must(Through(kDecrypt, object, seed + 1)) == plaintext) << size;
+  }
+
+  TemporaryFolder folder_;
+  std::unique_ptr<Daemon> daemon_;
+};
+
+TEST_F(ObjectStreamTest, InputMayBeCutAnywhere) {
+  Start();
+  ForManySeeds(60, [&](Dice& dice) {
+    ExpectRoundTrip(dice.Size(8) * 16384 + (dice.OneIn(2) ? 0 : dice.Size(14)),
+                    dice.Seed());
+  });
+  EXPECT_EQ(daemon_->objects().open_streams(), 0u);
+}
+
+TEST_F(ObjectStreamTest, DamageReleasesOnlyTheChunksBeforeIt) {
+  Start();
+  const std::string plaintext = SeededText(1'500'000, 1);
+  const std::string object = Must(Through(kEncrypt, plaintext));
+  ForManySeeds(40, [&](Dice& dice) {
+    const size_t at =
+        dice.OneIn(3) ? dice.Below(126) : dice.Below(object.size());
+    std::string damaged = object;
+    if (dice.OneIn(2)) {
+      damaged[at] ^= 0x10;
+    } else {
+      damaged.resize(at);
+    }
+    TestPeer peer(*daemon_, kDecrypt, damaged, dice.Seed());
+    EXPECT_FALSE(peer.RunToEnd().ok());
+    EXPECT_TRUE(plaintext.starts_with(peer.output()));
+    EXPECT_LE(peer.output().size(),
+              (std::max<size_t>(at, 126) - 126) / 16400 * 16384);
+  });
+}
+
+TEST_F(ObjectStreamTest, AStalledReaderStopsTheInputAndNobodyElse) {
+  Start();
+  TestPeer stalled(*daemon_, kEncrypt, std::string(64 * kMebibyte, 'x'), 1);
+  while (stalled.Step(/*take_output=*/false, std::chrono::milliseconds(300))) {
+  }
+  EXPECT_LT(stalled.fed(), 10 * kMebibyte);
+  ExpectRoundTrip(3 * kMebibyte, 2);
+  stalled.stream().Abort(absl::CancelledError("gone"));
+  EXPECT_THAT(stalled.RunToEnd().status(), Fails(Code::kCancelled, "gone"));
+}
+
+// The pool holds one piece, so streams that leaked or hoarded would hang.
+TEST_F(ObjectStreamTest, StreamsShareLittleMemoryAndMayBeAbortedAtAnyMoment) {
+  Start({.buffer_bytes = 2560 * kKibibyte});
+  std::vector<std::jthread> threads;
+  threads.reserve(6);
+  for (uint64_t seed = 0; seed < 6; ++seed) {
+    threads.emplace_back([this, seed] {
+      Dice dice(seed);
+      for (int round = 0; round < 4; ++round) {
+        TestPeer doomed(*daemon_, kEncrypt, std::string(9 * kMebibyte, 'x'),
+                        dice.Seed());
+        for (size_t steps = dice.Below(8); steps > 0; --steps) doomed.Step();
+        doomed.stream().Abort(absl::CancelledError(""));
+        EXPECT_THAT(doomed.RunToEnd().status(), Fails(Code::kCancelled, ""));
+        ExpectRoundTrip(dice.Below(3 * kMebibyte), dice.Seed());
+      }
+    });
+  }
+}
+
+TEST_F(ObjectStreamTest, StreamsPastTheLimitAreRefusedUntilOneEnds) {
+  Start({.max_streams = 1});
+  TestPeer first(*daemon_, kEncrypt, "text", 1);
+  EXPECT_THAT([&] { Must(Through(kEncrypt, "")); },
+              ::testing::ThrowsMessage<std::runtime_error>(
+                  ::testing::HasSubstr("RESOURCE_EXHAUSTED")));
+  EXPECT_THAT(first.RunToEnd(), IsOk());
+  ExpectRoundTrip(1, 1);
+}
+
+TEST(Daemon, DoesNotStartOnABackendThatGivesWrongAnswers) {
+  sm4::Kernel kernel = *sm4::BestBackend().kernel;
+  kernel.ctr_strides = [](auto&, auto&, auto, auto, auto) {};
+  const sm4::Backend broken = {"broken", 0, &kernel};
+  const TemporaryFolder folder;
+  EXPECT_THAT(
+      Daemon::Start({.state = folder.path(), .backend = &broken}).status(),
+      Fails(Code::kInternal, "wrong answers"));
+  EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
+}
+
+}  // namespace
+}  // namespace sm4d::testing
