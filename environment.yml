@@ -2,38 +2,32 @@
 name: sm4d
 channels:
   - conda-forge
+  - nodefaults
 dependencies:
   # Build
   - gxx=14
   - cmake=4.4
-  - ninja
+  - ninja=1.13
   - pkg-config
   # Daemon and clients
   - libgrpc=1.83
-  - libprotobuf
+  - libprotobuf=7.35
   - spdlog=1.17
-  - libsqlite
+  - libsqlite=3
   - openssl=3.6
-  - cli11
-  - nlohmann_json
-  - indicators
-  - tomlplusplus
+  - cli11=2.7
+  - nlohmann_json=3.12
+  - indicators=2.3
   # Tests and benchmarks
   - gtest=1.17
   - gmock=1.17
-  - rapidcheck
   - benchmark=1.9
   - libgcrypt=1.12
-  - simde
+  - simde=0.8
+  - valgrind=3.27
+  - grpcurl=1.9
   - python=3.13
-  - pytest
-  - cryptography
-  - hypothesis
-  - grpcurl
-  # Linters
-  - clang-format=22
-  - clang-tools=22
-  - ruff
-  - mypy
-  - buf
-  - shellcheck
+  - pip
+  - pytest=9
+  - cryptography=50
+  - hypothesis=6

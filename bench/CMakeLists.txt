@@ -9,6 +9,10 @@ target_link_libraries(sm4bench PRIVATE
   sm4::sm4 sm4d_client sm4d_peers sm4d_program benchmark::benchmark
   nlohmann_json::nlohmann_json OpenSSL::Crypto)
 
+if(TARGET sm4d_twelve_blocks)
+  target_link_libraries(sm4bench PRIVATE sm4d_twelve_blocks)
+endif()
+
 # The command that goes with the OpenSSL library, not whichever is on PATH later.
 find_program(OPENSSL_COMMAND openssl HINTS ${OPENSSL_INCLUDE_DIR}/../bin REQUIRED)
 set_source_files_properties(service_suite.cc PROPERTIES

@@ -8,6 +8,7 @@
 #include <iostream>
 #include <stdexcept>
 
+#include "bench/arm/twelve_blocks.h"
 #include "bench/interleave.h"
 #include "bench/peers/ipp.h"
 #include "bench/peers/peer.h"
@@ -153,7 +154,11 @@ void RunCpuSuite(const sm4::Backend& backend, const Report& report) {
                *bitsliced, hertz, report);
   }
 
-  for (const sm4::Backend& each : sm4::AllBackends()) {
+  std::vector backends(sm4::AllBackends().begin(), sm4::AllBackends().end());
+#ifdef __aarch64__
+  backends.push_back(TwelveBlockBackend());
+#endif
+  for (const sm4::Backend& each : backends) {
     if (!sm4::IsSupported(each)) continue;
     for (const auto& [mode, op] :
          {std::pair{"ecb", kEcbEncrypt}, {"ctr", kCtr}, {"gcm", kGcmSeal}}) {

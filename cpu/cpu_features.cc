@@ -38,6 +38,7 @@ CpuFeatures DetectCpuFeatures() {
 CpuFeatures DetectCpuFeatures() {
   const auto capabilities = getauxval(AT_HWCAP);
   CpuFeatures found = kNoFeatures;
+  if ((capabilities & HWCAP_ASIMD) != 0) found |= kArmNeon;
   if ((capabilities & HWCAP_AES) != 0) found |= kArmAes;
   if ((capabilities & HWCAP_PMULL) != 0) found |= kArmPmull;
   if ((capabilities & HWCAP_SM4) != 0) found |= kArmSm4;

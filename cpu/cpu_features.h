@@ -19,9 +19,10 @@ inline constexpr CpuFeatures kGfni = 1 << 6;
 // The F, BW and VL parts.
 inline constexpr CpuFeatures kAvx512 = 1 << 7;
 
-inline constexpr CpuFeatures kArmAes = 1 << 8;
-inline constexpr CpuFeatures kArmPmull = 1 << 9;
-inline constexpr CpuFeatures kArmSm4 = 1 << 10;
+inline constexpr CpuFeatures kArmNeon = 1 << 8;
+inline constexpr CpuFeatures kArmAes = 1 << 9;
+inline constexpr CpuFeatures kArmPmull = 1 << 10;
+inline constexpr CpuFeatures kArmSm4 = 1 << 11;
 
 CpuFeatures DetectCpuFeatures();
 

@@ -18,6 +18,10 @@ constexpr Backend kBackends[] = {
     {"aesni-avx2", kAesNi | kAvx2 | kPclmul, &kAesniAvx2},
     {"bitsliced-avx2", kAvx2 | kPclmul, &kBitslicedAvx2},
     {"aesni-ssse3", kAesNi | kSsse3 | kPclmul, &kAesniSsse3},
+#elif defined(__aarch64__)
+    {"neon-sm4e", kArmNeon | kArmSm4 | kArmPmull, &kNeonSm4e},
+    {"neon-aes", kArmNeon | kArmAes | kArmPmull, &kNeonAes},
+    {"neon-tbl", kArmNeon, &kNeonTbl},
 #endif
     {"portable", kNoFeatures, &kPortable},
 };

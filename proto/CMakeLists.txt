@@ -1,20 +1,37 @@
 find_program(SM4D_PROTOC protoc REQUIRED)
 find_program(SM4D_GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 
-set(generated)
-foreach(name daemon keys objects records)
-  set(stem ${CMAKE_CURRENT_BINARY_DIR}/sm4d/v1/${name})
-  set(outputs ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h)
-  add_custom_command(
-    OUTPUT ${outputs}
-    COMMAND ${SM4D_PROTOC} -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=. --grpc_out=.
-            --plugin=protoc-gen-grpc=${SM4D_GRPC_PLUGIN} sm4d/v1/${name}.proto
-    DEPENDS sm4d/v1/${name}.proto)
-  list(APPEND generated ${outputs})
-endforeach()
+add_custom_target(sm4d_generated)
 
-add_library(sm4d_proto STATIC ${generated})
-target_precompile_headers(sm4d_proto REUSE_FROM sm4d_grpc_headers)
-target_compile_options(sm4d_proto PRIVATE -w)
-target_include_directories(sm4d_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(sm4d_proto PUBLIC gRPC::grpc++ protobuf::libprotobuf absl::cord fmt::fmt)
+# Each of FILES is a .proto file's path, less its ending. With STUBS, the library
+# has their services as well as their messages.
+function(sm4d_add_proto_library library)
+  cmake_parse_arguments(PARSE_ARGV 1 arg STUBS "" FILES)
+  set(generated)
+  foreach(file ${arg_FILES})
+    set(outputs ${file}.pb.cc ${file}.pb.h)
+    set(flags --cpp_out=.)
+    if(arg_STUBS)
+      list(APPEND outputs ${file}.grpc.pb.cc ${file}.grpc.pb.h)
+      list(APPEND flags --grpc_out=. --plugin=protoc-gen-grpc=${SM4D_GRPC_PLUGIN})
+    endif()
+    add_custom_command(
+      OUTPUT ${outputs}
+      COMMAND ${SM4D_PROTOC} -I ${CMAKE_CURRENT_SOURCE_DIR} ${flags} ${file}.proto
+      DEPENDS ${file}.proto)
+    list(APPEND generated ${outputs})
+  endforeach()
+  add_custom_target(${library}_generated DEPENDS ${generated})
+  add_dependencies(sm4d_generated ${library}_generated)
+
+  add_library(${library} STATIC ${generated})
+  add_dependencies(${library} ${library}_generated)
+  target_precompile_headers(${library} REUSE_FROM sm4d_grpc_headers)
+  target_compile_options(${library} PRIVATE -w)
+  target_include_directories(${library} SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${library} PUBLIC gRPC::grpc++ protobuf::libprotobuf absl::cord fmt::fmt)
+endfunction()
+
+sm4d_add_proto_library(sm4d_proto STUBS
+  FILES sm4d/v1/daemon sm4d/v1/keys sm4d/v1/objects sm4d/v1/records)
+sm4d_add_proto_library(sm4d_health_proto FILES grpc/health/v1/health)

@@ -2,6 +2,9 @@ version: v2
 lint:
   use:
     - STANDARD
+  # Its names are gRPC's.
+  ignore:
+    - grpc
 breaking:
   use:
     - FILE

@@ -20,7 +20,8 @@ target_precompile_headers(sm4d_core REUSE_FROM sm4d_core_headers)
 add_library(sm4d_rpc STATIC
   rpc/daemon_handler.cc rpc/key_handler.cc rpc/object_handler.cc rpc/record_handler.cc
   rpc/rpc_server.cc)
-target_link_libraries(sm4d_rpc PUBLIC sm4d_core sm4d_channel gRPC::grpc++_reflection)
+target_link_libraries(sm4d_rpc PUBLIC sm4d_core sm4d_channel
+  PRIVATE sm4d_health_proto gRPC::grpc++_reflection)
 target_precompile_headers(sm4d_rpc REUSE_FROM sm4d_grpc_headers)
 
 add_executable(sm4d main.cc)

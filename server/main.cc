@@ -74,8 +74,8 @@ absl::Status Serve(const Flags& flags) {
   const std::filesystem::path socket = SocketIn(options.state);
   SM4D_ASSIGN_OR_RETURN(const auto server, RpcServer::Start(*daemon, socket));
   spdlog::info("sm4d {} serves on {}, with the {} backend on {} threads",
-               SM4D_VERSION, Quoted("unix:" + socket.native()),
-               options.backend->name, options.compute_threads);
+               SM4D_VERSION, Quoted(socket.native()), options.backend->name,
+               options.compute_threads);
 
   int signal = 0;
   sigwait(&stop, &signal);

@@ -1,6 +1,5 @@
 // Carry-less multiplication from integer multiplication, with no table. It is
-// constant-time wherever a 64-bit multiplication is, as on x86-64 and on Arm's
-// application cores since the Cortex-A57.
+// constant-time wherever a 64-bit multiplication is, as on x86-64.
 
 #ifndef CPU_PORTABLE_INTEGER_MULTIPLIER_H_
 #define CPU_PORTABLE_INTEGER_MULTIPLIER_H_

@@ -66,9 +66,9 @@ struct AesField : Isa {
   // What AES's S-box applies after its inversion.
   static constexpr Affine kAesAffine = Circulant(0x1f).Plus(0x63);
 
-  // AES's S-box on each byte, plus `key`. The shuffle cancels ShiftRows.
+  // AES's S-box on each byte, and `key` added. The shuffle cancels ShiftRows.
   static SM4_INLINE V Substitute(V x, V key) {
-    return Isa::AesLast(
+    return Isa::AesRound(
         Shuffle<uint8_t, [](size_t i) { return 13 * i % 16; }>(x), key);
   }
 

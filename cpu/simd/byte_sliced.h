@@ -9,7 +9,8 @@
 // No instruction is spent on round keys. Each state word carries a mask, any
 // three masks in a row add up to a round key, and each round swaps its target's
 // mask for the next through an operand that would otherwise be idle. A round
-// takes 22 operations with GFNI and three-way XORs, and 64 with AES.
+// takes 22 operations with GFNI and three-way XORs, and 64 with AES. Arm's AES
+// adds its key first, so there that is the round key, and the masks are zero.
 
 #ifndef CPU_SIMD_BYTE_SLICED_H_
 #define CPU_SIMD_BYTE_SLICED_H_
@@ -29,10 +30,12 @@ class ByteSliced {
 
   static void MakeKey(const RoundKeys& round_keys, StrideKey& key) {
     uint32_t masks[kRounds + 4] = {};
-    SM4_UNROLL
-    for (size_t i = 0; i < kRounds; ++i) {
-      masks[i + 3] = masks[i + 1] ^ masks[i + 2] ^ round_keys.words[i] ^
-                     RepeatByte(kSboxInputOffset);
+    if constexpr (!Field::kAesAddsKeyFirst) {
+      SM4_UNROLL
+      for (size_t i = 0; i < kRounds; ++i) {
+        masks[i + 3] = masks[i + 1] ^ masks[i + 2] ^ round_keys.words[i] ^
+                       RepeatByte(kSboxInputOffset);
+      }
     }
     for (size_t i = 0; i < 4; ++i) {
       Store(__builtin_bswap32(masks[i]), &key.whitening[0].bytes[4 * i]);
@@ -43,7 +46,10 @@ class ByteSliced {
     uint32_t addends[kRounds];
     SM4_UNROLL
     for (size_t i = 0; i < kRounds; i += sizeof(V) / 4) {
-      Store(Field::Addend(Load<V>(&masks[i]) ^ Load<V>(&masks[i + 4])),
+      Store(Field::kAesAddsKeyFirst
+                ? Field::template Map<kBeforeInverse>(
+                      Load<V>(&round_keys.words[i]))
+                : Field::Addend(Load<V>(&masks[i]) ^ Load<V>(&masks[i + 4])),
             &addends[i]);
     }
     SM4_UNROLL

@@ -6,7 +6,7 @@
 // too, this code calls no inline function of the standard library at run time.
 //
 // An instruction set (an `Isa`) is BasicIsa plus whichever of these its backend
-// uses: Lookup(table, indices), AesLast(x, key), and the multiplications
+// uses: Lookup(table, indices), AesRound(x, key), and the multiplications
 // of cpu/simd/ghash.h.
 // A lane here is 16 bytes of a vector. In comments, + is XOR.
 
@@ -140,6 +140,8 @@ template <size_t kBytes>
 struct BasicIsa {
   using V = Words<kBytes>;
   static constexpr int kRegisters = 16;
+  // AesRound is SubBytes and ShiftRows, with the key added after or before.
+  static constexpr bool kAesAddsKeyFirst = false;
 
   static SM4_INLINE V Xor3(V a, V b, V c) { return a ^ b ^ c; }
 

@@ -50,6 +50,20 @@ struct FieldRound : Field {
   }
 };
 
+// addend + layer(s), in the standard basis.
+template <typename Isa, Layer kLayer, typename V>
+SM4_INLINE V AddLayer(V s, V addend) {
+  if constexpr (kLayer == Layer::kCipher) {
+    // s + rotl(s, 8) + rotl(s, 16) is s + rotl(pair, 16).
+    const V pair = s ^ Isa::template RotateBytes<3>(s);
+    return (addend ^ pair) ^
+           Isa::template RotateBits<2>(s ^ Isa::template RotateBytes<2>(pair));
+  } else {
+    return (addend ^ s) ^ Isa::template RotateBits<13>(s) ^
+           Isa::template RotateBits<23>(s);
+  }
+}
+
 // For an `Sboxes`: an instruction set plus kGroups, and Substitute(x), which
 // replaces each byte of each x[i] by S(byte + kInputOffset).
 template <typename Sboxes>
@@ -67,16 +81,7 @@ struct PlainRound : Sboxes {
     Sboxes::Substitute(x);
     SM4_UNROLL
     for (size_t i = 0; i < kCount; ++i) {
-      const V s = x[i];
-      if constexpr (kLayer == Layer::kCipher) {
-        const V sum = s ^ Sboxes::template RotateBytes<1>(s) ^
-                      Sboxes::template RotateBytes<2>(s);
-        x[i] = (addend[i] ^ s ^ Sboxes::template RotateBytes<3>(s)) ^
-               Sboxes::template RotateBits<2>(sum);
-      } else {
-        x[i] = (addend[i] ^ s) ^ Sboxes::template RotateBits<13>(s) ^
-               Sboxes::template RotateBits<23>(s);
-      }
+      x[i] = AddLayer<Sboxes, kLayer>(x[i], addend[i]);
     }
   }
 };

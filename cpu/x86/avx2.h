@@ -22,7 +22,7 @@ struct Avx2 : BasicIsa<32> {
     return Ours(_mm256_shuffle_epi8(Native(table), Native(indices)));
   }
 
-  static SM4_INLINE V AesLast(V x, V key) {
+  static SM4_INLINE V AesRound(V x, V key) {
 #ifdef __VAES__
     return Ours(_mm256_aesenclast_epi128(Native(x), Native(key)));
 #else

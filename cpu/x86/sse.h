@@ -14,7 +14,7 @@ struct Sse : BasicIsa<16> {
     return Ours(_mm_shuffle_epi8(Native(table), Native(indices)));
   }
 
-  static SM4_INLINE V AesLast(V x, V key) {
+  static SM4_INLINE V AesRound(V x, V key) {
     return Ours(_mm_aesenclast_si128(Native(x), Native(key)));
   }
 

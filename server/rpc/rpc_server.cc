@@ -4,6 +4,7 @@
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/service_type.h>
 
+#include "grpc/health/v1/health.pb.h"
 #include "server/rpc/handlers.h"
 
 namespace sm4d {
@@ -17,6 +18,8 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
   rpc->handlers_.push_back(MakeRecordHandler(daemon.records()));
 
   grpc::EnableDefaultHealthCheckService(true);
+  google::protobuf::LinkMessageReflection<
+      grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   for (const auto& handler : rpc->handlers_) {

@@ -10,6 +10,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("SM4D_BIN", ROOT / "build/bin")).resolve()
+# A command, so that a daemon for another CPU can run under an emulator.
+DAEMON = os.environ.get("SM4D_DAEMON", str(BIN / "sm4d")).split()
 KEY = bytes.fromhex("0123456789abcdeffedcba9876543210")
 PATIENCE = 120
 
@@ -54,7 +56,7 @@ class Daemon:
         self.log = state.parent / f"{state.name}.log"
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [BIN / "sm4d", "--state", state, *flags], stderr=log, **options
+                [*DAEMON, "--state", state, *flags], stderr=log, **options
             )
         wait_until(self.answers)
 

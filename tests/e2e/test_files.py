@@ -6,7 +6,6 @@ import random
 import re
 import stat
 import subprocess
-import threading
 import time
 
 import formats
@@ -66,8 +65,8 @@ def test_appending_to_the_input_is_refused(daemon, tmp_path):
 def test_a_named_pipe_is_written_and_not_replaced(daemon, tmp_path):
     fifo = tmp_path / "fifo"
     os.mkfifo(fifo)
-    with daemon.spawn("decrypt", "-o", fifo) as process:
-        threading.Thread(target=process.communicate, args=[OBJECT]).start()
+    (tmp_path / "object").write_bytes(OBJECT)
+    with daemon.spawn("decrypt", "-o", fifo, tmp_path / "object"):
         assert fifo.read_bytes() == PLAINTEXT
     assert fifo.is_fifo()
 

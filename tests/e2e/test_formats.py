@@ -8,10 +8,10 @@ import formats
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from programs import BIN, KEY, ROOT, b64, run
+from programs import DAEMON, KEY, ROOT, b64, run
 
 CHUNK = formats.CHUNK
-BACKENDS = run(BIN / "sm4d", "--list-backends").stdout.decode().split()
+BACKENDS = run(*DAEMON, "--list-backends").stdout.decode().split()
 quick = settings(max_examples=25, derandomize=True, deadline=None, database=None)
 
 

@@ -1,0 +1,93 @@
+# shellcheck shell=bash disable=SC2154
+# The suites of `./run test`, which sources this after tools/toolchain.sh.
+
+# run_ctest FOLDER [CTEST_OPTION...]. Skipped cases are listed.
+run_ctest() {
+  local folder=$1
+  shift
+  ctest --test-dir "$folder" --parallel "$(nproc)" --output-on-failure --no-tests=error "$@"
+  grep --only-matching '^\[  SKIPPED \] [A-Z][^,]*/.*(' "$folder/Testing/Temporary/LastTest.log" |
+    sed -E 's|.* ([^ ]*\.).*/([a-z0-9_]+).*|== SKIPPED: cases for \2|' | sort --unique || true
+}
+
+test_release() {
+  install_ipp
+  configure build
+  compile build
+  [[ -n ${SM4D_VECTORS:-} ]] || say "SKIPPED: the vector files, as SM4D_VECTORS names no folder"
+  run_ctest build
+  pytest --quiet
+}
+
+test_address() {
+  configure build-address -DSM4D_SANITIZE=address,undefined -DSM4D_BENCH=OFF
+  compile build-address
+  run_ctest build-address
+  SM4D_BIN=build-address/bin pytest --quiet
+}
+
+# gRPC is not built for ThreadSanitizer, so this covers all that lies below it.
+test_thread() {
+  configure build-thread -DSM4D_SANITIZE=thread -DSM4D_BENCH=OFF
+  compile build-thread server_test
+  # Some kernels lay out memory too randomly for it.
+  local fixed_layout=(setarch --addr-no-randomize)
+  "${fixed_layout[@]}" true 2>/dev/null || fixed_layout=()
+  "${fixed_layout[@]}" build-thread/bin/server_test --gtest_brief=1
+}
+
+# cpu/ alone, by plain CMake, and then a project that knows only its package.
+test_package() {
+  local folder=$PWD/build-package
+  cmake -S cpu -B "$folder/library" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=g++
+  compile "$folder/library"
+  rm -rf "$folder/installed"
+  cmake --install "$folder/library" --prefix "$folder/installed" >/dev/null
+  cmake -S tests/package -B "$folder/user" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=g++ \
+    -DCMAKE_PREFIX_PATH="$folder/installed"
+  compile "$folder/user"
+  run_ctest "$folder/user"
+}
+
+install_emulators() {
+  [[ $(uname -m) == x86_64 ]] && grep --quiet --no-messages '^ID=debian' /etc/os-release || return 1
+  [[ $toolchain/debian -nt tests/arm/fetch-debian ]] || tests/arm/fetch-debian "$toolchain/debian" || return 1
+  install_environment arm tests/arm/environment.yml
+}
+
+configure_arm() {
+  configure build-arm --toolchain "$PWD/tests/arm/toolchain.cmake" -DCMAKE_PREFIX_PATH= \
+    -DSM4D_BENCH=OFF -Dindicators_DIR="$toolchain/env/lib/cmake/indicators"
+}
+
+# on_cpu ARCHITECTURE MODEL BACKEND PROGRAM FILTER: MODEL must be given BACKEND.
+on_cpu() {
+  say "$2, emulated: $3"
+  SM4D_SLOW_CPU=1 SM4D_EXPECTED_BACKEND=$3 "$toolchain/debian/host/usr/bin/qemu-$1-static" \
+    -cpu "$2" "$4" --gtest_brief=1 --gtest_filter="Dispatch.*:$5"
+}
+
+# Other CPUs, under qemu.
+test_emulated() {
+  if ! install_emulators; then
+    skip "Arm and older x86 CPUs, which need an x86-64 machine with Debian's apt"
+    return
+  fi
+  configure build
+  compile build cpu_test sm4ctl
+  on_cpu x86_64 qemu64 portable build/bin/cpu_test '*Batch*portable'
+  on_cpu x86_64 Westmere aesni-ssse3 build/bin/cpu_test '*Batch*ssse3'
+  on_cpu x86_64 Westmere,+xsave,+avx,+avx2,-aes bitsliced-avx2 build/bin/cpu_test '*Batch*bitsliced*'
+  on_cpu x86_64 Westmere,+xsave,+avx,+avx2 aesni-avx2 build/bin/cpu_test '*Batch*aesni_avx2'
+
+  configure_arm
+  compile build-arm cpu_test sm4d arm_trace
+  export QEMU_LD_PREFIX=$toolchain/debian/arm64
+  on_cpu aarch64 max neon-sm4e build-arm/bin/cpu_test '*'
+  on_cpu aarch64 cortex-a72 neon-aes build-arm/bin/cpu_test '*KnownAnswers*neon_aes'
+  # Every Arm CPU that qemu models has AES, so this one only claims not to.
+  SM4D_HIDE_CRYPTO=1 on_cpu aarch64 cortex-a53 neon-tbl build-arm/bin/cpu_test '*KnownAnswers*neon_tbl'
+  SM4D_DAEMON="$toolchain/debian/host/usr/bin/qemu-aarch64-static -cpu max $PWD/build-arm/bin/sm4d" \
+    pytest --quiet tests/e2e/test_formats.py
+  unset QEMU_LD_PREFIX
+}

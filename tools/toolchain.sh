@@ -1,0 +1,91 @@
+# shellcheck shell=bash
+# Installs tools into .toolchain/ and configures builds with them. Source it with
+# the checkout as the working directory.
+
+toolchain=$PWD/.toolchain
+
+say() { printf '== %s\n' "$*" >&2; }
+
+die() {
+  printf 'run: %s\n' "$*" >&2
+  exit 1
+}
+
+# A suite that this machine cannot set up is skipped aloud, but never in CI.
+skip() {
+  [[ -z ${CI:-} ]] || die "$*"
+  say "SKIPPED: $*"
+}
+
+fetch_micromamba() {
+  local platform=linux-64 file=$toolchain/micromamba
+  [[ $(uname -m) == x86_64 ]] || platform=linux-$(uname -m)
+  local url=https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-$platform
+  local download=(curl --fail --silent --show-error --location --connect-timeout 20)
+  command -v curl >/dev/null || download=(wget --quiet --timeout=20 --tries=2 --output-document=-)
+  say "fetching micromamba"
+  if ! "${download[@]}" "$url" >"$file.partial" ||
+    ! "${download[@]}" "$url.sha256" | grep --quiet "$(sha256sum <"$file.partial" | cut -c1-64)"; then
+    rm -f "$file.partial"
+    die "cannot fetch micromamba from $url. Install micromamba, mamba or conda," \
+      "or save that file as .toolchain/micromamba and make it executable; then run this again."
+  fi
+  chmod +x "$file.partial"
+  mv "$file.partial" "$file"
+}
+
+# install_environment NAME FILE: makes .toolchain/NAME, unless it is up to date.
+install_environment() {
+  local prefix=$toolchain/$1 file=$2 installer wanted
+  # An environment works only where it was installed.
+  wanted=$(echo "$prefix" && cat "$file")
+  [[ -f $prefix/.installed && $(<"$prefix/.installed") == "$wanted" ]] && return
+  [[ $(uname -s) == Linux ]] || die "sm4d builds only on Linux"
+  [[ $PWD != *[[:space:]]* ]] || die "the toolchain cannot live under a path with a space; move the checkout"
+  mkdir -p "$toolchain"
+  installer=$(command -v micromamba mamba conda "$toolchain/micromamba" | head -n 1) || true
+  if [[ -z $installer ]]; then
+    fetch_micromamba
+    installer=$toolchain/micromamba
+  fi
+
+  say "installing $file into .toolchain/$1"
+  rm -rf "$prefix"
+  local command=("$installer" env create --quiet --prefix "$prefix" --file "$file")
+  [[ $installer != *micromamba ]] || command+=(--root-prefix "$toolchain/cache")
+  CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "${command[@]}" >&2 ||
+    die "$installer could not install $file; check the network and the free disk space, then run this again"
+  echo "$wanted" >"$prefix/.installed"
+}
+
+use_toolchain() {
+  install_environment env environment.yml
+  export PATH=$toolchain/env/bin:$PATH
+}
+
+# Only the benchmark needs it, so it may be missing.
+install_ipp() {
+  [[ $(uname -m) == x86_64 && ! -e $toolchain/env/lib/libimf.so ]] || return 0
+  python -m pip install --quiet --no-deps --root-user-action=ignore --requirement bench/requirements.txt ||
+    skip "Intel's IPP could not be installed, so sm4bench will not compare with it"
+}
+
+# configure FOLDER [CMAKE_OPTION...]
+configure() {
+  local folder=$1
+  shift
+  # A build made with another installation of the toolchain is of no use.
+  [[ ! -f $folder/CMakeCache.txt || $folder/.configured -nt $toolchain/env/.installed ]] ||
+    rm -rf "$folder/CMakeCache.txt" "$folder/CMakeFiles"
+  CXX=$toolchain/env/bin/g++ cmake -S . -B "$folder" -G Ninja --log-level=WARNING \
+    -DCMAKE_PREFIX_PATH="$toolchain/env" -DSM4D_WERROR="${CI:+ON}" "$@" >&2
+  touch "$folder/.configured"
+}
+
+# compile FOLDER [TARGET...]
+compile() {
+  local folder=$1
+  shift
+  say "building in $folder/"
+  ninja -C "$folder" -j "$(nproc)" "$@" >&2
+}
