@@ -17,14 +17,26 @@ sources | xargs grep --files-with-matches -E '^#(!/usr/bin/env bash| shellcheck)
   xargs shellcheck --external-sources
 python tools/derive_sbox_circuit.py | diff - cpu/simd/sbox_circuit.h
 
+# tidy BUILD_FOLDER FILE_PATTERN CLANG_OPTION...
+tidy() {
+  local folder=$1 pattern=$2
+  shift 2
+  run-clang-tidy -quiet -hide-progress -j "$(nproc)" -p "$folder" "${@/#/-extra-arg=}" "^$PWD/$pattern"
+}
+
 say "clang-tidy"
 install_ipp
-configure build-lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+configure build-lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DSM4D_WERROR=OFF
 compile build-lint sm4d_generated
-python tools/tidy.py build-lint
+# Clang must be told what the environment's GCC knows by itself.
+triple=$(g++ -dumpmachine)
+native=("--target=$triple" "--gcc-toolchain=$toolchain/env" "-isystem$toolchain/env/include"
+  "--sysroot=$toolchain/env/$triple/sysroot")
+tidy build-lint '(bench|client|common|cpu|server|tests)/' "${native[@]}"
+clang-tidy --quiet tests/package/example.cc -- -std=c++20 -Icpu/include "${native[@]}"
 if install_emulators; then
   configure_arm
-  python tools/tidy.py build-arm --only arm/ --target aarch64-conda-linux-gnu
+  tidy build-arm '(bench|cpu|tests)/arm/' --target=aarch64-conda-linux-gnu "--gcc-toolchain=$toolchain/arm"
 else
   skip "clang-tidy on the Arm code, which needs an x86-64 machine with Debian's apt"
 fi

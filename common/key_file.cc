@@ -104,9 +104,15 @@ absl::StatusOr<SecretBytes> DecodeHex(Bytes text) {
                           digit == 0 && digits.size() % 2 == 0;
       if (!prefix) digits.push_back(digit);
       rest = rest.subspan(prefix ? 2 : 1);
-    } else if (!ConsumeSpace(rest) &&
-               !ConsumeAny(rest, {":", ",", "-", "\uff1a", "\uff0c"})) {
-      return BadCharacter(text, rest, "a hex digit");
+    } else if (!ConsumeSpace(rest)) {
+      // Anywhere else, a separator marks a list of decimal numbers.
+      const bool after_byte = digits.size() % 2 == 0;
+      const bool after_digit =
+          rest.size() < text.size() && HexDigit(*(rest.data() - 1)) >= 0;
+      if (!after_byte || !(ConsumeAny(rest, {":", ",", "\uff1a", "\uff0c"}) ||
+                           (after_digit && Consume(rest, "-")))) {
+        return BadCharacter(text, rest, "a hex digit");
+      }
     }
   }
   if (digits.size() % 2 != 0) {
@@ -185,8 +191,11 @@ absl::StatusOr<SecretBytes> DecodeKey(Bytes contents, KeyEncoding encoding,
                                       size_t size) {
   SM4D_ASSIGN_OR_RETURN(SecretBytes key, Decode(contents, encoding));
   if (key.size() != size) {
-    return Error(Code::kInvalidArgument, "it gives {} bytes, and {} are needed",
-                 key.size(), size);
+    const bool padded = encoding == KeyEncoding::kText && key.size() > size &&
+                        key.back() <= ' ';
+    return Error(Code::kInvalidArgument,
+                 "it gives {} bytes, and {} are needed{}", key.size(), size,
+                 padded ? "; white space at its end counts" : "");
   }
   return key;
 }

@@ -5,6 +5,8 @@
 
 #include <cstdio>
 #include <exception>
+#include <set>
+#include <span>
 
 #include "common/status.h"
 
@@ -18,8 +20,56 @@ std::string UsageProblem(const CLI::App& app, const CLI::ParseError& error) {
   if (stray.empty()) return error.what();
   const std::string word = stray[0].substr(0, stray[0].find('='));
   if (word.starts_with("--")) return "unknown option " + Quoted(word);
-  return word.size() < 16 ? "unexpected argument " + Quoted(word)
-                          : "too many arguments";
+  if (word.size() >= 16) return "too many arguments";
+  const bool wants_command =
+      ChosenCommands(app).back()->get_require_subcommand_min() > 0;
+  return (wants_command ? "unknown command " : "unexpected argument ") +
+         Quoted(word);
+}
+
+// CLI11 reads a value in square brackets as a list or an escape. With this mark
+// in front, it leaves the value alone.
+constexpr char kVerbatimMark = '\x01';
+
+// Makes each option take the mark off, and notes the names of those with
+// values.
+void PrepareOptions(CLI::App& app, std::set<std::string>& names) {
+  for (CLI::Option* option : app.get_options()) {
+    if (option->get_items_expected_max() == 0) continue;
+    option->transform([](const std::string& value) {
+      return value.substr(value.starts_with(kVerbatimMark) ? 1 : 0);
+    });
+    for (const auto& name : option->get_lnames()) names.insert("--" + name);
+    for (const auto& name : option->get_snames()) names.insert("-" + name);
+  }
+  for (CLI::App* inner : app.get_subcommands(nullptr))
+    PrepareOptions(*inner, names);
+}
+
+// The arguments, last first, such that every value arrives as typed. Left to
+// itself CLI11 also takes the next word as the value of an empty `--name=`.
+std::vector<std::string> Verbatim(CLI::App& app, std::span<char*> arguments) {
+  std::set<std::string> takes_value;
+  PrepareOptions(app, takes_value);
+  std::vector<std::string> words;
+  bool is_value = false;
+  bool options_ended = false;
+  for (std::string word : arguments) {
+    const bool may_be_option = !is_value && !options_ended;
+    is_value = may_be_option && takes_value.contains(word);
+    options_ended |= may_be_option && word == "--";
+    const std::string name = word.substr(0, word.find('='));
+    if (may_be_option && name != word && takes_value.contains(name)) {
+      words.push_back(name);
+      word.erase(0, name.size() + 1);
+    }
+    if (word.starts_with('[') || word.starts_with(kVerbatimMark)) {
+      word.insert(0, 1, kVerbatimMark);
+    }
+    words.push_back(word);
+  }
+  std::ranges::reverse(words);
+  return words;
 }
 
 }  // namespace
@@ -42,7 +92,8 @@ std::vector<const CLI::App*> ChosenCommands(const CLI::App& app) {
 std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv) {
   app.set_version_flag("--version", app.get_name() + " " SM4D_VERSION);
   try {
-    app.parse(argc, argv);
+    std::vector<std::string> words = Verbatim(app, {argv + 1, argv + argc});
+    app.parse(words);
     return std::nullopt;
   } catch (const CLI::Success& request) {
     return app.exit(request);
@@ -57,6 +108,13 @@ std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv) {
   }
 }
 
+CLI::Validator NotEmpty() {
+  const auto check = [](const std::string& value) {
+    return std::string(value.empty() ? "it is empty" : "");
+  };
+  return {check, ""};
+}
+
 int RunProgram(std::string_view program, int (*main)(int, char**), int argc,
                char** argv) noexcept {
   // A closed standard descriptor would go to the next file opened. These fail
@@ -69,7 +127,9 @@ int RunProgram(std::string_view program, int (*main)(int, char**), int argc,
   // No core dump, and no debugger but root's, gets to see keys.
   prctl(PR_SET_DUMPABLE, 0);
   try {
-    return main(argc, argv);
+    const int exit_status = main(argc, argv);
+    if (std::fflush(stdout) == 0) return exit_status;
+    return Complain(program, MessageOf(FileError("write", "standard output")));
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%.*s: %s\n", static_cast<int>(program.size()),
                  program.data(), error.what());

@@ -24,6 +24,9 @@ std::vector<const CLI::App*> ChosenCommands(const CLI::App& app);
 // Returns the exit status if the program should end here.
 std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv);
 
+// For a path or an address, where an empty one is likely an unset variable.
+CLI::Validator NotEmpty();
+
 // Runs a program's real main function, in a process made safe to hold keys.
 int RunProgram(std::string_view program, int (*main)(int, char**), int argc,
                char** argv) noexcept;

@@ -1,5 +1,8 @@
 #include "common/status.h"
 
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
@@ -12,6 +15,10 @@ absl::Status FileError(std::string_view action, std::string_view path) {
 }
 
 std::string Quoted(std::string_view text) {
+  if ((text.size() == 32 || text.size() == 64) &&
+      std::ranges::all_of(text, absl::ascii_isxdigit)) {
+    return "(hex digits, hidden since they may be a key; a name goes here)";
+  }
   constexpr size_t kLongest = 300;
   return fmt::format("{:?}{}", text.substr(0, kLongest),
                      text.size() > kLongest ? "..." : "");

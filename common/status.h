@@ -30,7 +30,8 @@ inline std::string MessageOf(const absl::Status& status) {
 absl::Status FileError(std::string_view action, std::string_view path);
 
 // A user's text in quotes, safe for one line of a terminal or a log: control
-// characters and bytes that are not UTF-8 are escaped, and a long text is cut.
+// characters and bytes that are not UTF-8 are escaped, a long text is cut, and
+// what looks like a key in hex is left out.
 std::string Quoted(std::string_view text);
 
 }  // namespace sm4d

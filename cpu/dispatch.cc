@@ -21,6 +21,7 @@ constexpr Backend kBackends[] = {
 #elif defined(__aarch64__)
     {"neon-sm4e", kArmNeon | kArmSm4 | kArmPmull, &kNeonSm4e},
     {"neon-aes", kArmNeon | kArmAes | kArmPmull, &kNeonAes},
+    {"neon-bitsliced", kArmNeon, &kNeonBitsliced},
     {"neon-tbl", kArmNeon, &kNeonTbl},
 #endif
     {"portable", kNoFeatures, &kPortable},

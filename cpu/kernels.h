@@ -16,6 +16,7 @@ extern const Kernel kAesniSsse3;
 
 extern const Kernel kNeonSm4e;
 extern const Kernel kNeonAes;
+extern const Kernel kNeonBitsliced;
 extern const Kernel kNeonTbl;
 
 extern const Kernel kPortable;

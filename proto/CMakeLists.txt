@@ -1,6 +1,19 @@
 find_program(SM4D_PROTOC protoc REQUIRED)
 find_program(SM4D_GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 
+# Protobuf before version 23 hides a field that is marked as a Cord.
+set(source_folder ${CMAKE_CURRENT_SOURCE_DIR})
+if(Protobuf_VERSION VERSION_LESS 4.23)
+  set(source_folder ${CMAKE_CURRENT_BINARY_DIR}/without_cords)
+  file(GLOB_RECURSE files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.proto)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  foreach(file ${files})
+    file(READ ${file} text)
+    string(REPLACE " [ctype = CORD]" "" text "${text}")
+    file(CONFIGURE OUTPUT ${source_folder}/${file} CONTENT "@text@" @ONLY)
+  endforeach()
+endif()
+
 add_custom_target(sm4d_generated)
 
 # Each of FILES is a .proto file's path, less its ending. With STUBS, the library
@@ -17,8 +30,8 @@ function(sm4d_add_proto_library library)
     endif()
     add_custom_command(
       OUTPUT ${outputs}
-      COMMAND ${SM4D_PROTOC} -I ${CMAKE_CURRENT_SOURCE_DIR} ${flags} ${file}.proto
-      DEPENDS ${file}.proto)
+      COMMAND ${SM4D_PROTOC} -I ${source_folder} ${flags} ${file}.proto
+      DEPENDS ${source_folder}/${file}.proto)
     list(APPEND generated ${outputs})
   endforeach()
   add_custom_target(${library}_generated DEPENDS ${generated})

@@ -8,6 +8,7 @@
 
 #include "common/channel_settings.h"
 #include "common/program.h"
+#include "common/signals.h"
 #include "common/state_paths.h"
 #include "server/daemon.h"
 #include "server/rpc/rpc_server.h"
@@ -58,14 +59,7 @@ absl::StatusOr<DaemonOptions> OptionsFrom(const Flags& flags) {
 }
 
 absl::Status Serve(const Flags& flags) {
-  // Blocked before any thread starts, so that only sigwait sees them.
-  sigset_t stop;
-  sigemptyset(&stop);
-  sigaddset(&stop, SIGINT);
-  sigaddset(&stop, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+  const sigset_t stop = BlockStopSignals();
   // The keys, and the socket that gives power over them, are the owner's alone.
   umask(077);
 
@@ -79,7 +73,11 @@ absl::Status Serve(const Flags& flags) {
 
   int signal = 0;
   sigwait(&stop, &signal);
-  spdlog::info("stopping");
+  spdlog::info(
+      "stopping; {} open streams get up to 10 seconds, unless the signal comes "
+      "again",
+      daemon->objects().open_streams());
+  pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
   return absl::OkStatus();
 }
 
@@ -87,19 +85,16 @@ int Main(int argc, char** argv) {
   CLI::App app("Keeps SM4 keys, and encrypts with them for its callers.",
                "sm4d");
   Flags flags;
-  const auto not_empty = [](const std::string& value) {
-    return std::string(value.empty() ? "it is empty" : "");
-  };
   app.add_option("--state", flags.state,
                  "Folder for the keys and the socket [$XDG_STATE_HOME/sm4d]")
       ->type_name("DIR")
-      ->check(not_empty);
+      ->check(NotEmpty());
   app.add_option(
          "--root-key", flags.root_key,
          "Existing file of 32 hex digits [root.key in the state folder, "
          "made on the first start]")
       ->type_name("FILE")
-      ->check(not_empty);
+      ->check(NotEmpty());
   app.add_option("--cpu-backend", flags.cpu_backend, "[the fastest]")
       ->type_name("NAME")
       ->check(CLI::IsMember(BackendNames(/*usable_only=*/false)));

@@ -75,7 +75,7 @@ test_emulated() {
   fi
   configure build
   compile build cpu_test sm4ctl
-  on_cpu x86_64 qemu64 portable build/bin/cpu_test '*Batch*portable'
+  on_cpu x86_64 Nehalem portable build/bin/cpu_test '*Batch*portable'
   on_cpu x86_64 Westmere aesni-ssse3 build/bin/cpu_test '*Batch*ssse3'
   on_cpu x86_64 Westmere,+xsave,+avx,+avx2,-aes bitsliced-avx2 build/bin/cpu_test '*Batch*bitsliced*'
   on_cpu x86_64 Westmere,+xsave,+avx,+avx2 aesni-avx2 build/bin/cpu_test '*Batch*aesni_avx2'
@@ -86,7 +86,8 @@ test_emulated() {
   on_cpu aarch64 max neon-sm4e build-arm/bin/cpu_test '*'
   on_cpu aarch64 cortex-a72 neon-aes build-arm/bin/cpu_test '*KnownAnswers*neon_aes'
   # Every Arm CPU that qemu models has AES, so this one only claims not to.
-  SM4D_HIDE_CRYPTO=1 on_cpu aarch64 cortex-a53 neon-tbl build-arm/bin/cpu_test '*KnownAnswers*neon_tbl'
+  SM4D_HIDE_CRYPTO=1 on_cpu aarch64 cortex-a53 neon-bitsliced build-arm/bin/cpu_test \
+    '*KnownAnswers*neon_tbl:*KnownAnswers*bitsliced'
   SM4D_DAEMON="$toolchain/debian/host/usr/bin/qemu-aarch64-static -cpu max $PWD/build-arm/bin/sm4d" \
     pytest --quiet tests/e2e/test_formats.py
   unset QEMU_LD_PREFIX

@@ -131,7 +131,9 @@ def shorten(terms: set[Signal], known: set[Signal]) -> set[Signal]:
     return terms
 
 
-def independent(chooser: random.Random, field: Sequence[int], sub: Sequence[int], n: int) -> list[int]:
+def independent(
+    chooser: random.Random, field: Sequence[int], sub: Sequence[int], n: int
+) -> list[int]:
     """Picks n elements of the field, none a multiple of another over the subfield."""
     picked: list[int] = []
     while len(picked) < n:

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-BACKENDS = ["neon-sm4e", "neon-aes", "neon-tbl", "neon-tbl-12", "portable"]
+BACKENDS = ["neon-sm4e", "neon-aes", "neon-bitsliced", "neon-tbl", "neon-tbl-12", "portable"]
 MODES = ["ecb", "ctr", "gcm"]
 CORES = ["neoverse-n1", "neoverse-v2"]
 STRIDE_BYTES = 1024
@@ -70,9 +70,9 @@ class Estimator:
 def main() -> None:
     estimator = Estimator(Path(sys.argv[1]), Path(sys.argv[2]))
     print("Cycles a byte, ESTIMATED by llvm-mca. Nothing here ran on an Arm CPU.")
-    print(f"{'':12}", *(f"{core[-2:].upper()} {mode}".rjust(7) for core in CORES for mode in MODES))
+    print(f"{'':14}", *(f"{core[-2:].upper()} {mode}".rjust(7) for core in CORES for mode in MODES))
     for backend in BACKENDS:
-        print(f"{backend:12}", *(cell.rjust(7) for cell in estimator.row(backend)), flush=True)
+        print(f"{backend:14}", *(cell.rjust(7) for cell in estimator.row(backend)), flush=True)
 
 
 if __name__ == "__main__":

@@ -111,7 +111,7 @@ class IppMultiBuffer : public Peer {
 
   void EncryptXts(const Job& job) {
     if (xts_key_ != job.key) {
-      const std::string joined = JoinedKey(job);
+      const auto joined = JoinedKey(job);
       Lines<const sm4_xts_key*> keys = {};
       keys.fill(reinterpret_cast<const sm4_xts_key*>(joined.data()));
       Check(mbx_sm4_xts_set_keys_mb16(&schedules_[0], &schedules_[1],

@@ -34,11 +34,8 @@ class GcryptCipher : public SerialPeer {
 
  private:
   void SetKey(const Job& job) override {
-    if (mode_ == GCRY_CIPHER_MODE_XTS) {
-      Check(gcry_cipher_setkey(handle_, JoinedKey(job).data(), 32));
-    } else {
-      Check(gcry_cipher_setkey(handle_, job.key->bytes().data(), 16));
-    }
+    Check(gcry_cipher_setkey(handle_, JoinedKey(job).data(),
+                             mode_ == GCRY_CIPHER_MODE_XTS ? 32 : 16));
   }
 
   bool Crypt(const Job& job) override {

@@ -46,11 +46,8 @@ class OpenSslCipher : public SerialPeer {
 
  private:
   void SetKey(const Job& job) override {
-    const std::string joined = job.tweak_key != nullptr ? JoinedKey(job) : "";
-    const auto* key = joined.empty()
-                          ? job.key->bytes().data()
-                          : reinterpret_cast<const uint8_t*>(joined.data());
-    Check(EVP_CipherInit_ex2(context_, nullptr, key, nullptr, -1, nullptr));
+    Check(EVP_CipherInit_ex2(context_, nullptr, JoinedKey(job).data(), nullptr,
+                             -1, nullptr));
   }
 
   bool Crypt(const Job& job) override {

@@ -4,6 +4,8 @@
 #ifndef BENCH_PEERS_PEER_H_
 #define BENCH_PEERS_PEER_H_
 
+#include <algorithm>
+#include <array>
 #include <memory>
 #include <span>
 #include <string>
@@ -61,11 +63,11 @@ constexpr bool Encrypts(sm4::Op op) {
 }
 
 // The key, followed by the tweak key if there is one.
-inline std::string JoinedKey(const sm4::Job& job) {
-  std::string key(job.key->bytes().begin(), job.key->bytes().end());
-  if (job.tweak_key != nullptr) {
-    key.append(job.tweak_key->bytes().begin(), job.tweak_key->bytes().end());
-  }
+inline std::array<uint8_t, 32> JoinedKey(const sm4::Job& job) {
+  std::array<uint8_t, 32> key = {};
+  std::ranges::copy(job.key->bytes(), key.begin());
+  if (job.tweak_key != nullptr)
+    std::ranges::copy(job.tweak_key->bytes(), &key[16]);
   return key;
 }
 

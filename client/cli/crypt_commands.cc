@@ -15,15 +15,15 @@ struct Options {
   bool encrypts = false;
   std::string key;
   std::string context;
-  std::string input{kStandardStream};
+  std::optional<std::string> input;
   std::string output{kStandardStream};
 };
 
 bool IsTerminal(const File& file) { return isatty(file.descriptor()) != 0; }
 
 absl::Status Stream(const Client& client, const Options& options,
-                    const File& input, const File& output) {
-  FileSource file_source(input);
+                    const File& input, FileSource& file_source,
+                    const File& output) {
   ProgressSource watched(file_source, BytesLeftIn(input));
   // A bar would get in the way of text typed or shown on the terminal.
   const bool show =
@@ -36,7 +36,9 @@ absl::Status Stream(const Client& client, const Options& options,
 }
 
 absl::Status Crypt(const Client& client, const Options& options) {
-  SM4D_ASSIGN_OR_RETURN(const File input, OpenInput(options.input));
+  SM4D_ASSIGN_OR_RETURN(
+      const File input,
+      OpenInput(options.input.value_or(std::string(kStandardStream))));
   SM4D_ASSIGN_OR_RETURN(
       const std::unique_ptr<Output> output,
       Output::Open(options.output, options.encrypts ? 0666 : 0600, input));
@@ -45,7 +47,15 @@ absl::Status Crypt(const Client& client, const Options& options) {
                  "the output is a terminal, where an object would be lost; use "
                  "-o or a pipe");
   }
-  SM4D_RETURN_IF_ERROR(Stream(client, options, input, output->file()));
+  FileSource source(input);
+  SM4D_RETURN_IF_ERROR(Stream(client, options, input, source, output->file()));
+  // A forgotten IN, or a producer that failed, must not wipe out a file.
+  if (!options.input && source.bytes_read() == 0 && output->replaces_data()) {
+    return Error(Code::kFailedPrecondition,
+                 "standard input was empty, so {} was not replaced; name the "
+                 "input, or give - if empty is meant",
+                 Quoted(options.output));
+  }
   return output->Commit();
 }
 
@@ -64,7 +74,11 @@ void AddCommand(CLI::App& command, bool encrypts, Actions& actions) {
       .add_option("-o,--output", options->output,
                   "Appears whole or not at all [standard output]")
       ->type_name("OUT");
-  command.add_option("IN", options->input, "[standard input]")->type_name("");
+  command
+      .add_option_function<std::string>(
+          "IN", [options](const std::string& path) { options->input = path; },
+          "[standard input]")
+      ->type_name("");
   actions[&command] = [options](const Client& client, const Printer&) {
     return Crypt(client, *options);
   };

@@ -68,6 +68,7 @@ absl::StatusOr<std::unique_ptr<Output>> Output::Open(const std::string& path,
     SM4D_RETURN_IF_ERROR(
         output->OpenDirect(File::Open(path, O_WRONLY | O_APPEND)));
   } else {
+    output->replaces_data_ = exists && existing.st_size > 0;
     output->replaces_input_ =
         exists && SameFile(existing, output->input_at_start_);
     SM4D_RETURN_IF_ERROR(output->OpenAtomic(path, mode));

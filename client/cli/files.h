@@ -30,6 +30,9 @@ class Output {
 
   const File& file() const { return direct_ ? *direct_ : atomic_->file(); }
 
+  // Whether committing would replace a file that is not empty.
+  bool replaces_data() const { return replaces_data_; }
+
   // Makes the output durable and gives it its name.
   absl::Status Commit();
 
@@ -41,6 +44,7 @@ class Output {
 
   const File& input_;
   struct stat input_at_start_ = {};
+  bool replaces_data_ = false;
   bool replaces_input_ = false;
   std::optional<File> direct_;
   std::unique_ptr<AtomicFile> atomic_;

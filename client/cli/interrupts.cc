@@ -7,6 +7,8 @@
 #include <thread>
 #include <utility>
 
+#include "common/signals.h"
+
 namespace sm4d::cli {
 namespace {
 
@@ -23,8 +25,9 @@ State& TheState() {
 }
 
 void Watch(sigset_t signals) {
-  int signal = 0;
-  sigwait(&signals, &signal);
+  siginfo_t signal = {};
+  while (sigwaitinfo(&signals, &signal) < 0) {
+  }
   const auto lock = DeferInterrupts();
   if (TheState().ignoring) return;
   // On a terminal, the line replaces any progress bar.
@@ -37,26 +40,17 @@ void Watch(sigset_t signals) {
   line += '\n';
   [[maybe_unused]] const auto written =
       write(STDERR_FILENO, line.data(), line.size());
+  // After Ctrl-C, a shell leaves its loop only if the command died of it.
+  if (signal.si_code == SI_KERNEL) {
+    pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+    std::raise(signal.si_signo);
+  }
   _exit(1);
 }
 
 }  // namespace
 
-void HandleInterrupts() {
-  // These two become errors from write, which name their cause.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  struct sigaction hangup = {};
-  sigaction(SIGHUP, nullptr, &hangup);
-  if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);  // Not nohup.
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  std::thread(Watch, signals).detach();
-}
+void HandleInterrupts() { std::thread(Watch, BlockStopSignals()).detach(); }
 
 std::unique_lock<std::mutex> DeferInterrupts() {
   return std::unique_lock(TheState().mutex);

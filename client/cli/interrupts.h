@@ -1,5 +1,5 @@
-// Ends sm4ctl cleanly on SIGINT, SIGTERM and SIGHUP: one line, exit status 1,
-// and no output file.
+// Ends sm4ctl cleanly on SIGINT, SIGTERM and SIGHUP: one line, a failing
+// status, and no output file.
 
 #ifndef CLIENT_CLI_INTERRUPTS_H_
 #define CLIENT_CLI_INTERRUPTS_H_

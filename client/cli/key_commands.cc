@@ -76,7 +76,20 @@ absl::Status Announce(const Printer& printer, std::string_view verb,
                   IdText(Newest(*key))));
 }
 
-// An error names any other flag under which the file would be a key.
+// What the user may have meant by a file that is no key under `given`.
+std::string Hint(Bytes contents, const KeyFileFlag& given, size_t size) {
+  if (size == 32 && DecodeKey(contents, given.encoding, 16).ok()) {
+    return "; an XTS key is two 16-byte keys, one after the other";
+  }
+  const bool is_line = !contents.empty() && contents.back() == '\n';
+  for (const KeyFileFlag& flag : kKeyFileFlags) {
+    if (flag.encoding == KeyEncoding::kBinary && is_line) continue;
+    if (DecodeKey(contents, flag.encoding, size).ok())
+      return fmt::format("; try {}", flag.name);
+  }
+  return "";
+}
+
 absl::StatusOr<SecretBytes> ReadKey(const Options& options) {
   absl::StatusOr<File> file = OpenInput(options.file);
   if (absl::IsNotFound(file.status())) {
@@ -92,15 +105,9 @@ absl::StatusOr<SecretBytes> ReadKey(const Options& options) {
   absl::StatusOr<SecretBytes> key =
       DecodeKey(contents, options.flag->encoding, size);
   if (key.ok()) return key;
-  const auto* other =
-      std::ranges::find_if(kKeyFileFlags, [&](const KeyFileFlag& flag) {
-        return DecodeKey(contents, flag.encoding, size).ok();
-      });
-  return Error(
-      Code::kInvalidArgument, "{} is no key as a {}: {}{}",
-      Quoted(file->name()), options.flag->name, MessageOf(key.status()),
-      other == std::end(kKeyFileFlags) ? ""
-                                       : fmt::format("; try {}", other->name));
+  return Error(Code::kInvalidArgument, "{} is no key as a {}: {}{}",
+               Quoted(file->name()), options.flag->name,
+               MessageOf(key.status()), Hint(contents, *options.flag, size));
 }
 
 absl::Status Create(const Client& client, const Printer& printer,

@@ -16,7 +16,8 @@ int Main(int argc, char** argv) {
   bool json = false;
   app.add_option("--server", server,
                  "unix:PATH [$SM4D_SERVER, or the default socket]")
-      ->type_name("ADDR");
+      ->type_name("ADDR")
+      ->check(NotEmpty());
   app.add_flag("--json", json, "Print results as JSON");
 
   Actions actions;

@@ -39,8 +39,9 @@ using ItemResults = std::vector<absl::StatusOr<std::string>>;
 // kUnavailable.
 class Client {
  public:
-  // `address` is "unix:PATH" or a path. If empty it is $SM4D_SERVER or, failing
-  // that, the socket in the default state folder.
+  // `address` is "unix:PATH", or the path of a socket or a state folder. If
+  // empty it is $SM4D_SERVER or, failing that, the socket in the default state
+  // folder.
   static absl::StatusOr<Client> Create(std::string_view address = {});
 
   const std::string& address() const;

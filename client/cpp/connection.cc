@@ -39,7 +39,10 @@ absl::StatusOr<std::string> SocketOf(std::string_view address) {
 
 absl::StatusOr<std::shared_ptr<Connection>> Connection::Create(
     std::string_view address) {
-  SM4D_ASSIGN_OR_RETURN(const std::string socket_path, SocketOf(address));
+  SM4D_ASSIGN_OR_RETURN(std::string socket_path, SocketOf(address));
+  std::error_code unreadable;
+  if (std::filesystem::is_directory(socket_path, unreadable))
+    socket_path = SocketIn(socket_path);
   SM4D_RETURN_IF_ERROR(CheckSocketPath(socket_path));
   return std::make_shared<Connection>(socket_path);
 }

@@ -40,6 +40,7 @@ absl::StatusOr<size_t> FileSource::Read(MutableBytes buffer) {
     filled += size;
     ended_ = size == 0;
   }
+  bytes_read_ += filled;
   return filled;
 }
 

@@ -40,9 +40,12 @@ class FileSource : public Source {
   absl::StatusOr<size_t> Read(MutableBytes buffer) override;
   void Interrupt() override;
 
+  uint64_t bytes_read() const { return bytes_read_; }
+
  private:
   const File& file_;
   const File interrupted_;
+  uint64_t bytes_read_ = 0;
   bool ended_ = false;
 };
 

@@ -1,5 +1,4 @@
-// The S-box by TBL and TBX, 16 blocks at a time: Arm CPUs without the crypto
-// extensions.
+// The S-box by TBL and TBX, 16 blocks at a time, after Guo.
 
 #include "cpu/arm/table_rounds.h"
 #include "cpu/kernels.h"

@@ -124,8 +124,9 @@ class ByteSliced {
 
  private:
   static constexpr size_t kVectorBlocks = sizeof(V) / 16;
-  // Two batches hide each other's latency, where a stride holds two.
-  static constexpr size_t kBatches = sizeof(V) == 64 ? 1 : 2;
+  // With 32 registers a batch stays in them. With 16 it must live in memory
+  // anyway, and then two hide each other's latency.
+  static constexpr size_t kBatches = Field::kRegisters == 32 ? 1 : 2;
   static constexpr size_t kPasses = kStrideBytes / (16 * sizeof(V) * kBatches);
 
   // Slice 0 of a word holds its least significant bytes.
@@ -214,7 +215,7 @@ class ByteSliced {
           if constexpr (kBatches == 2) {
             between(first + round + r);
           } else if (r % 2 == 1) {
-            between(round / 2 + r / 2);
+            between(first + round / 2 + r / 2);
           }
         });
       }

@@ -109,6 +109,12 @@ class Sqlite : public Database {
   }
 
   absl::Status Failure(int result) const {
+    if (result == SQLITE_READONLY_DBMOVED) {
+      return Error(Code::kFailedPrecondition,
+                   "the key database {} was moved or replaced while sm4d ran; "
+                   "put it back, and restart sm4d",
+                   Quoted(path_));
+    }
     return Error(CodeOf(result), "the key database {} failed: {}",
                  Quoted(path_), sqlite3_errmsg(connection_.get()));
   }

@@ -94,6 +94,8 @@ class BufferPool::State : public std::enable_shared_from_this<State> {
     return in_use_;
   }
 
+  size_t limit() const { return limit_; }
+
  private:
   struct Waiter {
     size_t bytes;
@@ -165,5 +167,9 @@ void BufferPool::Acquire(size_t bytes, Ready ready) {
 }
 
 size_t BufferPool::bytes_in_use() const { return state_->in_use(); }
+
+bool BufferPool::is_scarce() const {
+  return bytes_in_use() >= state_->limit() / 2;
+}
 
 }  // namespace sm4d

@@ -64,6 +64,8 @@ class BufferPool {
   void Acquire(size_t bytes, Ready ready);
 
   size_t bytes_in_use() const;
+  // Whether half the limit is in use. Callers should then make do with little.
+  bool is_scarce() const;
 
  private:
   std::shared_ptr<State> state_;

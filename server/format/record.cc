@@ -37,7 +37,8 @@ RecordBatch::RecordBatch(sm4::Op op, std::vector<RecordItem> items)
   // Too long to lie within the string itself, where a move would leave a copy.
   output_.reserve(std::max(output_bytes, sizeof(output_)));
   output_.resize(output_bytes);
-  scratch_.reserve(scratch_bytes);
+  scratch_.resize(scratch_bytes);
+  unused_scratch_ = scratch_;
   jobs.reserve(items_.size());
 }
 
@@ -51,9 +52,11 @@ size_t RecordBatch::OutputBytes(const RecordItem& item) const {
 void RecordBatch::AddJob(const RecordItem& item, Bytes header, Bytes input,
                          MutableBytes output) {
   const auto join = [this](Bytes first, Bytes second) {
-    scratch_.insert(scratch_.end(), first.begin(), first.end());
-    scratch_.insert(scratch_.end(), second.begin(), second.end());
-    return Bytes(scratch_).last(first.size() + second.size());
+    const MutableBytes joined =
+        unused_scratch_.first(first.size() + second.size());
+    unused_scratch_ = unused_scratch_.subspan(joined.size());
+    std::ranges::copy(second, std::ranges::copy(first, joined.begin()).out);
+    return joined;
   };
   jobs.push_back(
       {.op = op_,

@@ -55,8 +55,9 @@ class RecordBatch : public Batch {
   sm4::Op op_;
   std::vector<RecordItem> items_;
   std::string output_;
-  // Each Job's derivation block and associated data. It never reallocates.
+  // Each Job's derivation block and associated data.
   std::vector<uint8_t> scratch_;
+  MutableBytes unused_scratch_;
 };
 
 }  // namespace sm4d

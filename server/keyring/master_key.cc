@@ -51,7 +51,7 @@ absl::StatusOr<KeyWrapper> CreateMasterKey(Database& database,
                                            const RootKeyFile& root,
                                            const sm4::Backend& backend) {
   absl::StatusOr<SecretBytes> root_key = ReadRootKey(root.path);
-  if (root.may_create && root_key.ok()) {
+  if (root_key.ok()) {
     spdlog::warn(
         "found a root key but no keys, so starting an empty keyring; "
         "if there were keys here, restore the database");
@@ -106,6 +106,13 @@ absl::StatusOr<KeyWrapper> UnwrapMasterKey(Bytes wrapped,
   }
   const absl::StatusOr<SecretBytes> master = wrapper.Unwrap(wrapped, kContext);
   if (!master.ok() || master->size() != sm4::kKeyBytes) return Damaged();
+  using std::filesystem::perms;
+  std::error_code unreadable;
+  if ((std::filesystem::status(root.path, unreadable).permissions() &
+       perms::others_all) != perms::none) {
+    spdlog::warn("the root key {} is open to other users; give it mode 0600",
+                 Quoted(root.path.native()));
+  }
   return WrapperOf(*master, backend);
 }
 

@@ -96,7 +96,7 @@ void KeyService::Change(
         if (key.ok()) {
           const KeyVersion& version = (*key)->versions.back();
           spdlog::info("{} {} key {}: version {}, id {}", call.caller.name,
-                       verb, Quoted((*key)->name), version.number,
+                       verb, (*key)->name, version.number,
                        Hex(version.material->id));
         } else {
           spdlog::warn("a key was not {}: {}", verb, MessageOf(key.status()));

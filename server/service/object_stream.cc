@@ -7,6 +7,8 @@ namespace sm4d {
 namespace {
 
 constexpr size_t kPieceChunks = 64;
+// These fit 256 KiB, even if all have to be joined.
+constexpr size_t kScarcePieceChunks = 7;
 
 }  // namespace
 
@@ -52,7 +54,7 @@ void ObjectStream::On(Task event) {
 
 void ObjectStream::Advance() {
   if (failure_.ok() && phase_ == Phase::kNeedsHeader) failure_ = StartHeader();
-  if (failure_.ok() && CanCutPiece()) failure_ = CutPiece();
+  if (failure_.ok()) failure_ = CutPiece();
   if (failure_.ok()) SendReadyOutput();
 
   if (!failure_.ok() || (phase_ == Phase::kAllCut && pieces_.empty())) {
@@ -65,7 +67,7 @@ void ObjectStream::Advance() {
     return;
   }
   const bool hungry = uncut_.size() < InputChunkBytes(request_.direction) &&
-                      pieces_.size() < resources_.window;
+                      ChunksAllowed() > 0;
   if (hungry && !input_ended_ && !std::exchange(awaiting_input_, true)) {
     peer_.RequestInput();
   }
@@ -106,19 +108,25 @@ absl::Status ObjectStream::FinishHeader(HeaderWork& work) {
   return absl::OkStatus();
 }
 
-// Buffers are asked for one at a time, so that a later piece never holds the
-// memory that an earlier one waits for.
-bool ObjectStream::CanCutPiece() const {
-  return phase_ == Phase::kBody && !awaiting_buffer_ &&
-         pieces_.size() < resources_.window &&
-         (input_ended_ || uncut_.size() >= InputChunkBytes(request_.direction));
+// For the next piece. Once memory is scarce each stream has one small piece at
+// a time, and the pool's other half holds those of all the streams there can
+// be. So stalled readers cannot stop anyone else.
+size_t ObjectStream::ChunksAllowed() const {
+  if (resources_.buffers.is_scarce())
+    return pieces_.empty() ? kScarcePieceChunks : 0;
+  return pieces_.size() < resources_.window ? kPieceChunks : 0;
 }
 
-// A full chunk is never the last, so none need be held back.
+// A full chunk is never the last, so none need be held back. Buffers are asked
+// for one at a time, so that a later piece never holds the memory that an
+// earlier one waits for.
 absl::Status ObjectStream::CutPiece() {
+  if (phase_ != Phase::kBody || awaiting_buffer_) return absl::OkStatus();
+  const size_t allowed = ChunksAllowed();
   const size_t full = InputChunkBytes(request_.direction);
-  const size_t chunks = std::min(uncut_.size() / full, kPieceChunks);
-  const bool last = input_ended_ && chunks < kPieceChunks;
+  const size_t chunks = std::min(uncut_.size() / full, allowed);
+  const bool last = input_ended_ && chunks < allowed;
+  if (chunks == 0 && !last) return absl::OkStatus();
   if (last && request_.direction == Direction::kDecrypt) {
     SM4D_RETURN_IF_ERROR(PlaintextBytesOfObject(input_bytes_).status());
   }

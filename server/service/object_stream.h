@@ -77,7 +77,7 @@ class ObjectStream : public std::enable_shared_from_this<ObjectStream> {
 
   absl::Status StartHeader();
   absl::Status FinishHeader(HeaderWork& work);
-  bool CanCutPiece() const;
+  size_t ChunksAllowed() const;
   absl::Status CutPiece();
   void RunPiece(ChunkRun run, BufferPool::Buffer buffer, Piece& piece);
   void Submit(std::shared_ptr<Batch> batch, Priority priority, Done done);

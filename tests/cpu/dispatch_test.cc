@@ -36,7 +36,7 @@ TEST(Dispatch, PicksTheFastestThatFits) {
   EXPECT_EQ(Chosen(kZen3 | sm4::kGfni | sm4::kAvx512), "gfni-avx512");
 #elif defined(__aarch64__)
   constexpr auto kCrypto = sm4::kArmNeon | sm4::kArmAes | sm4::kArmPmull;
-  EXPECT_EQ(Chosen(sm4::kArmNeon), "neon-tbl");
+  EXPECT_EQ(Chosen(sm4::kArmNeon), "neon-bitsliced");
   EXPECT_EQ(Chosen(kCrypto), "neon-aes");
   EXPECT_EQ(Chosen(kCrypto | sm4::kArmSm4), "neon-sm4e");
 #endif

@@ -88,6 +88,8 @@ def read_keyring(state):
             "SELECT name, purpose, version, wrapped FROM keys JOIN key_versions ON name = key_name"
         )
         return {
-            (name, version): open_record(master, key, f"sm4d key {name} {purpose} {version}".encode())
+            (name, version): open_record(
+                master, key, f"sm4d key {name} {purpose} {version}".encode()
+            )
             for name, purpose, version, key in rows
         }

@@ -76,7 +76,9 @@ def test_a_pipe_gets_only_authenticated_bytes(daemon):
 
 
 def test_a_wrong_or_missing_context(daemon, out):
-    assert_refused(daemon.attempt("decrypt", "--context", "Right", "-o", out, data=OBJECT), "context is wrong")
+    assert_refused(
+        daemon.attempt("decrypt", "--context", "Right", "-o", out, data=OBJECT), "context is wrong"
+    )
     assert_refused(daemon.attempt("decrypt", "-o", out, data=OBJECT), "context is missing")
     too_long = daemon.attempt("encrypt", "--key", "k", "--context", "x" * 65537, "-o", out)
     assert_refused(too_long, "limit is 65536")
@@ -166,7 +168,9 @@ def test_a_daemon_that_dies_midway(start, out):
 
 
 def test_no_daemon(folder, out):
-    result = run(BIN / "sm4ctl", "--server", f"unix:{folder}/none", "encrypt", "--key", "k", "-o", out)
+    result = run(
+        BIN / "sm4ctl", "--server", f"unix:{folder}/none", "encrypt", "--key", "k", "-o", out
+    )
     assert_refused(result, "cannot reach the daemon", "start sm4d")
 
 
@@ -181,7 +185,10 @@ def test_no_daemon(folder, out):
         (("key", "create", "a", "--purpose", "cfb"), "aead"),
         (("key", "import", "a", "--purpose", "aead"), "--hex-file"),
         (("key", "import", "a", "--hex-file", "f"), "--purpose"),
-        (("key", "import", "a", "--purpose", "aead", "--hex-file", "f", "--text-file", "f"), "--text-file"),
+        (
+            ("key", "import", "a", "--purpose", "aead", "--hex-file", "f", "--text-file", "f"),
+            "--text-file",
+        ),
     ],
 )
 def test_wrong_usage(arguments, phrase):

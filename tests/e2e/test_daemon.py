@@ -47,7 +47,12 @@ def test_a_second_daemon_is_refused_and_does_no_harm(daemon):
 
 @pytest.mark.parametrize(
     ("contents", "phrase"),
-    [(None, "is missing"), ("11" * 16, "wrong one"), ("", "not 32 hex digits"), ("zz" * 16, "not 32 hex")],
+    [
+        (None, "is missing"),
+        ("11" * 16, "wrong one"),
+        ("", "not 32 hex digits"),
+        ("zz" * 16, "not 32 hex"),
+    ],
 )
 def test_a_missing_or_wrong_root_key_stops_the_start(start, contents, phrase):
     first = start()
@@ -169,7 +174,11 @@ BAD_CALLS = {
         "limit is 3145728",
     ),
     "key index": ("RecordService/EncryptRecords", [batch([0], key_indexes=[1])], "index into"),
-    "contexts": ("RecordService/EncryptRecords", [batch([0], contexts={"lengths": [0, 0]})], "contexts"),
+    "contexts": (
+        "RecordService/EncryptRecords",
+        [batch([0], contexts={"lengths": [0, 0]})],
+        "contexts",
+    ),
     "purpose": ("KeyService/ImportKey", [{"name": "x", "material": b64(bytes(16))}], "purpose"),
     "key id": ("KeyService/GetKey", [{"key_id": b64(b"abc")}], "8 bytes"),
 }

@@ -54,6 +54,26 @@ def test_an_input_that_grows_is_not_replaced(start, tmp_path):
     assert file.read_bytes() == PLAINTEXT + b"\n" * lines
 
 
+def test_a_forgotten_input_does_not_wipe_out_the_output(daemon, tmp_path):
+    file = tmp_path / "file"
+    file.write_bytes(b"precious")
+    assert_refused(daemon.attempt(*ENCRYPT, "-o", file), "standard input was empty")
+    assert file.read_bytes() == b"precious"
+    daemon.ctl(*ENCRYPT, "-o", file, "-")
+    assert formats.open_object(KEY, file.read_bytes()) == b""
+
+
+def test_ctrl_c_ends_a_shell_loop(daemon):
+    keyboard, terminal = pty.openpty()
+    loop = 'for i in 1 2; do "$@"; echo went on; done'
+    command = daemon.command(*ENCRYPT, "-o", "/dev/null", "/dev/zero")
+    shell = ["setsid", "--ctty", "bash", "-c", loop, "bash", *command]
+    with subprocess.Popen(shell, stdin=terminal, stdout=subprocess.PIPE) as process:
+        wait_until(lambda: daemon.json("status")["open_streams"] == 1)
+        os.write(keyboard, b"\x03")
+        assert process.stdout.readline() == b""
+
+
 def test_appending_to_the_input_is_refused(daemon, tmp_path):
     file = tmp_path / "file"
     file.write_bytes(PLAINTEXT)
@@ -100,7 +120,9 @@ def test_a_stalled_reader_stops_the_reading_of_the_input(daemon, tmp_path):
 def test_long_work_shows_progress_on_a_terminal(daemon, tmp_path):
     (tmp_path / "in").write_bytes(PLAINTEXT * 20)
     screen, terminal = pty.openpty()
-    with daemon.spawn(*ENCRYPT, tmp_path / "in", stdout=subprocess.PIPE, stderr=terminal) as process:
+    with daemon.spawn(
+        *ENCRYPT, tmp_path / "in", stdout=subprocess.PIPE, stderr=terminal
+    ) as process:
         process.stdout.read(1)
         time.sleep(0.7)
         process.communicate()

@@ -37,9 +37,19 @@ def test_objects_with_any_context(daemon, size, context):
     exchange_object(daemon, random.Random(size).randbytes(size), context)
 
 
-@pytest.mark.parametrize("context", ["--key", "-", "[a,b]", '"x"', " x ", "{}", "x" * 65536], ids=len)
+@pytest.mark.parametrize(
+    "context",
+    ["--key", "-", "[a,b]", "[[1122]]", "\x01[", "--context=", '"x"', " x ", "{}", "x" * 65536],
+    ids=len,
+)
 def test_a_context_is_taken_as_typed(daemon, context):
     exchange_object(daemon, b"text", context)
+
+
+def test_an_empty_context_does_not_swallow_the_next_word(daemon, tmp_path):
+    (tmp_path / "[[aa]]").write_bytes(b"text")
+    sealed = daemon.ctl("encrypt", "--key=k", "--context=", "[[aa]]", cwd=tmp_path)
+    assert formats.open_object(KEY, sealed) == b"text"
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -57,7 +67,9 @@ def test_records(daemon, plaintext, context):
     ours = daemon.call("sm4d.v1.RecordService/EncryptRecord", request)["record"]
     assert formats.open_record(KEY, base64.b64decode(ours), context) == plaintext
     request = {"record": b64(formats.seal_record(KEY, plaintext, context)), "context": b64(context)}
-    assert daemon.call("sm4d.v1.RecordService/DecryptRecord", request)["plaintext"] == b64(plaintext)
+    assert daemon.call("sm4d.v1.RecordService/DecryptRecord", request)["plaintext"] == b64(
+        plaintext
+    )
 
 
 def column(items):
@@ -83,7 +95,9 @@ def test_batches_with_mixed_keys_and_contexts(daemon):
     cases = [(keys[i], v, c) for i, v, c in zip(indexes, values, contexts, strict=True)]
 
     request = {"keys": ["k", "second"], "key_indexes": indexes, "contexts": column(contexts)}
-    reply = daemon.call("sm4d.v1.RecordService/EncryptRecords", {**request, "plaintexts": column(values)})
+    reply = daemon.call(
+        "sm4d.v1.RecordService/EncryptRecords", {**request, "plaintexts": column(values)}
+    )
     records = items_of(reply["records"])
     for record, (key, value, context) in zip(records, cases, strict=True):
         assert formats.open_record(key, record, context) == value
@@ -123,4 +137,6 @@ def test_version_1_samples_still_open(start, folder):
     plaintext = bytes(i % 251 for i in range(20000))
     assert daemon.ctl("decrypt", "--context", "样本", samples / "object") == plaintext
     request = {"record": b64((samples / "record").read_bytes()), "context": b64("样本".encode())}
-    assert daemon.call("sm4d.v1.RecordService/DecryptRecord", request)["plaintext"] == b64(b"a value")
+    assert daemon.call("sm4d.v1.RecordService/DecryptRecord", request)["plaintext"] == b64(
+        b"a value"
+    )

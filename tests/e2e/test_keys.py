@@ -77,9 +77,16 @@ def test_a_key_typed_as_an_argument_is_not_echoed(daemon, flags):
     assert KEY.hex().encode() not in result.stderr
 
 
+def test_a_key_typed_as_a_name_is_not_echoed(daemon):
+    assert_refused(daemon.attempt("encrypt", "--key", KEY.hex()), "hidden")
+    assert_refused(daemon.attempt("key", "rotate", KEY.hex()), "hidden")
+
+
 def test_refusals(daemon, tmp_path):
     assert_refused(daemon.attempt("key", "create", "k"), "already exists")
-    assert_refused(import_file(daemon, tmp_path, "twin", "--binary-file", KEY), "already held", '"k"')
+    assert_refused(
+        import_file(daemon, tmp_path, "twin", "--binary-file", KEY), "already held", '"k"'
+    )
     assert_refused(daemon.attempt("key", "create", b"a\n\xff"), "not a key name")
     assert_refused(daemon.attempt("key", "rotate", "none"), "no key named")
     daemon.ctl("key", "create", "counter", "--purpose", "CTR")

@@ -62,8 +62,9 @@ TEST(KeyFile, TextLosesOnlyItsMarkAndOneLineEnding) {
   for (const std::string& file : AsSaved(" 123456789abcde ")) {
     EXPECT_EQ(Decoded(file, kText), ToHex(AsBytes(" 123456789abcde ")));
   }
-  EXPECT_EQ(Decoded("0123456789abcdef\n\n", kText),
-            "it gives 17 bytes, and 16 are needed");
+  EXPECT_EQ(
+      Decoded("0123456789abcdef\n\n", kText),
+      "it gives 17 bytes, and 16 are needed; white space at its end counts");
   EXPECT_EQ(Decoded(Utf16(u"\ufeff国密\U0001F511é1234", false), kText),
             ToHex(AsBytes("国密\U0001F511é1234")));
 }
@@ -87,6 +88,14 @@ TEST(KeyFile, ErrorsPointAtTheFaultWithoutRepeatingIt) {
               ::testing::HasSubstr("column 25"));
   EXPECT_THAT(Decoded("ASNFZ4mrze/+3LqYdlQyEB", kBase64),
               ::testing::HasSubstr("middle of a byte"));
+}
+
+TEST(KeyFile, AListOfDecimalNumbersIsNotTakenForHex) {
+  for (const char* list :
+       {"11, -23, 45, 67, 89, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 10",
+        "1, 23, 45, 67, 89, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 100"}) {
+    EXPECT_THAT(Decoded(list, kHex), ::testing::HasSubstr("not a hex digit"));
+  }
 }
 
 TEST(KeyFile, AgreesWithAbseilsEncoders) {

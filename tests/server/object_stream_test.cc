@@ -58,7 +58,10 @@ class TestPeer : public StreamPeer {
 
   ObjectStream& stream() { return *stream_; }
   size_t fed() const { return fed_; }
-  const std::string& output() const { return output_; }
+  std::string output() {
+    const std::scoped_lock lock(mutex_);
+    return output_;
+  }
 
  private:
   // A message of any size, in fragments of any size.
@@ -180,6 +183,20 @@ TEST_F(ObjectStreamTest, AStalledReaderStopsTheInputAndNobodyElse) {
   ExpectRoundTrip(3 * kMebibyte, 2);
   stalled.stream().Abort(absl::CancelledError("gone"));
   EXPECT_THAT(stalled.RunToEnd().status(), Fails(Code::kCancelled, "gone"));
+}
+
+TEST_F(ObjectStreamTest, StalledReadersCannotUseUpTheMemory) {
+  Start({.buffer_bytes = 16 * kMebibyte});
+  std::deque<TestPeer> stalled;
+  while (stalled.size() < 20) {
+    TestPeer& peer = stalled.emplace_back(
+        *daemon_, kEncrypt, std::string(6 * kMebibyte, 'x'), stalled.size());
+    while (peer.output().size() <= kObjectHeaderBytes) peer.Step();
+    while (peer.Step(/*take_output=*/false, std::chrono::milliseconds(10))) {
+    }
+  }
+  ExpectRoundTrip(3 * kMebibyte, 2);
+  for (TestPeer& peer : stalled) EXPECT_THAT(peer.RunToEnd(), IsOk());
 }
 
 // The pool holds one piece, so streams that leaked or hoarded would hang.
