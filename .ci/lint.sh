@@ -21,6 +21,7 @@ python tools/derive_sbox_circuit.py | diff - cpu/simd/sbox_circuit.h
 tidy() {
   local folder=$1 pattern=$2
   shift 2
+  sed -i 's/ -fschedule-insns -fsched-pressure//g' "$folder/compile_commands.json" # GCC's alone.
   run-clang-tidy -quiet -hide-progress -j "$(nproc)" -p "$folder" "${@/#/-extra-arg=}" "^$PWD/$pattern"
 }
 

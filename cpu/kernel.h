@@ -18,6 +18,8 @@ namespace sm4 {
 inline constexpr size_t kRounds = 32;
 inline constexpr size_t kStrideBlocks = 64;
 inline constexpr size_t kStrideBytes = 16 * kStrideBlocks;
+inline constexpr size_t kMaxCryptStrides = 2;
+inline constexpr size_t kStrideStackBytes = 4096;
 inline constexpr size_t kLanes = 16;
 
 struct alignas(16) Block {
@@ -72,9 +74,11 @@ struct Kernel {
                        size_t blocks);
 
   void (*make_stride_key)(const RoundKeys& round_keys, StrideKey& key);
-  // out = E(in + before) + after, over one stride. Either may be null.
-  void (*crypt_stride)(const StrideKey& key, const uint8_t* in, uint8_t* out,
-                       const uint8_t* before, const uint8_t* after);
+  // out = E(in + before) + after, over at most kMaxCryptStrides. Either may be
+  // null.
+  void (*crypt_strides)(const StrideKey& key, const uint8_t* in, uint8_t* out,
+                        size_t strides, const uint8_t* before,
+                        const uint8_t* after);
   void (*ctr_strides)(const StrideKey& key, const Block& counter,
                       const uint8_t* in, uint8_t* out, size_t strides);
   // CTR that also extends `hash`. Needs all 64 powers and at least one stride.
@@ -97,7 +101,7 @@ struct Kernel {
   void (*make_tweaks)(XtsStandard standard, const Block& tweak, Block* tweaks);
 
   // More stack than a mode and these functions use together, and so how much
-  // Run wipes.
+  // Run wipes. Strides may use kStrideStackBytes more.
   size_t stack_bytes;
 };
 

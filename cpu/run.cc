@@ -135,7 +135,7 @@ void Run(const Backend& backend, std::span<Job> jobs) {
   Workspace workspace(*backend.kernel);
   Sorter sorter(workspace);
   RunAll(sorter, jobs);
-  WipeStack(backend.kernel->stack_bytes);
+  WipeStack(workspace.stack_bytes());
 }
 
 }  // namespace sm4

@@ -20,11 +20,11 @@ struct KnownAnswer {
 };
 
 constexpr KnownAnswer kKnownAnswers[] = {
-    {Op::kGcmSeal, Op::kGcmOpen, 12, 4001, 0x6210c969c5f64472},
+    {Op::kGcmSeal, Op::kGcmOpen, 12, 6001, 0x3425c0eee302f6aa},
     {Op::kDerivedGcmSeal, Op::kDerivedGcmOpen, 12, 70, 0x1332fcd4d001946f},
     {Op::kCtr, Op::kCtr, 16, 4001, 0xe2cea0cc67b1f244},
-    {Op::kXtsIeeeEncrypt, Op::kXtsIeeeDecrypt, 16, 2080, 0x30643578951eb5eb},
-    {Op::kXtsGbEncrypt, Op::kXtsGbDecrypt, 16, 2080, 0xc38251480714402f},
+    {Op::kXtsIeeeEncrypt, Op::kXtsIeeeDecrypt, 16, 3104, 0x6efeced4b886af91},
+    {Op::kXtsGbEncrypt, Op::kXtsGbDecrypt, 16, 3104, 0xfd7434be5d898ead},
 };
 
 constexpr std::array<uint8_t, kKeyBytes> kKey = {

@@ -14,6 +14,7 @@ class Sm4Instructions {
  public:
   using Isa = NeonCrypto;
   using Counter = PlainCounter<Sm4Instructions>;
+  static constexpr size_t kStrides = 1;
 
   static void ExpandKey(const uint8_t* key, RoundKeys& round_keys) {
     Expand<1>(key, round_keys.words);

@@ -116,6 +116,7 @@ template <size_t kGroups>
 struct TableStrides {
   using Isa = Neon;
   using Counter = PlainCounter<TableStrides>;
+  static constexpr size_t kStrides = 1;
 
   static void MakeKey(const RoundKeys& round_keys, StrideKey& key) {
     for (size_t i = 0; i < kRounds; ++i) {

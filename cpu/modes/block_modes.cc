@@ -18,26 +18,27 @@ void RunBlockMode(Workspace& workspace, Job& job) {
   // place overwrites the original.
   Block* previous = nullptr;
   if (job.op == Op::kCbcDecrypt) {
-    previous =
-        workspace.Blocks(1 + std::min(job.input.size() / 16, kStrideBlocks));
+    previous = workspace.Blocks(
+        1 + std::min(job.input.size() / 16, kMaxCryptStrides * kStrideBlocks));
     previous[0] = Read<Block>(job.iv.data());
   }
 
-  for (size_t at = 0; at < job.input.size(); at += kStrideBytes) {
-    const size_t size = std::min(job.input.size() - at, kStrideBytes);
+  for (size_t at = 0; at < job.input.size();) {
+    const size_t left = job.input.size() - at;
+    const size_t strides = std::min(left / kStrideBytes, kMaxCryptStrides);
+    const size_t size = strides > 0 ? strides * kStrideBytes : left;
     const uint8_t* in = job.input.data() + at;
     uint8_t* out = job.output.data() + at;
-    if (previous != nullptr) {
-      if (at > 0) previous[0] = previous[kStrideBlocks];
-      std::memmove(previous + 1, in, size);
-    }
-    if (size == kStrideBytes) {
-      kernel.crypt_stride(cipher.stride_key(direction), in, out, nullptr,
-                          BytesOf(previous));
+    if (previous != nullptr) std::memmove(previous + 1, in, size);
+    if (strides > 0) {
+      kernel.crypt_strides(cipher.stride_key(direction), in, out, strides,
+                           nullptr, BytesOf(previous));
     } else {
       kernel.crypt_blocks(cipher.round_keys(direction), in, out, size / 16);
       if (previous != nullptr) AddKeystream(previous, 1, {out, size}, out);
     }
+    if (previous != nullptr) previous[0] = previous[size / 16];
+    at += size;
   }
 }
 

@@ -105,7 +105,7 @@ void RunCcmLanes(Workspace& workspace, LaneJobs jobs) {
     SettleTag(macs.lanes[lane] ^ masks.lanes[lane], *jobs[lane]);
   }
   // CryptTexts's Jobs push CTR's frames below what Run wipes.
-  WipeStack(workspace.kernel().stack_bytes + kLanes * (sizeof(Job) + 32));
+  WipeStack(workspace.stack_bytes() + kLanes * (sizeof(Job) + 32));
 }
 
 }  // namespace sm4

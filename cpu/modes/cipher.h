@@ -27,6 +27,7 @@ class Cipher {
   void UseBytes(const uint8_t* key);
 
   const Kernel& kernel() const { return kernel_; }
+  bool used_strides() const { return wrote_stride_key_; }
   const RoundKeys& round_keys(Direction direction);
   // Valid until it is asked for in the other direction.
   const StrideKey& stride_key(Direction direction);

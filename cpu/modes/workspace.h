@@ -36,6 +36,12 @@ class Workspace {
 
   const Kernel& kernel() const { return kernel_; }
 
+  // How much stack the work so far may have left secrets in.
+  size_t stack_bytes() const {
+    const bool strides = first_.used_strides() || second_.used_strides();
+    return kernel_.stack_bytes + (strides ? kStrideStackBytes : 0);
+  }
+
   Cipher& CipherFor(const Key& key) {
     first_.Use(key);
     return first_;

@@ -9,7 +9,7 @@ namespace sm4 {
 namespace {
 
 // What Kernel::make_tweaks may write.
-constexpr size_t kTweakBlocks = kStrideBlocks + 8;
+constexpr size_t kTweakBlocks = kMaxCryptStrides * kStrideBlocks + 8;
 
 class DataUnit {
  public:
@@ -29,13 +29,17 @@ class DataUnit {
     const size_t spare = in.size() % 16;
     size_t blocks = in.size() / 16 - (spare != 0 ? 1 : 0);
     const uint8_t* next = in.data();
-    for (; blocks >= kStrideBlocks; blocks -= kStrideBlocks) {
-      kernel_.make_tweaks(standard_, tweak, tweaks_);
-      tweak = tweaks_[kStrideBlocks];
-      kernel_.crypt_stride(cipher_.stride_key(direction_), next, out,
-                           BytesOf(tweaks_), BytesOf(tweaks_));
-      next += kStrideBytes;
-      out += kStrideBytes;
+    while (blocks >= kStrideBlocks) {
+      const size_t strides = std::min(blocks / kStrideBlocks, kMaxCryptStrides);
+      for (size_t i = 0; i < strides; ++i) {
+        kernel_.make_tweaks(standard_, tweak, tweaks_ + i * kStrideBlocks);
+        tweak = tweaks_[(i + 1) * kStrideBlocks];
+      }
+      kernel_.crypt_strides(cipher_.stride_key(direction_), next, out, strides,
+                            BytesOf(tweaks_), BytesOf(tweaks_));
+      blocks -= strides * kStrideBlocks;
+      next += strides * kStrideBytes;
+      out += strides * kStrideBytes;
     }
     if (blocks == 0 && spare == 0) return;
     kernel_.make_tweaks(standard_, tweak, tweaks_);

@@ -71,6 +71,7 @@ class Bitsliced {
   using Isa = InstructionSet;
   using V = typename Isa::V;
   using Counter = PlainCounter<Bitsliced>;
+  static constexpr size_t kStrides = 1;
 
   // The circuit leaves out the S-box's constants, and the round keys make up
   // for both. Without its output constant each word drifts by a fixed amount at

@@ -22,11 +22,14 @@
 namespace sm4::simd {
 namespace {
 
-template <typename Field>
+// A batch is the 16 vectors that hold as many blocks as a vector has bytes. Two
+// batches hide each other's latency.
+template <typename Field, size_t kBatches>
 class ByteSliced {
  public:
   using Isa = Field;
   using V = typename Field::V;
+  static constexpr size_t kStrides = sizeof(V) == 64 ? kBatches : 1;
 
   static void MakeKey(const RoundKeys& round_keys, StrideKey& key) {
     uint32_t masks[kRounds + 4] = {};
@@ -84,14 +87,14 @@ class ByteSliced {
       for (size_t i = 0; i < 4; ++i) SpreadBytes(bytes[i], &fixed_[4 * i]);
     }
 
-    // Encrypts the next stride of counter blocks.
+    // Encrypts the next step of counter blocks.
     SM4_INLINE void Crypt(const StrideKey& key, const auto& between,
                           const auto& sink) {
       const auto load = [&](size_t first, Batch& batch) SM4_INLINE_LAMBDA {
         Slice(count_ + first * kVectorBlocks, batch);
       };
       Run(key, load, between, sink);
-      count_ += kStrideBlocks;
+      count_ += kStrides * kStrideBlocks;
     }
 
    private:
@@ -124,10 +127,8 @@ class ByteSliced {
 
  private:
   static constexpr size_t kVectorBlocks = sizeof(V) / 16;
-  // With 32 registers a batch stays in them. With 16 it must live in memory
-  // anyway, and then two hide each other's latency.
-  static constexpr size_t kBatches = Field::kRegisters == 32 ? 1 : 2;
-  static constexpr size_t kPasses = kStrideBytes / (16 * sizeof(V) * kBatches);
+  static constexpr size_t kPasses =
+      kStrides * kStrideBytes / (16 * sizeof(V) * kBatches);
 
   // Slice 0 of a word holds its least significant bytes.
   using Word = V[4];
@@ -143,6 +144,11 @@ class ByteSliced {
     Store(Shuffle<uint8_t, [](size_t i) { return i / 4; }>(
               RepeatWord<Lane>(word)),
           out);
+  }
+
+  // With 16 registers, a batch would leave none for the round's own work.
+  static SM4_INLINE void Spill(Batch& batch) {
+    if constexpr (Field::kRegisters < 32) KeepInMemory(batch);
   }
 
   // The first half of the round that replaces word r.
@@ -188,12 +194,12 @@ class ByteSliced {
       Begin(addends, last, r, begun);
       if constexpr (kBatches == 2) {
         Finish(addends, ahead, batches[0].words[r]);
-        KeepInMemory(batches[0]);
+        Spill(batches[0]);
         Begin(key.words[(round + r + 1) % kRounds], batches[0], (r + 1) % 4,
               ahead);
       }
       Finish(addends, begun, last.words[r]);
-      if constexpr (kBatches == 2) KeepInMemory(last);
+      Spill(last);
       after_each(r);
     }
   }

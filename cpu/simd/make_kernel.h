@@ -3,6 +3,8 @@
 #ifndef CPU_SIMD_MAKE_KERNEL_H_
 #define CPU_SIMD_MAKE_KERNEL_H_
 
+#include <type_traits>
+
 #include "cpu/kernel.h"
 #include "cpu/simd/bitsliced.h"
 #include "cpu/simd/byte_sliced.h"
@@ -16,16 +18,18 @@ namespace sm4::simd {
 namespace {
 
 // `Narrow` serves loose blocks and lanes, as WordLanes does. `Wide` is a stride
-// cipher. `Multiplier` is the instruction set for GHASH.
-template <typename Narrow, typename Wide, typename Multiplier>
+// cipher. `Multiplier` is the instruction set for GHASH. `Paired` is a faster
+// stride cipher for two strides at once.
+template <typename Narrow, typename Wide, typename Multiplier,
+          typename Paired = Wide>
 consteval Kernel MakeKernel(size_t stack_bytes) {
   using Hash = Ghash<Multiplier>;
-  using Loops = Strides<Wide, Hash>;
+  using Loops = Strides<Wide, Paired, Hash>;
   return {
       .expand_key = Narrow::ExpandKey,
       .crypt_blocks = Narrow::CryptBlocks,
       .make_stride_key = Wide::MakeKey,
-      .crypt_stride = Loops::Crypt,
+      .crypt_strides = Loops::Crypt,
       .ctr_strides = Loops::Ctr,
       .gcm_strides = Loops::Gcm,
       .expand_lane_keys = Narrow::ExpandLaneKeys,
@@ -40,8 +44,13 @@ consteval Kernel MakeKernel(size_t stack_bytes) {
 
 template <typename Field, typename Multiplier>
 consteval Kernel MakeFieldKernel() {
-  return MakeKernel<WordLanes<FieldRound<Field>>, ByteSliced<Field>,
-                    Multiplier>(3072);
+  // With 32 registers one batch stays in them. Two pay where vectors are
+  // widest.
+  using Wide = ByteSliced<Field, Field::kRegisters == 32 ? 1 : 2>;
+  using Paired = std::conditional_t<sizeof(typename Field::V) == 64,
+                                    ByteSliced<Field, 2>, Wide>;
+  return MakeKernel<WordLanes<FieldRound<Field>>, Wide, Multiplier, Paired>(
+      3072);
 }
 
 template <typename Isa, typename Multiplier>

@@ -43,7 +43,7 @@ TEST_P(ConstantTime, NoSecretSteersABranchOrAnAddress) {
   ASSERT_TRUE(RUNNING_ON_VALGRIND);
   for (const Op op : kAllOps) {
     SCOPED_TRACE(static_cast<int>(op));
-    for (const size_t size : {21, 100, 200, 2048 + 1000}) {
+    for (const size_t size : {21, 100, 200, 5120 + 1000}) {
       Message message = SeededMessage(op, size, 1, size / 10);
       message.expand_key = size == 100;
       EXPECT_EQ(Leaks(backend(), message, 1), 0u) << size;

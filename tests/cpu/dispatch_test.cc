@@ -72,7 +72,7 @@ struct Spy {
     dropped.clear();
     Watch<&sm4::Kernel::expand_key>("expand_key");
     Watch<&sm4::Kernel::crypt_blocks>("crypt_blocks");
-    Watch<&sm4::Kernel::crypt_stride>("crypt_stride");
+    Watch<&sm4::Kernel::crypt_strides>("crypt_strides");
     Watch<&sm4::Kernel::ctr_strides>("ctr_strides");
     Watch<&sm4::Kernel::gcm_strides>("gcm_strides");
     Watch<&sm4::Kernel::encrypt_rows>("encrypt_rows");
@@ -123,7 +123,7 @@ TEST_P(Paths, EachShapeOfWorkTakesItsPathInTheGivenBackend) {
               ElementsAre("ctr_strides", "expand_key"));
   EXPECT_THAT(spy.CallsFor(Op::kGcmOpen, 4096, 1), Contains("gcm_strides"));
   EXPECT_THAT(spy.CallsFor(Op::kXtsGbEncrypt, 4096, 1),
-              Contains("crypt_stride"));
+              Contains("crypt_strides"));
 }
 
 TEST_P(Paths, TheSelfTestNoticesAnyBrokenFunction) {

@@ -56,8 +56,9 @@ TEST_P(Modes, EveryLengthAgainstGuardPagesAndInPlace) {
   GuardedPages aads;
   GuardedPages ivs;
   for (const Op op : kAllOps) {
-    for (size_t size = 0; size <= 2 * 1024 + 80; size += size < 80 ? 1 : step) {
-      if (op >= Op::kCbcDecrypt && step == 1 && size % 16 != 0) continue;
+    for (size_t size = 0; size <= 4 * 1024 + 80; size += size < 80     ? 1
+                                                         : size < 2130 ? step
+                                                                       : 37) {
       Message message = SeededMessage(op, size, size, size % 150);
       message.expand_key = size % 3 == 0;
       const Buffer expected = Expected(message);
@@ -89,6 +90,7 @@ TEST_P(Modes, EveryLengthAgainstGuardPagesAndInPlace) {
 TEST_P(Modes, LongMessages) {
   for (const Op op : kAllOps) {
     SCOPED_TRACE(static_cast<int>(op));
+    ExpectRight(backend(), SeededMessage(op, 5 * 1024, 3));
     ExpectRight(backend(), SeededMessage(op, 16384, 1, 0));
     ExpectRight(backend(), SeededMessage(op, 20011, 2, 3000));
   }
@@ -97,8 +99,8 @@ TEST_P(Modes, LongMessages) {
 // Past the first few strides, so that each byte of the count has to carry.
 TEST_P(Modes, CtrCarriesInEveryLaneAndAtEveryEdge) {
   for (const size_t ones : {1, 2, 3, 4, 8, 16}) {
-    for (int distance = 0; distance <= 140; ++distance) {
-      Message message = SeededMessage(Op::kCtr, 2 * 1024 + 200, distance);
+    for (int distance = 0; distance <= 204; ++distance) {
+      Message message = SeededMessage(Op::kCtr, 3 * 1024 + 200, distance);
       std::ranges::fill(std::span(message.iv).last(ones), 0xff);
       message.iv[15] -= distance;
       ASSERT_EQ(RunAlone(backend(), message).output, Expected(message))

@@ -40,7 +40,7 @@ size_t CountDifferences(const Buffer& a, const Buffer& b) {
 // Two runs that differ only in their secrets, with all at the same addresses.
 TEST_P(Residue, TwoRunsWithOtherSecretsLeaveTheSameStack) {
   for (const Op op : kAllOps) {
-    for (const auto& [size, copies] : {std::pair{70, 1}, {3100, 1}, {70, 16}}) {
+    for (const auto& [size, copies] : {std::pair{70, 1}, {5200, 1}, {70, 16}}) {
       Message message = SeededMessage(op, size, 1);
       std::optional<Keys> keys;
       std::vector<sm4::Job> jobs(copies);
