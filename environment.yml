@@ -9,6 +9,14 @@ dependencies:
   - cmake=4.4
   - ninja=1.13
   - pkg-config
+  # GPU
+  - cuda-version=13.0
+  - cuda-nvcc
+  - cuda-cudart-dev
+  - cuda-cudart-static
+  - cuda-cccl
+  - cuda-cuobjdump
+  - cuda-nvdisasm
   # Daemon and clients
   - libgrpc=1.83
   - libprotobuf=7.35
@@ -24,6 +32,7 @@ dependencies:
   - benchmark=1.9
   - libgcrypt=1.12
   - simde=0.8
+  - libboost-devel=1.90
   - valgrind=3.27
   - grpcurl=1.9
   - python=3.13
