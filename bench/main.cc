@@ -37,8 +37,9 @@ int Main(int argc, char** argv) {
   app.add_flag("--json", json, "Print one JSON object a line");
   app.add_option("--filter", filter, "Run only cases whose name contains this");
   app.add_option("--cpu-backend", backend_name, "Measure this backend");
-  if (const auto exit_status = ParseCommandLine(app, argc, argv))
+  if (const auto exit_status = ParseCommandLine(app, argc, argv)) {
     return *exit_status;
+  }
 
   const sm4::Backend* backend = sm4::FindBackend(backend_name);
   if (backend == nullptr || !sm4::IsSupported(*backend)) {

@@ -246,10 +246,12 @@ void RunServiceSuite(const sm4::Backend& backend, const Report& report) {
   report.PrintHeading();
   const std::vector<uint8_t> plaintext = RandomBytes(kGibibyte);
   const Testbed bed(backend);
-  if (report.Wants("stream/cli-decrypt"))
+  if (report.Wants("stream/cli-decrypt")) {
     MeasureCommandLine(bed, plaintext, report);
-  if (report.Wants("stream/cpu-decrypt"))
+  }
+  if (report.Wants("stream/cpu-decrypt")) {
     MeasureDaemonCpu(bed, backend, plaintext, report);
+  }
   if (report.Wants("stream/memory-daemon") ||
       report.Wants("stream/memory-client")) {
     MeasureMemory(backend, plaintext, report);

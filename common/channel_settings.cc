@@ -31,8 +31,9 @@ absl::StatusOr<SocketServer> ServeOnSocket(grpc::ServerBuilder& builder,
       GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
       kKeepaliveMilliseconds / 2);
   SocketServer serving = {.server = builder.BuildAndStart()};
-  if (serving.server == nullptr)
+  if (serving.server == nullptr) {
     return absl::InternalError("gRPC did not start");
+  }
   const auto adopt = [server = serving.server.get()](int descriptor) {
     grpc::AddInsecureChannelFromFd(server, descriptor);
   };

@@ -42,8 +42,9 @@ void PrepareOptions(CLI::App& app, std::set<std::string>& names) {
     for (const auto& name : option->get_lnames()) names.insert("--" + name);
     for (const auto& name : option->get_snames()) names.insert("-" + name);
   }
-  for (CLI::App* inner : app.get_subcommands(nullptr))
+  for (CLI::App* inner : app.get_subcommands(nullptr)) {
     PrepareOptions(*inner, names);
+  }
 }
 
 // The arguments, last first, such that every value arrives as typed. Left to
@@ -99,8 +100,9 @@ std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     std::string command;
-    for (const CLI::App* each : ChosenCommands(app))
+    for (const CLI::App* each : ChosenCommands(app)) {
       command += each->get_name() + " ";
+    }
     return Complain(
         app.get_name(),
         fmt::format("{}; see `{}--help`", UsageProblem(app, error), command),

@@ -55,8 +55,9 @@ bool Passes(const Backend& backend, const KnownAnswer& answer, const Key& key,
                                  .tweak_key = &tweak_key});
   const size_t size = OutputSize(jobs[0]);
   std::vector<uint8_t> outputs(copies * size);
-  for (size_t i = 0; i < copies; ++i)
+  for (size_t i = 0; i < copies; ++i) {
     jobs[i].output = {&outputs[i * size], size};
+  }
 
   Run(backend, jobs);
   for (Job& job : jobs) {

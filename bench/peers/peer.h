@@ -66,8 +66,9 @@ constexpr bool Encrypts(sm4::Op op) {
 inline std::array<uint8_t, 32> JoinedKey(const sm4::Job& job) {
   std::array<uint8_t, 32> key = {};
   std::ranges::copy(job.key->bytes(), key.begin());
-  if (job.tweak_key != nullptr)
+  if (job.tweak_key != nullptr) {
     std::ranges::copy(job.tweak_key->bytes(), &key[16]);
+  }
   return key;
 }
 

@@ -93,8 +93,9 @@ void RunGcmLanes(Workspace& workspace, LaneJobs jobs) {
         PutInLane(job.aad, lane, hashed + hashed_rows - HashedBlocks(job));
     if (!Seals(job.op)) next = PutInLane(text, lane, next);
     AddKeystream(&counters[1].lanes[lane], kLanes, text, job.output.data());
-    if (Seals(job.op))
+    if (Seals(job.op)) {
       next = PutInLane(job.output.first(text.size()), lane, next);
+    }
     next->lanes[lane] = LengthsBlock(job.aad.size(), text.size());
   }
 

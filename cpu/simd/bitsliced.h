@@ -117,8 +117,9 @@ class Bitsliced {
       for (size_t bit = 0; bit < 8; ++bit) {
         V rows[4];
         SM4_UNROLL
-        for (size_t i = 0; i < 4; ++i)
+        for (size_t i = 0; i < 4; ++i) {
           rows[i] = UngroupBytes(state[3 - i][bit]);
+        }
         Transpose<uint32_t>(rows);
         SM4_UNROLL
         for (size_t i = 0; i < 4; ++i) sink(first + 4 * bit + i, rows[i]);

@@ -124,10 +124,10 @@ class Ghash {
   static constexpr size_t kVectorBlocks = sizeof(V) / 16;
 
   static SM4_INLINE Sum Product(V x, V y) {
-    return {
-        Isa::template Multiply<0x00>(x, y),
-        Isa::template Multiply<0x01>(x, y) ^ Isa::template Multiply<0x10>(x, y),
-        Isa::template Multiply<0x11>(x, y)};
+    const V cross = Isa::template Multiply<0x01>(x, y);
+    return {Isa::template Multiply<0x00>(x, y),
+            cross ^ Isa::template Multiply<0x10>(x, y),
+            Isa::template Multiply<0x11>(x, y)};
   }
 
   // Montgomery reduction, 64 bits at a time.

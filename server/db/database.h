@@ -38,13 +38,20 @@ class Database {
   virtual ~Database() = default;
 
   // Runs one statement, and gives each row of its result to `handle`.
-  virtual absl::Status Execute(std::string_view sql,
-                               const Parameters& parameters = {},
-                               const RowHandler& handle = nullptr) = 0;
+  absl::Status Execute(std::string_view sql, const Parameters& parameters = {},
+                       const RowHandler& handle = nullptr) {
+    return RunStatement(sql, parameters, handle);
+  }
 
   // Commits durably if `body` returns OK, and otherwise rolls back. It may run
   // `body` again after a conflict with another connection.
   virtual absl::Status Transact(const std::function<absl::Status()>& body) = 0;
+
+ protected:
+  // `handle` may be null.
+  virtual absl::Status RunStatement(std::string_view sql,
+                                    const Parameters& parameters,
+                                    const RowHandler& handle) = 0;
 };
 
 // Creates the file if there is none.

@@ -74,8 +74,8 @@ class Sqlite : public Database {
   Sqlite(Connection connection, std::string path)
       : connection_(std::move(connection)), path_(std::move(path)) {}
 
-  absl::Status Execute(std::string_view sql, const Parameters& parameters = {},
-                       const RowHandler& handle = nullptr) override {
+  absl::Status RunStatement(std::string_view sql, const Parameters& parameters,
+                            const RowHandler& handle) override {
     sqlite3_stmt* prepared = nullptr;
     int result =
         sqlite3_prepare_v2(connection_.get(), sql.data(),

@@ -40,12 +40,14 @@ inline std::string BackendTestName(
   return name;
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `suite` is a name to declare.
 #define SM4_TEST_EVERY_BACKEND(suite)                                      \
   using suite = BackendTest;                                               \
   INSTANTIATE_TEST_SUITE_P(Cpu, suite,                                     \
                            ::testing::ValuesIn(sm4::AllBackends().begin(), \
                                                sm4::AllBackends().end()),  \
                            BackendTestName)
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace sm4d::testing
 
