@@ -23,6 +23,17 @@ inline constexpr size_t kMaxBatchBytes = 3 * kMebibyte;
 inline constexpr size_t kMaxBatchItems = 65'536;
 inline constexpr size_t kMaxBatchErrorMessages = 1000;
 
+// What an item of a raw batch counts towards kMaxBatchBytes, with room for a
+// tag.
+constexpr size_t RawItemWeight(size_t input, size_t iv, size_t aad) {
+  return input + iv + aad + 16;
+}
+
+// For a raw message's IV, and for its associated data.
+inline constexpr size_t kMaxRawParameterBytes = kMebibyte;
+// Of plaintext. The daemon holds all of it until the tag is checked.
+inline constexpr size_t kMaxRawGcmBytes = 256 * kMebibyte;
+
 // Far above the other limits, so that a caller who passes one of those hears
 // it from the daemon, with the way out, and not from gRPC.
 inline constexpr size_t kMaxMessageBytes = 64 * kMebibyte;

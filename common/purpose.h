@@ -42,8 +42,12 @@ constexpr std::optional<Purpose> PurposeNamed(std::string_view name) {
   return std::nullopt;
 }
 
+constexpr bool IsXts(Purpose purpose) {
+  return purpose == Purpose::kXtsGb || purpose == Purpose::kXtsIeee;
+}
+
 constexpr size_t KeyBytesFor(Purpose purpose) {
-  return purpose == Purpose::kXtsGb || purpose == Purpose::kXtsIeee ? 32 : 16;
+  return IsXts(purpose) ? 32 : 16;
 }
 
 }  // namespace sm4d

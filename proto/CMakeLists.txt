@@ -46,5 +46,5 @@ function(sm4d_add_proto_library library)
 endfunction()
 
 sm4d_add_proto_library(sm4d_proto STUBS
-  FILES sm4d/v1/daemon sm4d/v1/keys sm4d/v1/objects sm4d/v1/records)
+  FILES sm4d/v1/daemon sm4d/v1/keys sm4d/v1/objects sm4d/v1/raw sm4d/v1/records)
 sm4d_add_proto_library(sm4d_health_proto FILES grpc/health/v1/health)

@@ -49,6 +49,7 @@ Daemon::Daemon(const DaemonOptions& options, File lock,
       lock_(std::move(lock)),
       database_(std::move(database)),
       keyring_(std::move(keyring)),
+      stream_slots_(options.max_streams),
       storage_threads_("sm4d-storage", 1),
       compute_threads_("sm4d-compute", options.compute_threads),
       buffers_(options.buffer_bytes, MakePageAllocator(), compute_threads_),
@@ -56,9 +57,14 @@ Daemon::Daemon(const DaemonOptions& options, File lock,
       batcher_(cpu_),
       keys_(*keyring_, storage_threads_),
       records_(keys_, batcher_),
-      objects_(
-          {keys_, batcher_, buffers_, StreamWindow(options.compute_threads)},
-          options.max_streams) {}
+      stream_resources_{.keys = keys_,
+                        .batcher = batcher_,
+                        .buffers = buffers_,
+                        .threads = compute_threads_,
+                        .slots = stream_slots_,
+                        .window = StreamWindow(options.compute_threads)},
+      objects_(stream_resources_),
+      raw_(stream_resources_, options.whole_messages) {}
 
 // Aborted streams may have left work behind, which uses the other members.
 Daemon::~Daemon() {
@@ -71,7 +77,7 @@ DaemonStatus Daemon::Status(const Caller& caller) const {
           .cpu_backend = backend_.name,
           .compute_threads = compute_threads_.size(),
           .keys = keys_.AccessFor(caller).size(),
-          .open_streams = objects_.open_streams(),
+          .open_streams = stream_slots_.taken(),
           .engines = batcher_.engines()};
 }
 

@@ -11,6 +11,7 @@
 #include "common/file.h"
 #include "server/engine/cpu_engine.h"
 #include "server/service/object_service.h"
+#include "server/service/raw_service.h"
 #include "server/service/record_service.h"
 
 namespace sm4d {
@@ -23,6 +24,7 @@ struct DaemonOptions {
   size_t compute_threads = UsableCores();
   size_t buffer_bytes = 1024 * kMebibyte;
   size_t max_streams = kMaxOpenStreams;
+  WholeMessageLimits whole_messages;
 };
 
 struct DaemonStatus {
@@ -47,6 +49,7 @@ class Daemon {
   KeyService& keys() { return keys_; }
   RecordService& records() { return records_; }
   ObjectService& objects() { return objects_; }
+  RawService& raw() { return raw_; }
   DaemonStatus Status(const Caller& caller) const;
 
  private:
@@ -58,6 +61,7 @@ class Daemon {
   const File lock_;
   const std::unique_ptr<Database> database_;
   const std::unique_ptr<Keyring> keyring_;
+  StreamSlots stream_slots_;
   ThreadPool storage_threads_;
   ThreadPool compute_threads_;
   BufferPool buffers_;
@@ -65,7 +69,9 @@ class Daemon {
   Batcher batcher_;
   KeyService keys_;
   RecordService records_;
+  const StreamResources stream_resources_;
   ObjectService objects_;
+  RawService raw_;
 };
 
 }  // namespace sm4d

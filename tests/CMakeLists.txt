@@ -11,7 +11,7 @@ add_subdirectory(cpu)
 
 add_executable(server_test
   server/engine_test.cc server/key_file_test.cc server/keyring_test.cc
-  server/object_stream_test.cc)
+  server/object_stream_test.cc server/raw_test.cc)
 target_link_libraries(server_test PRIVATE sm4d_core cpu_test_messages sm4d_test_settings)
 target_precompile_headers(server_test REUSE_FROM sm4d_test_headers)
 add_test(NAME server COMMAND server_test)

@@ -21,6 +21,7 @@ using Actions = std::map<const CLI::App*, Action>;
 void AddStatusCommand(CLI::App& app, Actions& actions);
 void AddKeyCommands(CLI::App& app, Actions& actions);
 void AddCryptCommands(CLI::App& app, Actions& actions);
+void AddRawCommands(CLI::App& app, Actions& actions);
 void AddInspectCommand(CLI::App& app, Actions& actions);
 
 }  // namespace sm4d::cli

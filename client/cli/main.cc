@@ -25,6 +25,7 @@ int Main(int argc, char** argv) {
   AddKeyCommands(app, actions);
   AddCryptCommands(app, actions);
   AddInspectCommand(app, actions);
+  AddRawCommands(app, actions);
   app.require_subcommand(1);
   if (const auto exit_status = ParseCommandLine(app, argc, argv)) {
     return *exit_status;

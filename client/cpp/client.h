@@ -15,6 +15,7 @@
 #include "common/purpose.h"
 #include "sm4d/v1/daemon.pb.h"
 #include "sm4d/v1/keys.pb.h"
+#include "sm4d/v1/raw.pb.h"
 
 namespace sm4d {
 
@@ -29,6 +30,31 @@ struct ValueToEncrypt {
 struct RecordToDecrypt {
   std::string_view record;
   std::string_view context;
+};
+
+// How a message in a standard mode is encrypted. raw.proto has each mode's
+// rules.
+struct RawCipherSpec {
+  // Its purpose picks the mode.
+  std::string_view key;
+  // Needed once the key has several.
+  uint32_t version = 0;
+  // Never to be used twice under one CTR or GCM key.
+  std::string_view iv;
+  // For GCM.
+  std::string_view aad;
+  // For CTR: how many bytes of the message come before this input.
+  uint64_t offset = 0;
+};
+
+struct RawMessage {
+  RawCipherSpec cipher;
+  std::string_view input;
+};
+
+struct RawOptions {
+  v1::Padding padding = v1::PADDING_UNSPECIFIED;
+  v1::Priority priority = v1::PRIORITY_UNSPECIFIED;
 };
 
 // One for each item, in order.
@@ -77,6 +103,20 @@ class Client {
                              Source& source, Sink& sink) const;
   absl::Status DecryptObject(std::string_view context, Source& source,
                              Sink& sink) const;
+
+  // Any number of messages, in as many calls as the daemon's limits need. One
+  // that is too large for a batch is streamed.
+  absl::StatusOr<ItemResults> EncryptRaw(std::span<const RawMessage> items,
+                                         const RawOptions& options = {}) const;
+  absl::StatusOr<ItemResults> DecryptRaw(std::span<const RawMessage> items,
+                                         const RawOptions& options = {}) const;
+
+  // One message, in bounded memory. What reached `sink` is whole only if the
+  // result is OK. GCM decryption writes nothing unless the tag matches.
+  absl::Status EncryptRaw(const RawCipherSpec& cipher, Source& source,
+                          Sink& sink, const RawOptions& options = {}) const;
+  absl::Status DecryptRaw(const RawCipherSpec& cipher, Source& source,
+                          Sink& sink, const RawOptions& options = {}) const;
 
  private:
   explicit Client(std::shared_ptr<Connection> connection);

@@ -52,7 +52,8 @@ Connection::Connection(const std::string& socket_path)
 
 Connection::Link::Link(File watched,
                        const std::shared_ptr<grpc::ChannelInterface>& channel)
-    : socket(std::move(watched)), stubs(channel, channel, channel, channel) {}
+    : socket(std::move(watched)),
+      stubs(channel, channel, channel, channel, channel) {}
 
 absl::StatusOr<std::shared_ptr<Connection::Link>> Connection::LiveLink() {
   const std::scoped_lock lock(mutex_);

@@ -14,6 +14,7 @@
 #include "sm4d/v1/daemon.grpc.pb.h"
 #include "sm4d/v1/keys.grpc.pb.h"
 #include "sm4d/v1/objects.grpc.pb.h"
+#include "sm4d/v1/raw.grpc.pb.h"
 #include "sm4d/v1/records.grpc.pb.h"
 
 namespace sm4d {
@@ -59,7 +60,8 @@ class Connection {
     // gRPC has its own descriptor for it.
     File socket;
     std::tuple<v1::DaemonService::Stub, v1::KeyService::Stub,
-               v1::ObjectService::Stub, v1::RecordService::Stub>
+               v1::ObjectService::Stub, v1::RawService::Stub,
+               v1::RecordService::Stub>
         stubs;
   };
 

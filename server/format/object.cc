@@ -192,10 +192,7 @@ absl::StatusOr<absl::Cord> ChunkBatch::TakeOutput() {
   for (size_t i = 0; i < jobs.size(); ++i) {
     if (jobs[i].result != sm4::Result::kOk) return Failure(i);
   }
-  const std::string_view output =
-      AsText(buffer_.bytes().first(run_.output_bytes()));
-  return absl::MakeCordFromExternal({output.data(), output.size()},
-                                    [owner = std::move(buffer_)] {});
+  return CordOwning(std::move(buffer_), run_.output_bytes());
 }
 
 }  // namespace sm4d

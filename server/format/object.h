@@ -11,13 +11,10 @@
 #include <vector>
 
 #include "common/layout.h"
-#include "server/engine/buffer_pool.h"
-#include "server/engine/engine.h"
+#include "server/format/piece.h"
 #include "server/format/record.h"
 
 namespace sm4d {
-
-enum class Direction : uint8_t { kEncrypt, kDecrypt };
 
 using ChunkNonce = std::array<uint8_t, sm4::kGcmNonceBytes>;
 
@@ -68,14 +65,13 @@ constexpr size_t InputChunkBytes(Direction direction) {
   return direction == Direction::kEncrypt ? kChunkBytes : kSealedChunkBytes;
 }
 
-class ChunkBatch : public Batch {
+class ChunkBatch : public PieceBatch {
  public:
   // `buffer` has run.buffer_bytes().
   ChunkBatch(std::shared_ptr<const ChunkKey> key, ChunkRun run,
              BufferPool::Buffer buffer);
 
-  // Once the Jobs have run. If any tag failed, nothing is released.
-  absl::StatusOr<absl::Cord> TakeOutput();
+  absl::StatusOr<absl::Cord> TakeOutput() override;
 
  private:
   absl::Status Failure(size_t job) const;

@@ -108,8 +108,8 @@ std::shared_ptr<RecordBatch> RecordBatch::Opening(
 }
 
 // The outputs of failed Jobs are squeezed out.
-RecordResults RecordBatch::TakeResults() {
-  RecordResults results;
+BatchResults RecordBatch::TakeResults() {
+  BatchResults results;
   results.lengths.reserve(items_.size());
   results.statuses.reserve(items_.size());
   auto job = jobs.begin();

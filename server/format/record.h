@@ -9,6 +9,7 @@
 
 #include "common/layout.h"
 #include "server/engine/engine.h"
+#include "server/format/batch_results.h"
 #include "server/format/key_material.h"
 
 namespace sm4d {
@@ -22,13 +23,6 @@ struct RecordItem {
   Bytes context;
 };
 
-// In the order of the items. A failed item has length zero.
-struct RecordResults {
-  std::string data;
-  std::vector<uint32_t> lengths;
-  std::vector<absl::Status> statuses;
-};
-
 // The items' inputs must outlive the Batch's run.
 class RecordBatch : public Batch {
  public:
@@ -40,7 +34,7 @@ class RecordBatch : public Batch {
   ~RecordBatch() override;
 
   // Once the Jobs have run.
-  RecordResults TakeResults();
+  BatchResults TakeResults();
 
   // The result of a Batch of one item, which stays in the Batch.
   absl::StatusOr<Bytes> OnlyResult() const;

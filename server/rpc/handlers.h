@@ -14,6 +14,7 @@ namespace sm4d {
 std::unique_ptr<grpc::Service> MakeDaemonHandler(const Daemon& daemon);
 std::unique_ptr<grpc::Service> MakeKeyHandler(KeyService& keys);
 std::unique_ptr<grpc::Service> MakeObjectHandler(ObjectService& objects);
+std::unique_ptr<grpc::Service> MakeRawHandler(RawService& raw);
 std::unique_ptr<grpc::Service> MakeRecordHandler(RecordService& records);
 
 }  // namespace sm4d

@@ -1,4 +1,4 @@
-#include "server/rpc/calls.h"
+#include "server/rpc/columns.h"
 #include "server/rpc/handlers.h"
 #include "sm4d/v1/records.grpc.pb.h"
 
@@ -7,15 +7,6 @@ namespace {
 
 using Context = grpc::CallbackServerContext;
 using Reactor = grpc::ServerUnaryReactor;
-
-std::span<const uint32_t> ViewOf(
-    const google::protobuf::RepeatedField<uint32_t>& numbers) {
-  return {numbers.data(), static_cast<size_t>(numbers.size())};
-}
-
-ColumnView ViewOf(const v1::Column& column) {
-  return {AsBytes(column.data()), ViewOf(column.lengths())};
-}
 
 // A lone item, seen as a batch.
 class OneItem {
@@ -33,30 +24,10 @@ class OneItem {
   RecordInputs inputs_;
 };
 
-Reply<RecordResults> FillingOne(Reactor* reactor, std::string* out) {
-  return Finishing<RecordResults>(reactor, [out](RecordResults results) {
+Reply<BatchResults> FillingOne(Reactor* reactor, std::string* out) {
+  return Finishing<BatchResults>(reactor, [out](BatchResults results) {
     *out = std::move(results.data);
     return results.statuses[0];
-  });
-}
-
-Reply<RecordResults> FillingAll(Reactor* reactor, v1::Column* column,
-                                v1::ItemStatuses* statuses) {
-  return Finishing<RecordResults>(reactor, [=](RecordResults results) {
-    column->set_data(std::move(results.data));
-    column->mutable_lengths()->Add(results.lengths.begin(),
-                                   results.lengths.end());
-    statuses->mutable_codes()->Reserve(column->lengths_size());
-    for (const absl::Status& status : results.statuses) {
-      if (!status.ok() &&
-          std::cmp_less(statuses->errors_size(), kMaxBatchErrorMessages)) {
-        v1::ItemError& error = *statuses->add_errors();
-        error.set_index(statuses->codes_size());
-        error.set_message(MessageOf(status));
-      }
-      statuses->add_codes(status.raw_code());
-    }
-    return absl::OkStatus();
   });
 }
 

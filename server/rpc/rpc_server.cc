@@ -15,6 +15,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
   rpc->handlers_.push_back(MakeDaemonHandler(daemon));
   rpc->handlers_.push_back(MakeKeyHandler(daemon.keys()));
   rpc->handlers_.push_back(MakeObjectHandler(daemon.objects()));
+  rpc->handlers_.push_back(MakeRawHandler(daemon.raw()));
   rpc->handlers_.push_back(MakeRecordHandler(daemon.records()));
 
   grpc::EnableDefaultHealthCheckService(true);

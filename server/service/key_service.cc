@@ -12,7 +12,8 @@ absl::StatusOr<KeyLease> KeyAccess::LeaseToEncrypt(
   SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr key, snapshot_->Find(name));
   if (key->purpose != Purpose::kAead) {
     return Error(Code::kFailedPrecondition,
-                 "key {} has purpose {}; records and objects need an aead key",
+                 "key {} has purpose {}, which is for raw calls; records and "
+                 "objects need an aead key",
                  Quoted(name), NameOf(key->purpose));
   }
   return key->versions.back().material;
@@ -21,6 +22,38 @@ absl::StatusOr<KeyLease> KeyAccess::LeaseToEncrypt(
 absl::StatusOr<KeyLease> KeyAccess::LeaseToDecrypt(const KeyId& id) const {
   SM4D_ASSIGN_OR_RETURN(const auto* found, snapshot_->FindById(id));
   return found->material;
+}
+
+absl::StatusOr<RawKey> KeyAccess::LeaseForRaw(const KeyChoice& choice,
+                                              Direction direction) const {
+  SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr key, snapshot_->Find(choice.name));
+  if (key->purpose == Purpose::kAead) {
+    return Error(
+        Code::kFailedPrecondition,
+        "key {} has purpose aead, which is for records and objects; raw calls "
+        "need a key made with another --purpose, such as gcm or ctr",
+        Quoted(key->name));
+  }
+  if (direction == Direction::kEncrypt &&
+      (key->purpose == Purpose::kCbc || key->purpose == Purpose::kEcb)) {
+    return Error(Code::kFailedPrecondition,
+                 "key {} has purpose {}, which only decrypts old data; encrypt "
+                 "with an aead or gcm key",
+                 Quoted(key->name), NameOf(key->purpose));
+  }
+  const size_t versions = key->versions.size();
+  if (choice.version == 0 && versions > 1) {
+    return Error(Code::kFailedPrecondition,
+                 "key {} has {} versions, and raw data does not say which is "
+                 "its own; name one, as with --version",
+                 Quoted(key->name), versions);
+  }
+  if (choice.version > versions) {
+    return Error(Code::kNotFound, "key {} has no version {}; its newest is {}",
+                 Quoted(key->name), choice.version, versions);
+  }
+  return RawKey{key->purpose,
+                key->versions[std::max(choice.version, 1u) - 1].material};
 }
 
 absl::StatusOr<NamedKeyPtr> KeyAccess::Describe(std::string_view name) const {

@@ -7,10 +7,17 @@
 #include <string_view>
 #include <vector>
 
+#include "server/format/raw_cipher.h"
 #include "server/keyring/keyring.h"
 #include "server/service/call.h"
 
 namespace sm4d {
+
+struct KeyChoice {
+  std::string_view name;
+  // Zero stands for the only one.
+  uint32_t version = 0;
+};
 
 // The keys that one call may use, as they stood when it began.
 class KeyAccess {
@@ -21,6 +28,9 @@ class KeyAccess {
   // The newest version of an AEAD key.
   absl::StatusOr<KeyLease> LeaseToEncrypt(std::string_view name) const;
   absl::StatusOr<KeyLease> LeaseToDecrypt(const KeyId& id) const;
+  // A key for a standard mode, if its purpose allows `direction`.
+  absl::StatusOr<RawKey> LeaseForRaw(const KeyChoice& choice,
+                                     Direction direction) const;
 
   absl::StatusOr<NamedKeyPtr> Describe(std::string_view name) const;
   absl::StatusOr<NamedKeyPtr> DescribeById(Bytes id) const;

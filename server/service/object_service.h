@@ -1,9 +1,8 @@
-// Opens object streams, within their limit.
+// Opens object streams.
 
 #ifndef SERVER_SERVICE_OBJECT_SERVICE_H_
 #define SERVER_SERVICE_OBJECT_SERVICE_H_
 
-#include <atomic>
 #include <memory>
 #include <utility>
 
@@ -13,31 +12,23 @@ namespace sm4d {
 
 class ObjectService {
  public:
-  ObjectService(const StreamResources& resources, size_t max_streams)
-      : resources_(resources), max_streams_(max_streams) {}
+  explicit ObjectService(const StreamResources& resources)
+      : resources_(resources) {}
 
   // `peer` must last until the stream calls its Finish.
-  absl::StatusOr<std::shared_ptr<ObjectStream>> Open(StreamRequest request,
-                                                     StreamPeer& peer) {
+  absl::StatusOr<std::shared_ptr<Stream>> Open(Call call, ObjectRequest request,
+                                               StreamPeer& peer) {
     SM4D_RETURN_IF_ERROR(CheckContext(AsBytes(request.context)));
-    const size_t others = open_streams_++;
-    std::shared_ptr<void> slot(nullptr, [this](void*) { --open_streams_; });
-    if (others >= max_streams_) {
-      return Error(Code::kResourceExhausted,
-                   "the daemon has {} streams open, which is its limit; try "
-                   "again later",
-                   max_streams_);
-    }
-    return std::make_shared<ObjectStream>(std::move(request), resources_, peer,
-                                          std::move(slot));
+    SM4D_ASSIGN_OR_RETURN(StreamSlots::Slot slot, resources_.slots.Take());
+    return std::make_shared<ObjectStream>(std::move(call), std::move(request),
+                                          resources_, peer, std::move(slot));
   }
 
-  size_t open_streams() const { return open_streams_; }
+  // Of all kinds.
+  size_t open_streams() const { return resources_.slots.taken(); }
 
  private:
   const StreamResources resources_;
-  const size_t max_streams_;
-  std::atomic<size_t> open_streams_ = 0;
 };
 
 }  // namespace sm4d

@@ -9,15 +9,10 @@
 
 #include "server/engine/batcher.h"
 #include "server/format/record.h"
+#include "server/service/columns.h"
 #include "server/service/key_service.h"
 
 namespace sm4d {
-
-// Byte strings laid end to end, as a caller sent them: not yet checked.
-struct ColumnView {
-  Bytes data;
-  std::span<const uint32_t> lengths;
-};
 
 struct RecordInputs {
   ColumnView items;
@@ -34,14 +29,14 @@ class RecordService {
   // `key_indexes` may be empty if there is one name.
   void Encrypt(Call call, std::span<const std::string_view> key_names,
                std::span<const uint32_t> key_indexes,
-               const RecordInputs& inputs, Reply<RecordResults> reply);
+               const RecordInputs& inputs, Reply<BatchResults> reply);
 
   void Decrypt(Call call, const RecordInputs& inputs,
-               Reply<RecordResults> reply);
+               Reply<BatchResults> reply);
 
  private:
   void Submit(Call call, absl::StatusOr<std::shared_ptr<RecordBatch>> batch,
-              Reply<RecordResults> reply);
+              Reply<BatchResults> reply);
 
   const KeyService& keys_;
   Batcher& batcher_;

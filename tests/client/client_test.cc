@@ -147,6 +147,62 @@ TEST_F(ClientTest, AFailingSourceNeverYieldsAWholeObject) {
   EXPECT_FALSE(Decrypt(object).ok());
 }
 
+TEST_F(ClientTest, RawItemsOfAnySizeAndNumberKeepTheirOrder) {
+  Must(client_.ImportKey("gcm", Purpose::kGcm,
+                         FromHex("0123456789abcdeffedcba9876543210")));
+  Must(client_.CreateKey("ctr", Purpose::kCtr));
+  Must(client_.RotateKey("ctr"));
+  const Buffer nonce = FromHex("00001234567800000000abcd");
+  const std::string text = SeededText(5 * kMebibyte, 1);
+  const std::string_view all = text;
+  const RawCipherSpec ctr = {
+      .key = "ctr", .version = 1, .iv = all.substr(0, 16)};
+  std::vector<RawMessage> items = {
+      {{.key = "gcm", .iv = AsText(nonce)}, "abc"},
+      {ctr, all},
+      {{.key = "gcm", .iv = "1", .aad = "a"}, all},
+      {{.key = "ctr", .version = 2, .iv = ctr.iv}, all.substr(0, 99)}};
+  for (size_t i = 0; i < kMaxBatchItems + 10; ++i) {
+    items.push_back({ctr, all.substr(i, i % 40)});
+    items.back().cipher.offset = i;
+  }
+  const ItemResults sealed = Must(client_.EncryptRaw(items));
+  EXPECT_EQ(ToHex(AsBytes(Must(sealed[0]))),
+            "dc3b500cc82109d925026ff0f6959a051811f1");
+  const std::string whole = Must(sealed[1]);
+  EXPECT_NE(Must(sealed[3]), whole.substr(0, 99));
+  for (size_t i = 4; i < items.size(); ++i) {
+    ASSERT_EQ(Must(sealed[i]),
+              whole.substr(items[i].cipher.offset, items[i].input.size()));
+  }
+
+  std::vector<RawMessage> back = items;
+  for (size_t i = 0; i < back.size(); ++i) back[i].input = *sealed[i];
+  const ItemResults opened =
+      Must(client_.DecryptRaw(back, {.priority = v1::PRIORITY_BULK}));
+  EXPECT_TRUE(std::ranges::equal(opened, items, {}, Must<std::string>,
+                                 &RawMessage::input));
+}
+
+TEST_F(ClientTest, ABadRawItemFailsAlone) {
+  Must(client_.CreateKey("gcm", Purpose::kGcm));
+  const std::string large(kMaxRawParameterBytes + 1, 'x');
+  const std::vector<RawMessage> items = {
+      {{.key = "a", .iv = "1"}},
+      {{.key = "\xff", .iv = "1"}},
+      {{.key = "gcm"}},
+      {{.key = "gcm", .iv = "1", .aad = large}},
+      {{.key = "gcm", .version = 2, .iv = "1"}},
+      {{.key = "gcm", .iv = "1"}}};
+  EXPECT_THAT(
+      Must(client_.EncryptRaw(items)),
+      ::testing::ElementsAre(Fails(Code::kFailedPrecondition, "purpose aead"),
+                             Fails(Code::kInvalidArgument, "not a key name"),
+                             Fails(Code::kInvalidArgument, "IV is missing"),
+                             Fails(Code::kResourceExhausted, "associated data"),
+                             Fails(Code::kNotFound, "no version 2"), IsOk()));
+}
+
 TEST_F(ClientTest, ListsKeysAcrossPages) {
   for (int i = 0; i < 1000; ++i)
     Must(client_.CreateKey(fmt::format("k{:04}", i)));

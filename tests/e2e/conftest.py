@@ -26,6 +26,18 @@ def start(folder):
         daemon.kill()
 
 
+@pytest.fixture(params=["new", "existing"])
+def out(request, tmp_path):
+    """A path for -o, whose folder must end as it began."""
+    folder = tmp_path / "out"
+    folder.mkdir()
+    if request.param == "existing":
+        (folder / "file").write_bytes(b"precious")
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    yield folder / "file"
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
 @pytest.fixture(scope="session")
 def daemon():
     """A daemon for all the tests to share, holding KEY under the name k."""

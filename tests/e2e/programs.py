@@ -91,8 +91,8 @@ class Daemon:
         options = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0, **options}
         return subprocess.Popen(self.command(*arguments), **options)
 
-    def import_key(self, name, key):
-        self.ctl("key", "import", name, "--purpose", "aead", "--binary-file", "-", data=key)
+    def import_key(self, name, key, purpose="aead"):
+        self.ctl("key", "import", name, "--purpose", purpose, "--binary-file", "-", data=key)
 
     def grpcurl(self, method, *messages):
         """Calls a method through reflection, with a client that is not ours."""

@@ -15,18 +15,6 @@ OBJECT = formats.seal_object(KEY, PLAINTEXT, b"right")
 OTHER = formats.seal_object(KEY, PLAINTEXT, b"right")
 
 
-@pytest.fixture(params=["new", "existing"])
-def out(request, tmp_path):
-    """A path for -o, whose folder must end as it began."""
-    folder = tmp_path / "out"
-    folder.mkdir()
-    if request.param == "existing":
-        (folder / "file").write_bytes(b"precious")
-    before = {path: path.read_bytes() for path in folder.iterdir()}
-    yield folder / "file"
-    assert {path: path.read_bytes() for path in folder.iterdir()} == before
-
-
 def flipped(at):
     return OBJECT[:at] + bytes([OBJECT[at] ^ 1]) + OBJECT[at:][1:]
 

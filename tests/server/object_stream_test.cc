@@ -1,11 +1,11 @@
 // Streams through the whole daemon, with no gRPC. tests/e2e checks their bytes
 // against a reader of its own.
 
-#include <condition_variable>
 #include <future>
 
 #include "cpu/kernel.h"
 #include "server/daemon.h"
+#include "tests/server/test_peer.h"
 #include "tests/support/bytes.h"
 #include "tests/support/property.h"
 #include "tests/support/status.h"
@@ -15,100 +15,20 @@ namespace {
 
 using enum Direction;
 
-// The far end of a stream, driven from the test's thread.
-class TestPeer : public StreamPeer {
+class ObjectPeer : public TestPeer {
  public:
-  TestPeer(Daemon& daemon, Direction direction, std::string input,
-           uint64_t seed)
-      : input_(std::move(input)),
-        dice_(seed),
-        stream_(Must(daemon.objects().Open(
-            {.call = {Administrator(), {.priority = Priority::kBulk}},
-             .direction = direction,
-             .key_name = "k",
-             .context = "context"},
-            *this))) {
-    stream_->Push({});
-  }
-
-  // Answers one request. Returns false at the end, or if none comes in time.
-  bool Step(bool take_output = true,
-            std::chrono::milliseconds patience = std::chrono::minutes(2)) {
-    std::unique_lock lock(mutex_);
-    const auto can_take = [&] { return take_output && has_output_; };
-    if (!changed_.wait_for(
-            lock, patience,
-            [&] { return wants_input_ || can_take() || finished_; }) ||
-        finished_) {
-      return false;
-    }
-    const bool takes = can_take() && (!wants_input_ || dice_.OneIn(2));
-    (takes ? has_output_ : wants_input_) = false;
-    lock.unlock();
-    takes ? stream_->OutputTaken() : Feed();
-    return true;
-  }
-
-  absl::StatusOr<std::string> RunToEnd() {
-    while (Step()) {
-    }
-    SM4D_RETURN_IF_ERROR(finished_.value_or(absl::InternalError("it hangs")));
-    return output_;
-  }
-
-  ObjectStream& stream() { return *stream_; }
-  size_t fed() const { return fed_; }
-  std::string output() {
-    const std::scoped_lock lock(mutex_);
-    return output_;
-  }
-
- private:
-  // A message of any size, in fragments of any size.
-  void Feed() {
-    if (fed_ == input_.size()) return stream_->EndInput();
-    absl::Cord message;
-    for (size_t parts = 1 + dice_.Below(6); parts > 0; --parts) {
-      const std::string part = input_.substr(fed_, dice_.Size(20));
-      message.Append(absl::Cord(std::string(part)));
-      fed_ += part.size();
-    }
-    stream_->Push(std::move(message));
-  }
-
-  void Change(const auto& change) {
-    const std::scoped_lock lock(mutex_);
-    EXPECT_FALSE(finished_.has_value());
-    change();
-    changed_.notify_all();
-  }
-
-  void RequestInput() override {
-    Change([&] { EXPECT_FALSE(std::exchange(wants_input_, true)); });
-  }
-  void Send(absl::Cord output) override {
-    Change([&] {
-      EXPECT_FALSE(std::exchange(has_output_, true));
-      output_ += std::string(output);
-    });
-  }
-  void Finish(absl::Status status) override {
-    Change([&] {
-      EXPECT_FALSE(has_output_);
-      finished_ = std::move(status);
-    });
-  }
-
-  const std::string input_;
-  size_t fed_ = 0;
-  Dice dice_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  bool wants_input_ = false;
-  bool has_output_ = false;
-  std::optional<absl::Status> finished_;
-  std::string output_;
-  std::shared_ptr<ObjectStream> stream_;
+  ObjectPeer(Daemon& daemon, Direction direction, std::string input,
+             uint64_t seed)
+      : TestPeer(
+            [&](StreamPeer& peer) {
+              return daemon.objects().Open(
+                  {Administrator(), {.priority = Priority::kBulk}},
+                  {.direction = direction,
+                   .key_name = "k",
+                   .context = "context"},
+                  peer);
+            },
+            std::move(input), seed) {}
 };
 
 class ObjectStreamTest : public ::testing::Test {
@@ -130,7 +50,7 @@ class ObjectStreamTest : public ::testing::Test {
   absl::StatusOr<std::string> Through(Direction direction,
                                       const std::string& input,
                                       uint64_t seed = 0) {
-    return TestPeer(*daemon_, direction, input, seed).RunToEnd();
+    return ObjectPeer(*daemon_, direction, input, seed).RunToEnd();
   }
 
   void ExpectRoundTrip(size_t size, uint64_t seed) {
@@ -166,7 +86,7 @@ TEST_F(ObjectStreamTest, DamageReleasesOnlyTheChunksBeforeIt) {
     } else {
       damaged.resize(at);
     }
-    TestPeer peer(*daemon_, kDecrypt, damaged, dice.Seed());
+    ObjectPeer peer(*daemon_, kDecrypt, damaged, dice.Seed());
     EXPECT_FALSE(peer.RunToEnd().ok());
     EXPECT_TRUE(plaintext.starts_with(peer.output()));
     EXPECT_LE(peer.output().size(),
@@ -176,7 +96,7 @@ TEST_F(ObjectStreamTest, DamageReleasesOnlyTheChunksBeforeIt) {
 
 TEST_F(ObjectStreamTest, AStalledReaderStopsTheInputAndNobodyElse) {
   Start();
-  TestPeer stalled(*daemon_, kEncrypt, std::string(64 * kMebibyte, 'x'), 1);
+  ObjectPeer stalled(*daemon_, kEncrypt, std::string(64 * kMebibyte, 'x'), 1);
   while (stalled.Step(/*take_output=*/false, std::chrono::milliseconds(300))) {
   }
   EXPECT_LT(stalled.fed(), 10 * kMebibyte);
@@ -187,16 +107,16 @@ TEST_F(ObjectStreamTest, AStalledReaderStopsTheInputAndNobodyElse) {
 
 TEST_F(ObjectStreamTest, StalledReadersCannotUseUpTheMemory) {
   Start({.buffer_bytes = 16 * kMebibyte});
-  std::deque<TestPeer> stalled;
+  std::deque<ObjectPeer> stalled;
   while (stalled.size() < 20) {
-    TestPeer& peer = stalled.emplace_back(
+    ObjectPeer& peer = stalled.emplace_back(
         *daemon_, kEncrypt, std::string(6 * kMebibyte, 'x'), stalled.size());
     while (peer.output().size() <= kObjectHeaderBytes) peer.Step();
     while (peer.Step(/*take_output=*/false, std::chrono::milliseconds(10))) {
     }
   }
   ExpectRoundTrip(3 * kMebibyte, 2);
-  for (TestPeer& peer : stalled) EXPECT_THAT(peer.RunToEnd(), IsOk());
+  for (ObjectPeer& peer : stalled) EXPECT_THAT(peer.RunToEnd(), IsOk());
 }
 
 // The pool holds one piece, so streams that leaked or hoarded would hang.
@@ -208,8 +128,8 @@ TEST_F(ObjectStreamTest, StreamsShareLittleMemoryAndMayBeAbortedAtAnyMoment) {
     threads.emplace_back([this, seed] {
       Dice dice(seed);
       for (int round = 0; round < 4; ++round) {
-        TestPeer doomed(*daemon_, kEncrypt, std::string(9 * kMebibyte, 'x'),
-                        dice.Seed());
+        ObjectPeer doomed(*daemon_, kEncrypt, std::string(9 * kMebibyte, 'x'),
+                          dice.Seed());
         for (size_t steps = dice.Below(8); steps > 0; --steps) doomed.Step();
         doomed.stream().Abort(absl::CancelledError(""));
         EXPECT_THAT(doomed.RunToEnd().status(), Fails(Code::kCancelled, ""));
@@ -221,7 +141,7 @@ TEST_F(ObjectStreamTest, StreamsShareLittleMemoryAndMayBeAbortedAtAnyMoment) {
 
 TEST_F(ObjectStreamTest, StreamsPastTheLimitAreRefusedUntilOneEnds) {
   Start({.max_streams = 1});
-  TestPeer first(*daemon_, kEncrypt, "text", 1);
+  ObjectPeer first(*daemon_, kEncrypt, "text", 1);
   EXPECT_THAT([&] { Must(Through(kEncrypt, "")); },
               ::testing::ThrowsMessage<std::runtime_error>(
                   ::testing::HasSubstr("RESOURCE_EXHAUSTED")));

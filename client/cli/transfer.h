@@ -1,0 +1,32 @@
+// Passing a command's IN through the daemon to its OUT.
+
+#ifndef CLIENT_CLI_TRANSFER_H_
+#define CLIENT_CLI_TRANSFER_H_
+
+#include <CLI/CLI.hpp>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "client/cli/files.h"
+#include "client/cpp/streams.h"
+
+namespace sm4d::cli {
+
+struct Transfer {
+  using Call = std::function<absl::Status(Source&, Sink&)>;
+
+  // Adds IN and -o. This must outlive the parsing of the command line.
+  void AddOptionsTo(CLI::App& command);
+
+  // Opens both, makes the call, and commits the output if that went well.
+  absl::Status Run(const Call& call) const;
+
+  bool encrypts = false;
+  std::optional<std::string> input_path;
+  std::string output_path{kStandardStream};
+};
+
+}  // namespace sm4d::cli
+
+#endif  // CLIENT_CLI_TRANSFER_H_

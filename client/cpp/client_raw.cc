@@ -1,0 +1,126 @@
+// The client's calls for the standard modes.
+
+#include <map>
+#include <utility>
+
+#include "client/cpp/batches.h"
+#include "client/cpp/client.h"
+#include "client/cpp/connection.h"
+#include "client/cpp/duplex.h"
+#include "common/key_name.h"
+
+namespace sm4d {
+namespace {
+
+using Raw = v1::RawService::Stub;
+
+struct Encrypting {
+  using BatchRequest = v1::EncryptRawBatchRequest;
+  using StreamRequest = v1::EncryptRawStreamRequest;
+  static constexpr auto kBatchCall = &Raw::EncryptRawBatch;
+  static constexpr auto kStreamCall = &Raw::EncryptRawStream;
+};
+
+struct Decrypting {
+  using BatchRequest = v1::DecryptRawBatchRequest;
+  using StreamRequest = v1::DecryptRawStreamRequest;
+  static constexpr auto kBatchCall = &Raw::DecryptRawBatch;
+  static constexpr auto kStreamCall = &Raw::DecryptRawStream;
+};
+
+size_t WeightOf(const RawMessage& item) {
+  if (!CheckKeyName(item.cipher.key).ok()) return kUnbatchable;
+  return RawItemWeight(item.input.size(), item.cipher.iv.size(),
+                       item.cipher.aad.size());
+}
+
+void NameKey(const RawCipherSpec& cipher, v1::RawKey& key) {
+  key.mutable_name()->assign(cipher.key);
+  key.set_version(cipher.version);
+}
+
+void Pack(std::span<const RawMessage> items, const RawOptions& options,
+          v1::RawBatch& batch) {
+  batch.set_padding(options.padding);
+  batch.set_priority(options.priority);
+  std::map<std::pair<std::string_view, uint32_t>, uint32_t> indexes;
+  for (const auto& [cipher, input] : items) {
+    const auto [entry, is_new] =
+        indexes.try_emplace({cipher.key, cipher.version}, indexes.size());
+    if (is_new) NameKey(cipher, *batch.add_keys());
+    batch.add_key_indexes(entry->second);
+    AppendItem(input, *batch.mutable_inputs());
+    AppendItem(cipher.iv, *batch.mutable_ivs());
+    AppendItem(cipher.aad, *batch.mutable_aads());
+    batch.add_offsets(cipher.offset);
+  }
+}
+
+template <typename Way>
+absl::Status RunStream(Connection& connection, const RawCipherSpec& cipher,
+                       Source& source, Sink& sink, const RawOptions& options) {
+  SM4D_RETURN_IF_ERROR(CheckKeyName(cipher.key));
+  typename Way::StreamRequest opening;
+  v1::RawParameters& parameters = *opening.mutable_parameters();
+  NameKey(cipher, *parameters.mutable_key());
+  parameters.mutable_iv()->assign(cipher.iv);
+  parameters.mutable_aad()->assign(cipher.aad);
+  parameters.set_offset(cipher.offset);
+  parameters.set_padding(options.padding);
+  parameters.set_priority(options.priority);
+
+  SM4D_ASSIGN_OR_RETURN(const auto stub, connection.StubFor<Raw>());
+  grpc::ClientContext call;
+  const DuplexOutcome outcome =
+      RunDuplex(call, *(*stub.*Way::kStreamCall)(&call), opening, source, sink);
+  SM4D_RETURN_IF_ERROR(outcome.local);
+  return connection.Explain(outcome.remote);
+}
+
+template <typename Way>
+absl::StatusOr<ItemResults> RunBatches(Connection& connection,
+                                       std::span<const RawMessage> items,
+                                       const RawOptions& options) {
+  const auto send =
+      [&](std::span<const RawMessage> batch) -> absl::StatusOr<ItemResults> {
+    typename Way::BatchRequest request;
+    Pack(batch, options, *request.mutable_batch());
+    SM4D_ASSIGN_OR_RETURN(const auto response,
+                          connection.Call(Way::kBatchCall, request));
+    return UnpackItems(batch.size(), response.outputs(), response.statuses());
+  };
+  const auto stream =
+      [&](const RawMessage& item) -> absl::StatusOr<std::string> {
+    std::string output;
+    StringSource source(item.input);
+    StringSink sink(output);
+    SM4D_RETURN_IF_ERROR(
+        RunStream<Way>(connection, item.cipher, source, sink, options));
+    return output;
+  };
+  return InBatches(items, WeightOf, send, stream);
+}
+
+}  // namespace
+
+absl::StatusOr<ItemResults> Client::EncryptRaw(
+    std::span<const RawMessage> items, const RawOptions& options) const {
+  return RunBatches<Encrypting>(*connection_, items, options);
+}
+
+absl::StatusOr<ItemResults> Client::DecryptRaw(
+    std::span<const RawMessage> items, const RawOptions& options) const {
+  return RunBatches<Decrypting>(*connection_, items, options);
+}
+
+absl::Status Client::EncryptRaw(const RawCipherSpec& cipher, Source& source,
+                                Sink& sink, const RawOptions& options) const {
+  return RunStream<Encrypting>(*connection_, cipher, source, sink, options);
+}
+
+absl::Status Client::DecryptRaw(const RawCipherSpec& cipher, Source& source,
+                                Sink& sink, const RawOptions& options) const {
+  return RunStream<Decrypting>(*connection_, cipher, source, sink, options);
+}
+
+}  // namespace sm4d

@@ -1,0 +1,50 @@
+// Between the messages of a batch and the services' views of them.
+
+#ifndef SERVER_RPC_COLUMNS_H_
+#define SERVER_RPC_COLUMNS_H_
+
+#include <span>
+#include <utility>
+
+#include "server/format/batch_results.h"
+#include "server/rpc/calls.h"
+#include "server/service/columns.h"
+#include "sm4d/v1/records.pb.h"
+
+namespace sm4d {
+
+template <typename Number>
+std::span<const Number> ViewOf(
+    const google::protobuf::RepeatedField<Number>& numbers) {
+  return {numbers.data(), static_cast<size_t>(numbers.size())};
+}
+
+inline ColumnView ViewOf(const v1::Column& column) {
+  return {AsBytes(column.data()), ViewOf(column.lengths())};
+}
+
+// A Reply that ends the call, with each item's output and status.
+inline Reply<BatchResults> FillingAll(grpc::ServerUnaryReactor* reactor,
+                                      v1::Column* column,
+                                      v1::ItemStatuses* statuses) {
+  return Finishing<BatchResults>(reactor, [=](BatchResults results) {
+    column->set_data(std::move(results.data));
+    column->mutable_lengths()->Add(results.lengths.begin(),
+                                   results.lengths.end());
+    statuses->mutable_codes()->Reserve(column->lengths_size());
+    for (const absl::Status& status : results.statuses) {
+      if (!status.ok() &&
+          std::cmp_less(statuses->errors_size(), kMaxBatchErrorMessages)) {
+        v1::ItemError& error = *statuses->add_errors();
+        error.set_index(statuses->codes_size());
+        error.set_message(MessageOf(status));
+      }
+      statuses->add_codes(status.raw_code());
+    }
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace sm4d
+
+#endif  // SERVER_RPC_COLUMNS_H_
