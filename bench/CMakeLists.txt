@@ -1,8 +1,8 @@
 find_package(benchmark REQUIRED)
 
 add_executable(sm4bench
-  child.cc cpu_suite.cc echo_server.cc interleave.cc main.cc peers/ipp.cc report.cc
-  service_suite.cc testbed.cc workload.cc)
+  child.cc cpu_suite.cc echo_server.cc interleave.cc json_line.cc main.cc peers/ipp.cc
+  report.cc service_suite.cc testbed.cc workload.cc)
 target_precompile_headers(sm4bench REUSE_FROM sm4d_grpc_headers)
 add_dependencies(sm4bench sm4d sm4ctl)
 target_link_libraries(sm4bench PRIVATE

@@ -47,7 +47,7 @@ int Main(int argc, char** argv) {
                              "; see sm4d --list-backends");
   }
   PinToTwoCores();
-  const Report report(json, filter);
+  const Report report(json ? JsonLine : nullptr, filter);
   if (suite == "cpu") RunCpuSuite(*backend, report);
   if (suite == "service") RunServiceSuite(*backend, report);
   return 0;

@@ -10,6 +10,11 @@
 namespace sm4d::bench {
 
 struct Measurement {
+  // Above 1 means that ours is better. There must be a baseline.
+  double Ratio() const {
+    return lower_is_better ? *baseline / ours : ours / *baseline;
+  }
+
   std::string name;
   double ours = 0;
   std::string unit;
@@ -17,24 +22,28 @@ struct Measurement {
   std::optional<double> baseline;
   std::string baseline_name;
   bool lower_is_better = false;
-  // The least ratio wanted or, with no baseline, the most that `ours` may be.
+  // The least ratio wanted or, with no baseline, the worst that `ours` may be.
   std::optional<double> target;
   std::optional<double> cycles_per_byte;
 };
 
+using LineFormat = std::string (*)(const Measurement&);
+std::string JsonLine(const Measurement& measurement);
+
 class Report {
  public:
-  // `filter` keeps the cases whose names contain it.
-  Report(bool json, std::string filter);
+  // With no `format` it prints a table. `filter` keeps the cases whose names
+  // contain it.
+  Report(LineFormat format, std::string filter);
 
   bool Wants(const std::string& name) const;
   void PrintHeading() const;
   void Add(const Measurement& measurement) const;
-  // Context for a reader. With JSON it goes to standard error.
+  // Context for a reader. With a format it goes to standard error.
   void Note(const std::string& text) const;
 
  private:
-  bool json_;
+  LineFormat format_;
   std::string filter_;
 };
 

@@ -230,10 +230,12 @@ void MeasureMemory(const sm4::Backend& backend, Bytes gibibyte,
   report.Add({.name = "stream/memory-daemon",
               .ours = bed.daemon().PeakResidentMebibytes(),
               .unit = "MiB",
+              .lower_is_better = true,
               .target = 128});
   report.Add({.name = "stream/memory-client",
               .ours = client,
               .unit = "MiB",
+              .lower_is_better = true,
               .target = 128});
 }
 

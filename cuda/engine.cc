@@ -1,0 +1,290 @@
+#include "sm4/gpu/engine.h"
+
+#include <pthread.h>
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "cuda/self_test.h"
+#include "cuda/work_queue.h"
+
+namespace sm4::gpu {
+namespace {
+
+// The watchdog counts its own wake-ups and not the clock, so that a process
+// that was suspended does not blame the device.
+constexpr int kTicksInTimeout = 8;
+// Starting may have to wake the device and compile kernels for it.
+constexpr int kStartPatience = 12;
+
+class AwaitedWork : public Work {
+ public:
+  using Work::Work;
+
+  void Finish(Outcome outcome) override {
+    const std::scoped_lock lock(mutex_);
+    outcome_ = outcome;
+    finished_.notify_one();
+  }
+
+  Outcome Wait() {
+    std::unique_lock lock(mutex_);
+    finished_.wait(lock, [this] { return outcome_.has_value(); });
+    return *outcome_;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable finished_;
+  std::optional<Outcome> outcome_;
+};
+
+}  // namespace
+
+// Each thread has a share in this, since one that is stuck outlives the Engine.
+class Engine::State : public std::enable_shared_from_this<State> {
+ public:
+  State(int device, EngineOptions options)
+      : device_(device), options_(std::move(options)) {}
+
+  const EngineOptions& options() const { return options_; }
+
+  // Returns when every lane is ready, or there is a fault.
+  void Start() {
+    std::unique_lock lock(mutex_);
+    for (Driver& driver : drivers_) {
+      driver.thread = std::thread(&State::Drive, shared_from_this(), &driver);
+      pthread_setname_np(driver.thread.native_handle(), "sm4-gpu-lane");
+    }
+    watchdog_ = std::thread(&State::Watch, this);
+    changed_.wait(lock, [this] { return fault_ || ready_ == drivers_.size(); });
+  }
+
+  void EndSelfTest() {
+    const std::scoped_lock lock(mutex_);
+    in_service_ = true;
+  }
+
+  void Stop() {
+    {
+      const std::scoped_lock lock(mutex_);
+      stopping_ = true;
+    }
+    work_waiting_.notify_all();
+    watchdog_.join();
+    for (Driver& driver : drivers_) {
+      driver.stuck ? driver.thread.detach() : driver.thread.join();
+    }
+  }
+
+  void Submit(Work& work) {
+    Lock lock(mutex_);
+    waiting_.Push(work);
+    if (fault_) {
+      Retire(*fault_, lock);
+    } else {
+      lock.unlock();
+      work_waiting_.notify_one();
+    }
+  }
+
+  std::optional<Fault> fault() const {
+    const std::scoped_lock lock(mutex_);
+    return fault_;
+  }
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  // A lane and the thread that drives it.
+  struct Driver {
+    Lane lane;
+    std::thread thread;
+    std::vector<Work*> held;
+    // Set while the thread is in CUDA, when the watchdog may take `held`.
+    std::optional<int> ticks_left;
+    bool stuck = false;
+    bool stopped = false;
+  };
+
+  void Drive(Driver* driver) {
+    driver->held.reserve(Lane::kMaxJobs);
+    Lock lock(mutex_);
+    const cudaError_t error = Watched(*driver, lock, [&] {
+      SM4_GPU_TRY(cudaSetDevice(device_));
+      return driver->lane.Init(options_);
+    });
+    if (error != cudaSuccess) Retire({Fault::Kind::kCudaError, error}, lock);
+    ++ready_;
+    changed_.notify_all();
+
+    while (true) {
+      work_waiting_.wait(
+          lock, [this] { return fault_ || stopping_ || !waiting_.empty(); });
+      if (fault_ || waiting_.empty()) break;
+      WorkQueue finished;
+      waiting_.Fill(driver->lane, driver->held, finished);
+      if (!waiting_.empty()) work_waiting_.notify_one();
+      if (!driver->lane.empty()) Carry(*driver, finished, lock);
+      Unlocked(lock, [&] { finished.FinishAll(); });
+    }
+    driver->stopped = true;
+    changed_.notify_all();
+  }
+
+  void Carry(Driver& driver, WorkQueue& finished, Lock& lock) {
+    Lane& lane = driver.lane;
+    const bool check_all = !in_service_ || ++loads_ % options_.check_every == 0;
+    Unlocked(lock, [&] {
+      finished.FinishAll();
+      lane.Stage();
+    });
+    const cudaError_t error =
+        Watched(driver, lock, [&] { return lane.Execute(); });
+    if (error != cudaSuccess) {
+      Retire({Fault::Kind::kCudaError, error}, lock);
+      Watched(driver, lock, [&] {
+        lane.Scrub();
+        return cudaSuccess;
+      });
+    }
+    const bool trusted = !fault_;
+    bool right = true;
+    Unlocked(lock, [&] {
+      if (trusted) right = lane.Deliver(check_all);
+      lane.Clear();
+    });
+    if (!right) Retire({Fault::Kind::kMismatch}, lock);
+    Release(driver, finished);
+  }
+
+  void Watch() {
+    const auto all_over = [this] {
+      return std::ranges::all_of(drivers_, [](const Driver& driver) {
+        return driver.stopped || driver.stuck;
+      });
+    };
+    const auto tick =
+        std::chrono::microseconds(options_.hang_timeout) / kTicksInTimeout;
+    Lock lock(mutex_);
+    while (!changed_.wait_for(lock, tick, all_over)) {
+      for (Driver& driver : drivers_) {
+        if (driver.stuck || !driver.ticks_left) continue;
+        if (--*driver.ticks_left >= 0) continue;
+        driver.stuck = true;
+        WorkQueue finished;
+        Release(driver, finished);
+        Retire({Fault::Kind::kHang}, lock);
+        Unlocked(lock, [&] { finished.FinishAll(); });
+      }
+    }
+  }
+
+  cudaError_t Watched(Driver& driver, Lock& lock, const auto& call) {
+    driver.ticks_left = kTicksInTimeout * (in_service_ ? 1 : kStartPatience);
+    cudaError_t error = cudaSuccess;
+    Unlocked(lock, [&] { error = call(); });
+    driver.ticks_left.reset();
+    return error;
+  }
+
+  static void Unlocked(Lock& lock, const auto& call) {
+    lock.unlock();
+    call();
+    lock.lock();
+  }
+
+  void Release(Driver& driver, WorkQueue& finished) {
+    const bool failed = fault_ || driver.stuck;
+    for (Work* work : driver.held) {
+      finished.Release(*work, failed ? Outcome::kFailed : Outcome::kDone);
+    }
+    driver.held.clear();
+  }
+
+  // The first fault is the one that is kept.
+  void Retire(Fault fault, Lock& lock) {
+    const bool tell = !fault_ && in_service_ && options_.on_fault;
+    if (!fault_) fault_ = fault;
+    WorkQueue finished;
+    waiting_.FailAll(finished);
+    work_waiting_.notify_all();
+    changed_.notify_all();
+    Unlocked(lock, [&] {
+      if (tell) options_.on_fault(fault);
+      finished.FinishAll();
+    });
+  }
+
+  const int device_;
+  const EngineOptions options_;
+  std::deque<Driver> drivers_{options_.lanes};
+  std::thread watchdog_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable work_waiting_;
+  std::condition_variable changed_;
+  WorkQueue waiting_;
+  std::optional<Fault> fault_;
+  size_t ready_ = 0;
+  size_t loads_ = 0;
+  // Until then every load is checked.
+  bool in_service_ = false;
+  bool stopping_ = false;
+};
+
+std::string Describe(const Fault& fault) {
+  if (fault.kind == Fault::Kind::kHang) return "it stopped answering";
+  if (fault.kind == Fault::Kind::kMismatch) {
+    return "its output differs from the CPU's";
+  }
+  return std::string(cudaGetErrorString(fault.error)) + " (" +
+         cudaGetErrorName(fault.error) + ")";
+}
+
+std::unique_ptr<Engine> Engine::Open(int device, EngineOptions options) {
+  options.lanes = std::max<size_t>(options.lanes, 1);
+  options.check_every = std::max<size_t>(options.check_every, 1);
+  options.load_bytes = std::max(options.load_bytes, size_t{kTileBytes});
+  options.max_gcm_bytes = std::max(options.max_gcm_bytes, options.load_bytes);
+  auto state = std::make_shared<State>(device, std::move(options));
+  state->Start();
+  std::unique_ptr<Engine> engine(new Engine(state));
+
+  // Enough to reach every multiprocessor. A device that fails here fails again.
+  int processors = 1;
+  if (!engine->fault()) {
+    cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, device);
+  }
+  SelfTest test(processors);
+  if (engine->Run(test.jobs()) == Outcome::kDone) state->EndSelfTest();
+  return engine;
+}
+
+Engine::Engine(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+Engine::~Engine() { state_->Stop(); }
+
+bool Engine::Accepts(const Job& job) const {
+  if (!Supports(job.op) || Validate(job) != Result::kOk) return false;
+  if (!job.input.empty() && job.input.data() == job.output.data()) return false;
+  // A cut Job's offset must not wrap.
+  if (job.op == Op::kCtr) return job.offset <= UINT64_MAX - job.input.size();
+  return ExtraBytesOf(job) <= Lane::kMaxExtraBytes &&
+         std::min(job.input.size(), job.output.size()) <=
+             state_->options().max_gcm_bytes;
+}
+
+void Engine::Submit(Work& work) { state_->Submit(work); }
+
+Outcome Engine::Run(std::span<Job> jobs) {
+  AwaitedWork work(jobs, /*direct_output=*/true);
+  Submit(work);
+  return work.Wait();
+}
+
+std::optional<Fault> Engine::fault() const { return state_->fault(); }
+
+}  // namespace sm4::gpu

@@ -1,0 +1,196 @@
+#include "cuda/lane.h"
+
+#include <algorithm>
+
+#include "sm4/backend.h"
+#include "sm4/wipe.h"
+
+namespace sm4::gpu {
+namespace {
+
+constexpr size_t kExtraBytesInLoad = 64 * Lane::kMaxJobs;
+// Asking for a copy costs the host about as much as moving this much itself.
+constexpr size_t kLeastDirectBytes = size_t{64} << 10;
+
+// With no branch on the bytes, which may be plaintext.
+bool Equal(const uint8_t* a, std::span<const uint8_t> b) {
+  uint8_t difference = 0;
+  for (size_t i = 0; i < b.size(); ++i) difference |= a[i] ^ b[i];
+  return difference == 0;
+}
+
+}  // namespace
+
+cudaError_t Lane::Init(const EngineOptions& options) {
+  load_bytes_ = options.load_bytes;
+  // With room for a tag and for alignment.
+  capacity_ = std::max(load_bytes_, options.max_gcm_bytes) + 4 * kBlockBytes;
+  pinned_ = options.pinned;
+  SM4_GPU_TRY(CreateStream(stream_));
+  // A waiting thread sleeps, and leaves its core to the CPU engine.
+  SM4_GPU_TRY(
+      CreateEvent(cudaEventBlockingSync | cudaEventDisableTiming, done_));
+  for (Side* side : {&in_, &out_}) {
+    SM4_GPU_TRY(Allocate(capacity_, side->device));
+    SM4_GPU_TRY(PinnedMemory::Create(capacity_, side->staging));
+    side->copies.reserve(kMaxJobs);
+  }
+  pieces_.reserve(kMaxJobs);
+  device_jobs_.reserve(kMaxJobs);
+  return launcher_.Init({.kernel = options.kernel,
+                         .max_jobs = kMaxJobs,
+                         .max_iv_and_aad_bytes = kExtraBytesInLoad});
+}
+
+std::optional<size_t> Lane::Add(Job& job, size_t from, bool direct_output) {
+  const size_t used = RoundUp(std::max(in_.used, out_.used), kBlockBytes);
+  if (pieces_.size() == kMaxJobs || used >= load_bytes_ ||
+      extra_bytes_ + ExtraBytesOf(job) > kExtraBytesInLoad) {
+    return std::nullopt;
+  }
+  Piece piece = {.result = &job.result, .job = job};
+  // Text is placed so that its blocks of keystream are aligned.
+  size_t skip = 0;
+  if (job.op == Op::kCtr) {
+    const size_t size = std::min(job.input.size() - from, load_bytes_ - used);
+    job.result = Result::kOk;
+    piece.result = nullptr;
+    piece.job.input = job.input.subspan(from, size);
+    piece.job.output = job.output.subspan(from, size);
+    piece.job.offset += from;
+    skip = piece.job.offset % kBlockBytes;
+  } else if (used + job.input.size() + kTagBytes > capacity_) {
+    return std::nullopt;
+  }
+
+  const auto place = [&](Side& side, std::span<const uint8_t> bytes,
+                         bool direct, bool is_plaintext) {
+    const size_t offset = RoundUp(side.used, kBlockBytes) + skip;
+    side.used = offset + bytes.size();
+    direct = direct && pinned_ != nullptr && pinned_->Contains(bytes);
+    return Place{offset, bytes.size(),
+                 direct ? const_cast<uint8_t*>(bytes.data()) : nullptr,
+                 is_plaintext};
+  };
+  piece.in = place(in_, piece.job.input, true, job.op != Op::kGcmOpen);
+  piece.out =
+      place(out_, piece.job.output, direct_output, job.op != Op::kGcmSeal);
+  extra_bytes_ += ExtraBytesOf(job);
+  pieces_.push_back(piece);
+  return from + piece.in.size;
+}
+
+// Pieces that are neighbours on the host too make one copy, and so do those
+// that are staged. Short runs are staged even if they are pinned.
+void Lane::PlanCopies(Side& side) {
+  bool last_was_staged = false;
+  for (size_t first = 0, end = 0; first < pieces_.size(); first = end) {
+    const Place& start = pieces_[first].*side.place;
+    size_t size = start.size;
+    for (end = first + 1; start.direct && end < pieces_.size(); ++end) {
+      const Place& next = pieces_[end].*side.place;
+      if (next.direct != start.direct + size) break;
+      if (next.offset != start.offset + size) break;
+      size += next.size;
+    }
+    const bool staged = start.direct == nullptr || size < kLeastDirectBytes;
+    for (size_t i = first; staged && i < end; ++i) {
+      (pieces_[i].*side.place).direct = nullptr;
+    }
+    if (staged && last_was_staged) {
+      side.copies.back().size = start.offset + size - side.copies.back().offset;
+    } else {
+      side.copies.push_back(
+          {staged ? side.Staged(start) : start.direct, start.offset, size});
+    }
+    last_was_staged = staged;
+  }
+}
+
+void Lane::Stage() {
+  PlanCopies(in_);
+  PlanCopies(out_);
+  for (const Piece& piece : pieces_) {
+    if (piece.in.direct == nullptr) {
+      std::ranges::copy(piece.job.input, in_.Staged(piece.in));
+    }
+    Job& job = device_jobs_.emplace_back(piece.job);
+    job.input = {in_.device.get() + piece.in.offset, piece.in.size};
+    job.output = {out_.device.get() + piece.out.offset, piece.out.size};
+  }
+  // Add has kept to the launcher's limits.
+  if (!launcher_.Load(device_jobs_)) std::terminate();
+}
+
+cudaError_t Lane::Execute() {
+  cudaStream_t stream = stream_.get();
+  for (const Copy& copy : in_.copies) {
+    SM4_GPU_TRY(cudaMemcpyAsync(in_.device.get() + copy.offset, copy.host,
+                                copy.size, cudaMemcpyHostToDevice, stream));
+  }
+  SM4_GPU_TRY(launcher_.Enqueue(stream));
+  for (const Copy& copy : out_.copies) {
+    SM4_GPU_TRY(cudaMemcpyAsync(copy.host, out_.device.get() + copy.offset,
+                                copy.size, cudaMemcpyDeviceToHost, stream));
+  }
+  SM4_GPU_TRY(WipeDevice());
+  SM4_GPU_TRY(cudaEventRecord(done_.get(), stream));
+  return cudaEventSynchronize(done_.get());
+}
+
+bool Lane::Deliver(bool check_all) {
+  launcher_.Collect(device_jobs_);
+  for (size_t i = 0; i < pieces_.size(); ++i) {
+    const Piece& piece = pieces_[i];
+    const Result result = device_jobs_[i].result;
+    if (piece.out.direct == nullptr) {
+      std::copy_n(out_.Staged(piece.out), piece.out.size,
+                  piece.job.output.data());
+    }
+    if ((check_all || result != Result::kOk) && !AgreesWithCpu(piece, result)) {
+      return false;
+    }
+    if (piece.result != nullptr) *piece.result = result;
+  }
+  return true;
+}
+
+// The staged output has been delivered, so the CPU's can take its place.
+bool Lane::AgreesWithCpu(const Piece& piece, Result result) {
+  Job job = piece.job;
+  job.output = {out_.Staged(piece.out), piece.out.size};
+  Run({&job, 1});
+  const bool same = Equal(job.output.data(), piece.job.output);
+  Wipe(job.output.data(), job.output.size());
+  return same && job.result == result;
+}
+
+void Lane::Clear() {
+  launcher_.WipeHost();
+  for (Side* side : {&in_, &out_}) {
+    for (const Piece& piece : pieces_) {
+      const Place& place = piece.*side->place;
+      if (place.is_plaintext && place.direct == nullptr) {
+        Wipe(side->Staged(place), place.size);
+      }
+    }
+    side->used = 0;
+    side->copies.clear();
+  }
+  pieces_.clear();
+  device_jobs_.clear();
+  extra_bytes_ = 0;
+}
+
+void Lane::Scrub() {
+  launcher_.WipeDevice(stream_.get());
+  WipeDevice();
+  cudaStreamSynchronize(stream_.get());
+}
+
+cudaError_t Lane::WipeDevice() {
+  SM4_GPU_TRY(cudaMemsetAsync(in_.device.get(), 0, in_.used, stream_.get()));
+  return cudaMemsetAsync(out_.device.get(), 0, out_.used, stream_.get());
+}
+
+}  // namespace sm4::gpu

@@ -1,0 +1,99 @@
+// One stream and its buffers: it carries a load of Jobs from host memory to the
+// device and back.
+
+#ifndef CUDA_LANE_H_
+#define CUDA_LANE_H_
+
+#include <optional>
+#include <vector>
+
+#include "cuda/launcher.h"
+#include "sm4/gpu/engine.h"
+
+namespace sm4::gpu {
+
+// A load goes through Add, Stage, Execute, Deliver and Clear. Only Init,
+// Execute and Scrub call CUDA, and they touch no Job.
+class Lane {
+ public:
+  static constexpr size_t kMaxJobs = 4096;
+  // Of IV and aad in one Job.
+  static constexpr size_t kMaxExtraBytes = 4096;
+
+  cudaError_t Init(const EngineOptions& options);
+
+  // Takes the Job's input from byte `from` on, or for CTR perhaps only a part.
+  // Returns where that ends, or nothing if the load is full.
+  std::optional<size_t> Add(Job& job, size_t from, bool direct_output);
+  bool empty() const { return pieces_.empty(); }
+
+  void Stage();
+  // Returns when the outputs are back and the device's memory is wiped.
+  cudaError_t Execute();
+  // Fills in outputs and results. False if the CPU disagrees with a failed tag
+  // or, with `check_all`, with anything.
+  [[nodiscard]] bool Deliver(bool check_all);
+  // Wipes the host's buffers and forgets the load.
+  void Clear();
+
+  // After an error, wipes the device's memory if it still can.
+  void Scrub();
+
+ private:
+  // Where a piece's input or output lies in the lane's buffers.
+  struct Place {
+    size_t offset;
+    size_t size;
+    // The caller's memory, if the device may copy from or to it.
+    uint8_t* direct;
+    bool is_plaintext;
+  };
+
+  struct Piece {
+    // Null for CTR, which cannot fail.
+    Result* result;
+    Job job;
+    Place in;
+    Place out;
+  };
+
+  struct Copy {
+    uint8_t* host;
+    size_t offset;
+    size_t size;
+  };
+
+  // The input or the output side of the lane.
+  struct Side {
+    Place Piece::* place;
+    DeviceBytes device;
+    std::shared_ptr<PinnedMemory> staging;
+    size_t used = 0;
+    std::vector<Copy> copies;
+
+    uint8_t* Staged(const Place& at) const {
+      return staging->bytes().data() + at.offset;
+    }
+  };
+
+  void PlanCopies(Side& side);
+  bool AgreesWithCpu(const Piece& piece, Result result);
+  cudaError_t WipeDevice();
+
+  size_t load_bytes_ = 0;
+  size_t capacity_ = 0;
+  std::shared_ptr<const PinnedMemory> pinned_;
+  Stream stream_;
+  Event done_;
+  Launcher launcher_;
+  Side in_ = {.place = &Piece::in};
+  Side out_ = {.place = &Piece::out};
+
+  std::vector<Piece> pieces_;
+  std::vector<Job> device_jobs_;
+  size_t extra_bytes_ = 0;
+};
+
+}  // namespace sm4::gpu
+
+#endif  // CUDA_LANE_H_
