@@ -90,7 +90,11 @@ RawService::RawService(const StreamResources& resources,
     : resources_(resources),
       gathering_(std::make_shared<GatheringLimit>(limits.gathered_bytes)),
       whole_buffers_(limits.buffer_bytes, MakePageAllocator(),
-                     resources.threads) {}
+                     resources.threads),
+      watchdog_(
+          [this, patience = limits.patience](const std::stop_token& stop) {
+            gathering_->EndHopelessWaits(patience, stop);
+          }) {}
 
 void RawService::Run(Call call, const RawBatchRequest& request,
                      Reply<BatchResults> reply) {

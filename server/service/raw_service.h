@@ -3,9 +3,11 @@
 #ifndef SERVER_SERVICE_RAW_SERVICE_H_
 #define SERVER_SERVICE_RAW_SERVICE_H_
 
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <span>
+#include <thread>
 
 #include "server/service/columns.h"
 #include "server/service/raw_stream.h"
@@ -41,6 +43,8 @@ struct WholeMessageLimits {
   size_t gathered_bytes = kMaxRawGcmBytes;
   // Input and output of complete messages: two of the largest, and some more.
   size_t buffer_bytes = 5 * kMaxRawGcmBytes;
+  // How long arriving messages wait for room while none is given back.
+  std::chrono::milliseconds patience = std::chrono::minutes(1);
 };
 
 // A request's priority, or else the default for it, replaces the Call's.
@@ -63,6 +67,7 @@ class RawService {
   const StreamResources resources_;
   const std::shared_ptr<GatheringLimit> gathering_;
   BufferPool whole_buffers_;
+  const std::jthread watchdog_;
 };
 
 }  // namespace sm4d

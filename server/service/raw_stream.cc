@@ -96,8 +96,11 @@ bool WholeRawStream::WantsInput() {
   if (uncut().size() <= kFreelyGatheredBytes) return true;
   if (share_ == nullptr) {
     share_ = std::make_unique<GatheringLimit::Share>(
-        memory_.gathering, [this, weak = weak_from_this()] {
-          if (const auto alive = weak.lock()) On([] {});
+        memory_.gathering,
+        [this, weak = weak_from_this()](const absl::Status& status) {
+          if (const auto alive = weak.lock()) {
+            On([this, status] { FailIfError(status); });
+          }
         });
   }
   return share_->MayGrowFrom(uncut().size());

@@ -2,6 +2,7 @@
 // and OpenSSL.
 
 #include <future>
+#include <thread>
 
 #include "server/daemon.h"
 #include "tests/cpu/message.h"
@@ -272,6 +273,17 @@ TEST_F(RawTest, LargeMessagesWaitTheirTurnAndSmallOnesPass) {
   for (const size_t i : {0, 1, 3}) {
     EXPECT_TRUE(Must(peers[i].RunToEnd()) == large.expected);
   }
+}
+
+TEST_F(RawTest, AWaitThatNothingEndsIsRefused) {
+  Start({.whole_messages = {.gathered_bytes = kMebibyte, .patience = 50ms}});
+  const Sample large = MakeSample(kSeal, 12 * kMebibyte);
+  RawPeer idle(*daemon_, large);
+  while (idle.fed() < 3 * kMebibyte) idle.Step();
+  EXPECT_THAT(RawPeer(*daemon_, large).RunToEnd(),
+              Fails(Code::kResourceExhausted, "run fewer at once"));
+  EXPECT_TRUE(Must(idle.RunToEnd()) == large.expected);
+  ExpectStreams(large);
 }
 
 // There is room for one message, so streams that leaked or hoarded would hang.
