@@ -85,7 +85,7 @@ void AddPadding(CLI::App& command, v1::Padding& padding) {
   command
       .add_option_function<std::string>("--padding", choose,
                                         "For cbc and ecb [pkcs7]")
-      ->type_name("")
+      ->type_name("P")
       ->transform(CLI::IsMember({"pkcs7", "none"}, CLI::ignore_case));
 }
 
@@ -116,6 +116,11 @@ void AddRawCommands(CLI::App& app, Actions& actions) {
   CLI::App& raw =
       *app.add_subcommand("raw", "Use a standard mode, as other SM4 tools do");
   raw.require_subcommand(1);
+  // Here it would mean the program's version, and succeed with no work done.
+  const auto misplaced = [](const std::string& /*version*/) {
+    throw CLI::ValidationError("--version", "give it after encrypt or decrypt");
+  };
+  raw.add_option_function<std::string>("--version", misplaced)->group("");
   AddCommand(*raw.add_subcommand("encrypt", "Encrypt with CTR, GCM or XTS"),
              /*encrypts=*/true, actions);
   AddCommand(

@@ -256,6 +256,7 @@ def test_a_caller_that_dies_midway_ends_its_stream(raw, out):
         (f"encrypt --key k --aad {KEY.hex()}0", "33 hex digits"),
         ("decrypt --key k --padding zero", "pkcs7"),
         ("decrypt --key k --version 0", "from 1"),
+        ("--version 1 decrypt --key k", "after encrypt or decrypt"),
         ("decrypt --key k --version=", "from 1"),
         (f"decrypt --key k --version {2**32 + 1}", "from 1"),
         ("decrypt --key k --offset=-1", "decimal"),
