@@ -84,8 +84,9 @@ std::string Hint(Bytes contents, const KeyFileFlag& given, size_t size) {
   const bool is_line = !contents.empty() && contents.back() == '\n';
   for (const KeyFileFlag& flag : kKeyFileFlags) {
     if (flag.encoding == KeyEncoding::kBinary && is_line) continue;
-    if (DecodeKey(contents, flag.encoding, size).ok())
+    if (DecodeKey(contents, flag.encoding, size).ok()) {
       return fmt::format("; try {}", flag.name);
+    }
   }
   return "";
 }

@@ -42,8 +42,11 @@ std::string TimeText(int64_t unix_seconds) {
 
 std::string SizeText(double bytes) {
   if (bytes < 1000) return fmt::format("{:.0f} B", bytes);
-  std::string_view prefixes = "kMGTPE";
-  for (bytes /= 1000; bytes >= 999.95; bytes /= 1000) prefixes.remove_prefix(1);
+  std::string_view prefixes = " kMGTPE";
+  do {
+    bytes /= 1000;
+    prefixes.remove_prefix(1);
+  } while (bytes >= 999.95);
   return fmt::format("{:.1f} {}B", bytes, prefixes[0]);
 }
 

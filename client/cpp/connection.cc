@@ -16,8 +16,9 @@ namespace {
 
 absl::StatusOr<std::string> SocketOf(std::string_view address) {
   const char* from_environment = std::getenv("SM4D_SERVER");
-  if (address.empty() && from_environment != nullptr)
+  if (address.empty() && from_environment != nullptr) {
     address = from_environment;
+  }
   if (address.empty()) {
     SM4D_ASSIGN_OR_RETURN(const auto state, DefaultStateFolder());
     return SocketIn(state).native();
@@ -41,8 +42,9 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Create(
     std::string_view address) {
   SM4D_ASSIGN_OR_RETURN(std::string socket_path, SocketOf(address));
   std::error_code unreadable;
-  if (std::filesystem::is_directory(socket_path, unreadable))
+  if (std::filesystem::is_directory(socket_path, unreadable)) {
     socket_path = SocketIn(socket_path);
+  }
   SM4D_RETURN_IF_ERROR(CheckSocketPath(socket_path));
   return std::make_shared<Connection>(socket_path);
 }

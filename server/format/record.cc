@@ -35,7 +35,7 @@ RecordBatch::RecordBatch(sm4::Op op, std::vector<RecordItem> items)
     scratch_bytes += sm4::kBlockBytes + kRecordSaltOffset + item.context.size();
   }
   // Too long to lie within the string itself, where a move would leave a copy.
-  output_.reserve(std::max(output_bytes, sizeof(output_)));
+  output_.reserve(std::max(output_bytes, sizeof(std::string)));
   output_.resize(output_bytes);
   scratch_.resize(scratch_bytes);
   unused_scratch_ = scratch_;

@@ -97,8 +97,9 @@ class KeyHandler : public v1::KeyService::CallbackService {
     for (const NamedKeyPtr& key : page) {
       Describe(*key, key->versions.size() - 1, *response->add_keys());
     }
-    if (page.size() == kPageKeys)
+    if (page.size() == kPageKeys) {
       response->set_next_page_token(page.back()->name);
+    }
     return FinishNow(context, absl::OkStatus());
   }
 

@@ -204,8 +204,9 @@ TEST_F(ClientTest, ABadRawItemFailsAlone) {
 }
 
 TEST_F(ClientTest, ListsKeysAcrossPages) {
-  for (int i = 0; i < 1000; ++i)
+  for (int i = 0; i < 1000; ++i) {
     Must(client_.CreateKey(fmt::format("k{:04}", i)));
+  }
   const std::vector<v1::Key> keys = Must(client_.ListKeys());
   ASSERT_EQ(keys.size(), 1002u);
   EXPECT_EQ(keys.front().name() + keys.back().name(), "ak0999");

@@ -3,6 +3,7 @@
 #include "server/keyring/keyring.h"
 
 #include <fstream>
+#include <thread>
 
 #include "server/db/migrations.h"
 #include "server/keyring/master_key.h"

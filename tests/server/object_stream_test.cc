@@ -2,6 +2,7 @@
 // against a reader of its own.
 
 #include <future>
+#include <thread>
 
 #include "cpu/kernel.h"
 #include "server/daemon.h"
