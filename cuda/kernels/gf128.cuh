@@ -71,7 +71,7 @@ class Factor {
                                                     const Sparse& b,
                                                     uint32_t (&product)[2]) {
     const auto times = [&](int i, int j, uint64_t plus = 0) {
-      return MultiplyAdd(a[i], b[j], plus);
+      return Multiply(a[i], b[j]) + plus;
     };
     const uint64_t bit0[] = {times(0, 0, times(1, 3)), times(2, 2),
                              times(3, 1)};

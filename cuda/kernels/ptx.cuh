@@ -22,12 +22,18 @@ __device__ __forceinline__ uint32_t Lop3(uint32_t a, uint32_t b, uint32_t c) {
   return result;
 }
 
-// a * b + c. The compiler would widen the factors first, and lose track of it.
-__device__ __forceinline__ uint64_t MultiplyAdd(uint32_t a, uint32_t b,
-                                                uint64_t c = 0) {
-  uint64_t result;
-  asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(result) : "r"(a), "r"(b), "l"(c));
-  return result;
+// The compiler would otherwise widen the factors first, and lose track of it.
+__device__ __forceinline__ uint64_t Multiply(uint32_t a, uint32_t b) {
+  uint64_t product;
+  asm("mul.wide.u32 %0, %1, %2;" : "=l"(product) : "r"(a), "r"(b));
+  return product;
+}
+
+// Tells the compiler that this is not shared or local memory.
+template <typename T>
+__device__ __forceinline__ T* Global(T* address) {
+  __builtin_assume(__isGlobal(address));
+  return address;
 }
 
 __device__ __forceinline__ void Prefetch(const void* address) {
