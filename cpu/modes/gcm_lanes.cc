@@ -41,13 +41,30 @@ size_t HashedBlocks(const Job& job) {
   return BlocksIn(job.aad.size()) + BlocksIn(TextOf(job).size()) + 1;
 }
 
-// Copies `piece` into one lane of the rows from `rows` on, and returns their
-// end.
-Row* PutInLane(Bytes piece, size_t lane, Row* rows) {
-  for (size_t i = 0; 16 * i < piece.size(); ++i) {
-    (rows++)->lanes[lane] = PaddedBlock(piece, i);
+// Writes the Job's text, and fills its lane of `hashed` with all that GHASH
+// takes.
+void CryptLane(const Job& job, size_t lane, const Row* keystream, Row* hashed) {
+  const Bytes aad = job.aad;
+  for (size_t i = 0; 16 * i < aad.size(); ++i) {
+    (hashed++)->lanes[lane] = PaddedBlock(aad, i);
   }
-  return rows;
+
+  const Bytes text = TextOf(job);
+  const std::span<uint8_t> out = job.output.first(text.size());
+  const bool seals = Seals(job.op);
+  const size_t whole = text.size() / 16;
+  for (size_t i = 0; i < whole; ++i) {
+    const auto before = Read<BlockVector>(&text[16 * i]);
+    const auto after = before ^ Read<BlockVector>(&keystream[i].lanes[lane]);
+    Write(after, &out[16 * i]);
+    Write(seals ? after : before, &(hashed++)->lanes[lane]);
+  }
+  if (text.size() % 16 != 0) {
+    const Block before = PaddedBlock(text, whole);
+    PutBlock(before ^ keystream[whole].lanes[lane], out, whole);
+    (hashed++)->lanes[lane] = seals ? PaddedBlock(out, whole) : before;
+  }
+  hashed->lanes[lane] = LengthsBlock(aad.size(), text.size());
 }
 
 }  // namespace
@@ -72,31 +89,25 @@ void RunGcmLanes(Workspace& workspace, LaneJobs jobs) {
   Row* const counters = rows + 1;
   Row* const hashed = counters + 1 + text_rows;
 
-  rows[0] = {};
   for (size_t lane = 0; lane < kLanes; ++lane) {
+    rows[0].lanes[lane] = {};
+    // The count stays below 256, so it is the last byte alone.
+    constexpr BlockVector kOne = {0, uint64_t{1} << 56};
     const Block first =
         lane < jobs.size() ? NonceCounter(jobs[lane]->iv.data()) : Block{};
-    for (size_t i = 0; i <= text_rows; ++i) {
-      // The count stays below 256, so it is the last byte alone.
-      counters[i].lanes[lane] = first;
-      counters[i].lanes[lane].bytes[15] = i + 1;
+    auto counter = Read<BlockVector>(&first);
+    for (size_t i = 0; i <= text_rows; ++i, counter += kOne) {
+      Write(counter, &counters[i].lanes[lane]);
     }
   }
   workspace.EncryptRows(rows, 2 + text_rows);
 
   // Each lane's blocks end at the last row. Leading zeros leave GHASH at zero.
-  std::fill_n(hashed, hashed_rows, Row{});
-  for (size_t lane = 0; lane < jobs.size(); ++lane) {
-    const Job& job = *jobs[lane];
-    const Bytes text = TextOf(job);
-    Row* next =
-        PutInLane(job.aad, lane, hashed + hashed_rows - HashedBlocks(job));
-    if (!Seals(job.op)) next = PutInLane(text, lane, next);
-    AddKeystream(&counters[1].lanes[lane], kLanes, text, job.output.data());
-    if (Seals(job.op)) {
-      next = PutInLane(job.output.first(text.size()), lane, next);
-    }
-    next->lanes[lane] = LengthsBlock(job.aad.size(), text.size());
+  for (size_t lane = 0; lane < kLanes; ++lane) {
+    const size_t blocks = lane < jobs.size() ? HashedBlocks(*jobs[lane]) : 0;
+    Row* next = hashed;
+    while (next < hashed + hashed_rows - blocks) (next++)->lanes[lane] = {};
+    if (blocks > 0) CryptLane(*jobs[lane], lane, counters + 1, next);
   }
 
   Row hashes;

@@ -19,6 +19,8 @@ namespace {
 template <typename Isa>
 struct AesField : Isa {
   using V = typename Isa::V;
+  // The look-up tables leave too few of 16 registers for several groups.
+  static constexpr bool kSweepsRows = Isa::kRegisters < 32;
 
   struct Nibbles {
     V low;

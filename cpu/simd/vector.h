@@ -142,6 +142,8 @@ struct BasicIsa {
   static constexpr int kRegisters = 16;
   // AesRound is SubBytes and ShiftRows, with the key added after or before.
   static constexpr bool kAesAddsKeyFirst = false;
+  // Whether lanes are faster with their state in memory; see WordLanes::Sweep.
+  static constexpr bool kSweepsRows = false;
 
   static SM4_INLINE V Xor3(V a, V b, V c) { return a ^ b ^ c; }
 

@@ -52,6 +52,12 @@ class WordLanes {
 
   static void EncryptRows(const LaneKeys& keys, Row* rows, size_t count) {
     auto* bytes = reinterpret_cast<uint8_t*>(rows);
+    if constexpr (Round::kSweepsRows) {
+      if (count * kRowGroups > Round::kGroups) {
+        Sweep(KeyPerLane{keys}, bytes, count);
+        return;
+      }
+    }
     Crypt<Round::kGroups>(KeyPerLane{keys}, bytes, bytes, count * kLanes);
   }
 
@@ -164,6 +170,48 @@ class WordLanes {
                                         const auto& emit) {
     const RoundKeys constants = EnterKeys(kScheduleConstants);
     RunRounds<Layer::kKeySchedule>(state, OneKey{constants.words}, emit);
+  }
+
+  // Takes each round through all the rows before the next, with the state kept
+  // in the rows themselves. No step then waits on the one before it.
+  static void Sweep(KeyPerLane key, uint8_t* rows, size_t count) {
+    uint8_t* const end = rows + count * sizeof(Row);
+    for (uint8_t* at = rows; at < end; at += sizeof(Group)) {
+      const Group group = LoadGroup(at, kGroupBlocks);
+      SM4_UNROLL
+      for (size_t i = 0; i < 4; ++i) Store(group.words[i], at + i * sizeof(V));
+    }
+    SM4_NO_UNROLL
+    for (size_t round = 0; round < kRounds; round += 4) {
+      SM4_UNROLL
+      for (size_t r = 0; r < 4; ++r) {
+        for (uint8_t* row = rows; row < end; row += sizeof(Row)) {
+          const auto word = [&](size_t g, size_t i) SM4_INLINE_LAMBDA {
+            return row + g * sizeof(Group) + (r + i) % 4 * sizeof(V);
+          };
+          V x[kRowGroups];
+          V target[kRowGroups];
+          SM4_UNROLL
+          for (size_t g = 0; g < kRowGroups; ++g) {
+            x[g] = Round::Xor3(Load<V>(word(g, 1)), Load<V>(word(g, 2)),
+                               key(round + r, g)) ^
+                   Load<V>(word(g, 3));
+            target[g] = Load<V>(word(g, 0));
+          }
+          Round::template Mix<Layer::kCipher>(x, target);
+          SM4_UNROLL
+          for (size_t g = 0; g < kRowGroups; ++g) Store(x[g], word(g, 0));
+        }
+      }
+    }
+    for (uint8_t* at = rows; at < end; at += sizeof(Group)) {
+      Group group;
+      SM4_UNROLL
+      for (size_t i = 0; i < 4; ++i) {
+        group.words[i] = Load<V>(at + i * sizeof(V));
+      }
+      StoreGroup(group, at, kGroupBlocks);
+    }
   }
 
   // Takes kCount groups at a time, and half as many once those would do.
