@@ -4,16 +4,17 @@
 // It times Jobs whose key and text are all zero against Jobs with random ones,
 // in random order, and applies Welch's t-test. |t| above 10 means a leak, and
 // above 4.5 that a longer run is needed. Its last row plants a leak, to show
-// that the test can see one.
+// that the test can see one. The exit status is 0 only if that row alone leaks.
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <chrono>
 #include <cmath>
 #include <cstdio>
-#include <cstdlib>
 #include <random>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "cpu/kernel.h"
@@ -22,6 +23,9 @@
 namespace {
 
 constexpr double kLeakThreshold = 10;
+constexpr double kDoubtThreshold = 4.5;
+constexpr size_t kFewest = 1000;
+constexpr size_t kMost = 100'000'000;
 
 struct Sample {
   bool random;
@@ -98,18 +102,44 @@ bool Leaks(const sm4::Backend& backend, size_t count) {
                                    Measure(backend, 2100, 1, count),
                                    Measure(backend, 64, 16, count)};
   const bool leaks = std::ranges::max(t) > kLeakThreshold;
+  const char* verdict = "no leak seen";
+  if (std::ranges::max(t) > kDoubtThreshold) verdict = "unclear: run longer";
   std::printf("%-16s %8.1f %8.1f %8.1f  %s\n",
               std::string(backend.name).c_str(), t[0], t[1], t[2],
-              leaks ? "LEAKS" : "no leak seen");
+              leaks ? "LEAKS" : verdict);
   return leaks;
+}
+
+// The best kernel, with a branch on one bit of each key.
+sm4::Kernel LeakyKernel() {
+  sm4::Kernel kernel = *sm4::BestBackend().kernel;
+  kernel.expand_key = [](const uint8_t* key, sm4::RoundKeys& round_keys) {
+    if ((key[0] & 1) != 0) asm volatile("");
+    sm4::BestBackend().kernel->expand_key(key, round_keys);
+  };
+  kernel.expand_lane_keys = [](const sm4::Row& keys, sm4::LaneKeys& lane_keys) {
+    for (const sm4::Block& key : keys.lanes) {
+      if ((key.bytes[0] & 1) != 0) asm volatile("");
+    }
+    sm4::BestBackend().kernel->expand_lane_keys(keys, lane_keys);
+  };
+  return kernel;
+}
+
+// Zero if `text` is not a number.
+size_t ParseCount(std::string_view text) {
+  size_t count = 0;
+  const char* const end = text.data() + text.size();
+  return std::from_chars(text.data(), end, count).ptr == end ? count : 0;
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  const size_t count = argc > 1 ? std::strtoul(argv[1], nullptr, 10) : 200'000;
-  if (count < 1000) {
-    std::fputs("timing_check: give at least 1000 measurements\n", stderr);
+  const size_t count = argc > 1 ? ParseCount(argv[1]) : 200'000;
+  if (argc > 2 || count < kFewest || count > kMost) {
+    std::fprintf(stderr, "timing_check: give from %zu to %zu measurements\n",
+                 kFewest, kMost);
     return 2;
   }
   std::printf("%-16s %8s %8s %8s\n", "|t| for GCM", "short", "strides",
@@ -119,11 +149,13 @@ int main(int argc, char** argv) {
     if (sm4::IsSupported(backend)) leaks |= Leaks(backend, count);
   }
 
-  sm4::Kernel planted = *sm4::BestBackend().kernel;
-  planted.expand_key = [](const uint8_t* key, sm4::RoundKeys& round_keys) {
-    if ((key[0] & 1) != 0) asm volatile("");  // A branch on one bit of the key.
-    sm4::BestBackend().kernel->expand_key(key, round_keys);
-  };
-  const bool sees_planted = Leaks({"(planted leak)", 0, &planted}, count);
-  return !leaks && sees_planted ? 0 : 1;
+  const sm4::Kernel planted = LeakyKernel();
+  if (!Leaks({"(planted leak)", 0, &planted}, count)) {
+    std::fputs(
+        "timing_check: the planted leak was missed, so this run shows nothing; "
+        "give more measurements\n",
+        stderr);
+    return 1;
+  }
+  return leaks ? 1 : 0;
 }
