@@ -21,6 +21,9 @@ set(CMAKE_EXE_LINKER_FLAGS_INIT
   "-L${own_libraries} -Wl,-rpath,${own_libraries} -L${CMAKE_SYSROOT}/lib/aarch64-linux-gnu \
    -Wl,-rpath-link,${own_libraries}:${libraries}:${CMAKE_SYSROOT}/lib/aarch64-linux-gnu")
 
+# GCC 14 reports a false overflow inside Debian's fmt 9. Native builds keep the warnings.
+string(APPEND CMAKE_CXX_FLAGS_INIT " -Wno-array-bounds -Wno-stringop-overflow")
+
 # Generated code must match Debian's Protobuf, so its own generators run, in qemu.
 foreach(generator protoc grpc_cpp_plugin)
   file(WRITE ${toolchain}/debian/host/${generator} "#!/bin/sh
