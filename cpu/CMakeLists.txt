@@ -77,7 +77,11 @@ function(sm4_add_library library)
   endif()
 endfunction()
 
-sm4_add_library(sm4 DEFINITIONS $<$<BOOL:${SM4D_SANITIZE}>:SM4_COMPACT_KERNELS>)
+set(definitions)
+if(SM4D_SANITIZE)
+  set(definitions SM4_COMPACT_KERNELS)
+endif()
+sm4_add_library(sm4 DEFINITIONS ${definitions})
 add_library(sm4::sm4 ALIAS sm4)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/sm4)
