@@ -15,7 +15,9 @@ set(ENV{PKG_CONFIG_LIBDIR} ${CMAKE_SYSROOT}/usr/lib/aarch64-linux-gnu/pkgconfig)
 # This compiler does not know Debian's folders for each architecture, and its
 # own C++ library is newer than Debian's.
 set(libraries ${CMAKE_SYSROOT}/usr/lib/aarch64-linux-gnu)
-set(own_libraries ${toolchain}/arm/aarch64-conda-linux-gnu/lib)
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.so
+                OUTPUT_VARIABLE own_library COMMAND_ERROR_IS_FATAL ANY)
+cmake_path(GET own_library PARENT_PATH own_libraries)
 set(CMAKE_CXX_FLAGS_INIT "-B${libraries} -isystem ${CMAKE_SYSROOT}/usr/include/aarch64-linux-gnu")
 set(CMAKE_EXE_LINKER_FLAGS_INIT
   "-L${own_libraries} -Wl,-rpath,${own_libraries} -L${CMAKE_SYSROOT}/lib/aarch64-linux-gnu \
