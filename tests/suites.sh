@@ -20,7 +20,8 @@ test_release() {
 }
 
 test_address() {
-  configure build-address -DSM4D_SANITIZE=address,undefined -DSM4D_BENCH=OFF
+  configure build-address -DSM4D_SANITIZE=address,undefined -DSM4D_BENCH=OFF \
+    -DCMAKE_CXX_FLAGS="-I$PWD/tests/unsanitized"
   compile build-address
   run_ctest build-address
   SM4D_BIN=build-address/bin pytest --quiet
