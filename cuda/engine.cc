@@ -62,6 +62,11 @@ class Engine::State : public std::enable_shared_from_this<State> {
     changed_.wait(lock, [this] { return fault_ || ready_ == drivers_.size(); });
   }
 
+  int processors() const {
+    const std::scoped_lock lock(mutex_);
+    return processors_;
+  }
+
   void EndSelfTest() {
     const std::scoped_lock lock(mutex_);
     in_service_ = true;
@@ -100,7 +105,7 @@ class Engine::State : public std::enable_shared_from_this<State> {
 
   // A lane and the thread that drives it.
   struct Driver {
-    Lane lane;
+    std::unique_ptr<Lane> lane = std::make_unique<Lane>();
     std::thread thread;
     std::vector<Work*> held;
     // Set while the thread is in CUDA, when the watchdog may take `held`.
@@ -112,10 +117,14 @@ class Engine::State : public std::enable_shared_from_this<State> {
   void Drive(Driver* driver) {
     driver->held.reserve(Lane::kMaxJobs);
     Lock lock(mutex_);
+    int processors = 0;
     const cudaError_t error = Watched(*driver, lock, [&] {
       SM4_GPU_TRY(cudaSetDevice(device_));
-      return driver->lane.Init(options_);
+      SM4_GPU_TRY(cudaDeviceGetAttribute(
+          &processors, cudaDevAttrMultiProcessorCount, device_));
+      return driver->lane->Init(options_);
     });
+    processors_ = processors;
     if (error != cudaSuccess) Retire({Fault::Kind::kCudaError, error}, lock);
     ++ready_;
     changed_.notify_all();
@@ -125,17 +134,25 @@ class Engine::State : public std::enable_shared_from_this<State> {
           lock, [this] { return fault_ || stopping_ || !waiting_.empty(); });
       if (fault_ || waiting_.empty()) break;
       WorkQueue finished;
-      waiting_.Fill(driver->lane, driver->held, finished);
+      waiting_.Fill(*driver->lane, driver->held, finished);
       if (!waiting_.empty()) work_waiting_.notify_one();
-      if (!driver->lane.empty()) Carry(*driver, finished, lock);
+      if (!driver->lane->empty()) Carry(*driver, finished, lock);
       Unlocked(lock, [&] { finished.FinishAll(); });
+    }
+    // Freeing may wait for any device, so it is put off, and watched too.
+    work_waiting_.wait(lock, [this] { return stopping_; });
+    if (std::ranges::none_of(drivers_, &Driver::stuck)) {
+      Watched(*driver, lock, [&] {
+        driver->lane.reset();
+        return cudaSuccess;
+      });
     }
     driver->stopped = true;
     changed_.notify_all();
   }
 
   void Carry(Driver& driver, WorkQueue& finished, Lock& lock) {
-    Lane& lane = driver.lane;
+    Lane& lane = *driver.lane;
     const bool check_all = !in_service_ || ++loads_ % options_.check_every == 0;
     Unlocked(lock, [&] {
       finished.FinishAll();
@@ -183,7 +200,8 @@ class Engine::State : public std::enable_shared_from_this<State> {
   }
 
   cudaError_t Watched(Driver& driver, Lock& lock, const auto& call) {
-    driver.ticks_left = kTicksInTimeout * (in_service_ ? 1 : kStartPatience);
+    driver.ticks_left =
+        kTicksInTimeout * (in_service_ || stopping_ ? 1 : kStartPatience);
     cudaError_t error = cudaSuccess;
     Unlocked(lock, [&] { error = call(); });
     driver.ticks_left.reset();
@@ -206,7 +224,7 @@ class Engine::State : public std::enable_shared_from_this<State> {
 
   // The first fault is the one that is kept.
   void Retire(Fault fault, Lock& lock) {
-    const bool tell = !fault_ && in_service_ && options_.on_fault;
+    const bool tell = !fault_ && in_service_ && !stopping_ && options_.on_fault;
     if (!fault_) fault_ = fault;
     WorkQueue finished;
     waiting_.FailAll(finished);
@@ -228,6 +246,7 @@ class Engine::State : public std::enable_shared_from_this<State> {
   std::condition_variable changed_;
   WorkQueue waiting_;
   std::optional<Fault> fault_;
+  int processors_ = 0;
   size_t ready_ = 0;
   size_t loads_ = 0;
   // Until then every load is checked.
@@ -253,12 +272,7 @@ std::unique_ptr<Engine> Engine::Open(int device, EngineOptions options) {
   state->Start();
   std::unique_ptr<Engine> engine(new Engine(state));
 
-  // Enough to reach every multiprocessor. A device that fails here fails again.
-  int processors = 1;
-  if (!engine->fault()) {
-    cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, device);
-  }
-  SelfTest test(processors);
+  SelfTest test(state->processors());
   if (engine->Run(test.jobs()) == Outcome::kDone) state->EndSelfTest();
   return engine;
 }

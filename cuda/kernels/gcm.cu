@@ -91,7 +91,8 @@ __device__ __forceinline__ void HashRows(const DeviceJob& job, uint32_t row,
                                          uint32_t end_row,
                                          const HashPowers& powers,
                                          GcmState& state) {
-  const uint8_t* text = Global(job.mode == Mode::kSeal ? job.output : job.input);
+  const uint8_t* text =
+      Global(job.mode == Mode::kSeal ? job.output : job.input);
   const uint64_t size = job.bytes;
   const uint32_t blocks = (size + 15) / 16;
   const uint32_t rows = (blocks + kWarpLanes - 1) / kWarpLanes;

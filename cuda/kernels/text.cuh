@@ -30,11 +30,13 @@ class Text {
   }
 
   __device__ const uint4* Input(uint32_t row) const {
-    return Global(reinterpret_cast<const uint4*>(job_.input + (At(row) - job_.skip)));
+    return Global(
+        reinterpret_cast<const uint4*>(job_.input + (At(row) - job_.skip)));
   }
 
   __device__ uint4* Output(uint32_t row) const {
-    return Global(reinterpret_cast<uint4*>(job_.output + (At(row) - job_.skip)));
+    return Global(
+        reinterpret_cast<uint4*>(job_.output + (At(row) - job_.skip)));
   }
 
   // Takes any row, however much of it exists and however it is aligned.

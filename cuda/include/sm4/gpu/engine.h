@@ -85,7 +85,7 @@ class Work {
   Work* next_ = nullptr;
 };
 
-// Thread-safe. After Open it allocates nothing, on the host or the device.
+// Thread-safe. All its memory is allocated by Open.
 class Engine {
  public:
   // The device must match the CPU on a self-test. If it fails that or anything
