@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(sm4d VERSION 0.1.0 LANGUAGES CXX)
 
+option(SM4D_CUDA "Build the GPU engine, which needs the CUDA toolkit" ON)
 option(SM4D_TESTS "Build the tests" ON)
 option(SM4D_BENCH "Build sm4bench" ON)
 option(SM4D_WERROR "Treat warnings as errors" OFF)
@@ -41,6 +42,9 @@ find_package(gRPC REQUIRED)
 include(cmake/precompiled_headers.cmake)
 
 add_subdirectory(cpu)
+if(SM4D_CUDA)
+  add_subdirectory(cuda)
+endif()
 add_subdirectory(proto)
 add_subdirectory(common)
 add_subdirectory(server)

@@ -7,7 +7,7 @@ export PATH=$PATH:$toolchain/lint/bin
 sources() { git ls-files --cached --others --exclude-standard "$@"; }
 
 say "clang-format, ruff, mypy, buf and shellcheck"
-sources '*.cc' '*.h' | xargs clang-format --dry-run --Werror
+sources '*.cc' '*.h' '*.cu' '*.cuh' | xargs clang-format --dry-run --Werror
 ruff check --quiet
 ruff format --check --quiet
 sources '*.py' ':!tests' | xargs mypy
@@ -16,6 +16,7 @@ buf format --diff --exit-code proto
 sources | xargs grep --files-with-matches -E '^#(!/usr/bin/env bash| shellcheck)' |
   xargs shellcheck --external-sources
 python tools/derive_sbox_circuit.py | diff - cpu/simd/sbox_circuit.h
+python tools/map_sbox_to_lop3.py | diff - cuda/kernels/sbox.cuh
 
 # tidy BUILD_FOLDER FILE_PATTERN CLANG_OPTION...
 tidy() {
@@ -29,11 +30,18 @@ say "clang-tidy"
 install_ipp
 configure build-lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DSM4D_WERROR=OFF
 compile build-lint sm4d_generated
+# The GPU's sources are checked as the tests compile them, for the host.
+python - build-lint/compile_commands.json <<'EOF'
+import json, pathlib, sys
+path = pathlib.Path(sys.argv[1])
+entries = json.loads(path.read_text())
+path.write_text(json.dumps([e for e in entries if "sm4gpu_kernels" not in e["output"]], indent=1))
+EOF
 # Clang must be told what the environment's GCC knows by itself.
 triple=$(g++ -dumpmachine)
 native=("--target=$triple" "--gcc-toolchain=$toolchain/env" "-isystem$toolchain/env/include"
   "--sysroot=$toolchain/env/$triple/sysroot")
-tidy build-lint '(bench|client|common|cpu|server|tests)/' "${native[@]}"
+tidy build-lint '(bench|client|common|cpu|cuda|server|tests)/' "${native[@]}"
 clang-tidy --quiet tests/package/example.cc -- -std=c++20 -Icpu/include "${native[@]}"
 if install_emulators; then
   configure_arm

@@ -9,6 +9,14 @@ target_link_libraries(sm4bench PRIVATE
   sm4::sm4 sm4d_client sm4d_peers sm4d_program benchmark::benchmark
   nlohmann_json::nlohmann_json OpenSSL::Crypto)
 
+if(SM4D_CUDA)
+  find_program(CUOBJDUMP cuobjdump REQUIRED)
+  target_sources(sm4bench PRIVATE gpu_static_suite.cc gpu_suite.cc)
+  target_link_libraries(sm4bench PRIVATE sm4::gpu)
+  set_source_files_properties(main.cc gpu_static_suite.cc PROPERTIES
+    COMPILE_DEFINITIONS SM4D_CUOBJDUMP="${CUOBJDUMP}")
+endif()
+
 if(TARGET sm4d_twelve_blocks)
   target_link_libraries(sm4bench PRIVATE sm4d_twelve_blocks)
 endif()

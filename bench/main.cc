@@ -33,7 +33,7 @@ int Main(int argc, char** argv) {
   bool json = false;
   app.add_option("suite", suite)
       ->required()
-      ->check(CLI::IsMember({"cpu", "service"}));
+      ->check(CLI::IsMember({"cpu", "gpu-static", "gpu", "service"}));
   app.add_flag("--json", json, "Print one JSON object a line");
   app.add_option("--filter", filter, "Run only cases whose name contains this");
   app.add_option("--cpu-backend", backend_name, "Measure this backend");
@@ -46,10 +46,19 @@ int Main(int argc, char** argv) {
     throw std::runtime_error("this CPU has no backend " + backend_name +
                              "; see sm4d --list-backends");
   }
-  PinToTwoCores();
+  // The GPU engine has a thread for each stream.
+  if (suite != "gpu") PinToTwoCores();
   const Report report(json ? JsonLine : nullptr, filter);
   if (suite == "cpu") RunCpuSuite(*backend, report);
   if (suite == "service") RunServiceSuite(*backend, report);
+#ifdef SM4D_CUOBJDUMP
+  if (suite == "gpu-static") RunGpuStaticSuite(report);
+  if (suite == "gpu") RunGpuSuite(*backend, report);
+#else
+  if (suite.starts_with("gpu")) {
+    throw std::runtime_error("this sm4bench was built without CUDA");
+  }
+#endif
   return 0;
 }
 

@@ -15,6 +15,9 @@ void RunCpuSuite(const sm4::Backend& backend, const Report& report);
 // Runs the sm4d and sm4ctl that stand beside this program.
 void RunServiceSuite(const sm4::Backend& backend, const Report& report);
 
+// Needs cuobjdump and no GPU. It also throws if a kernel spills.
+void RunGpuStaticSuite(const Report& report);
+
 // Measures the first GPU.
 void RunGpuSuite(const sm4::Backend& backend, const Report& report);
 

@@ -18,7 +18,7 @@ size_t StreamWindow(size_t compute_threads) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(
-    const DaemonOptions& options) {
+    const DaemonOptions& options, Gpus gpus) {
   if (!sm4::PassesSelfTest(*options.backend)) {
     return Error(Code::kInternal,
                  "the {} backend gives wrong answers on this machine; try "
@@ -38,11 +38,12 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(
                         OpenMasterKey(*database, root, *options.backend));
   SM4D_ASSIGN_OR_RETURN(std::unique_ptr<Keyring> keyring,
                         Keyring::Open(*database, std::move(master)));
-  return std::unique_ptr<Daemon>(new Daemon(
-      options, std::move(lock), std::move(database), std::move(keyring)));
+  return std::unique_ptr<Daemon>(
+      new Daemon(options, std::move(gpus), std::move(lock), std::move(database),
+                 std::move(keyring)));
 }
 
-Daemon::Daemon(const DaemonOptions& options, File lock,
+Daemon::Daemon(const DaemonOptions& options, Gpus gpus, File lock,
                std::unique_ptr<Database> database,
                std::unique_ptr<Keyring> keyring)
     : backend_(*options.backend),
@@ -51,10 +52,14 @@ Daemon::Daemon(const DaemonOptions& options, File lock,
       keyring_(std::move(keyring)),
       stream_slots_(options.max_streams),
       storage_threads_("sm4d-storage", 1),
-      compute_threads_("sm4d-compute", options.compute_threads),
-      buffers_(options.buffer_bytes, MakePageAllocator(), compute_threads_),
+      compute_threads_("sm4d-compute", options.compute_threads,
+                       /*reserve=*/true),
+      gpus_(std::move(gpus)),
+      buffers_(options.buffer_bytes, std::move(gpus_.allocator),
+               compute_threads_),
       cpu_(backend_, compute_threads_),
-      batcher_(cpu_),
+      router_(MeasureEngines(), options.routing),
+      batcher_(router_, {.width = options.compute_threads}),
       keys_(*keyring_, storage_threads_),
       records_(keys_, batcher_),
       stream_resources_{.keys = keys_,
@@ -66,9 +71,20 @@ Daemon::Daemon(const DaemonOptions& options, File lock,
       objects_(stream_resources_),
       raw_(stream_resources_, options.whole_messages) {}
 
+std::vector<Router::Candidate> Daemon::MeasureEngines() {
+  std::vector<Router::Candidate> engines = {
+      {&cpu_, MeasureCosts(cpu_, buffers_)}};
+  for (const auto& gpu : gpus_.engines) {
+    engines.push_back({gpu.get(), MeasureCosts(*gpu, buffers_)});
+  }
+  return engines;
+}
+
 // Aborted streams may have left work behind, which uses the other members.
 Daemon::~Daemon() {
   storage_threads_.Join();
+  batcher_.Stop();
+  gpus_.engines.clear();
   compute_threads_.Join();
 }
 
@@ -78,7 +94,9 @@ DaemonStatus Daemon::Status(const Caller& caller) const {
           .compute_threads = compute_threads_.size(),
           .keys = keys_.AccessFor(caller).size(),
           .open_streams = stream_slots_.taken(),
-          .engines = batcher_.engines()};
+          .engines = router_.status(),
+          .why_no_gpu = gpus_.why_none,
+          .shared_batches = batcher_.shared_batches()};
 }
 
 }  // namespace sm4d

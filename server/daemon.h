@@ -10,6 +10,7 @@
 
 #include "common/file.h"
 #include "server/engine/cpu_engine.h"
+#include "server/engine/gpus.h"
 #include "server/service/object_service.h"
 #include "server/service/raw_service.h"
 #include "server/service/record_service.h"
@@ -25,6 +26,7 @@ struct DaemonOptions {
   size_t buffer_bytes = 1024 * kMebibyte;
   size_t max_streams = kMaxOpenStreams;
   WholeMessageLimits whole_messages;
+  RouterOptions routing;
 };
 
 struct DaemonStatus {
@@ -34,6 +36,9 @@ struct DaemonStatus {
   size_t keys;
   size_t open_streams;
   std::vector<EngineStatus> engines;
+  // Empty if one was in service at the start.
+  std::string why_no_gpu;
+  uint64_t shared_batches;
 };
 
 // Every call must have had its reply, and every stream must have finished,
@@ -42,7 +47,7 @@ class Daemon {
  public:
   // Checks the backend against known answers before it touches any state.
   static absl::StatusOr<std::unique_ptr<Daemon>> Start(
-      const DaemonOptions& options);
+      const DaemonOptions& options, Gpus gpus = {});
 
   ~Daemon();
 
@@ -53,8 +58,10 @@ class Daemon {
   DaemonStatus Status(const Caller& caller) const;
 
  private:
-  Daemon(const DaemonOptions& options, File lock,
+  Daemon(const DaemonOptions& options, Gpus gpus, File lock,
          std::unique_ptr<Database> database, std::unique_ptr<Keyring> keyring);
+
+  std::vector<Router::Candidate> MeasureEngines();
 
   const std::time_t started_at_ = std::time(nullptr);
   const sm4::Backend& backend_;
@@ -64,8 +71,10 @@ class Daemon {
   StreamSlots stream_slots_;
   ThreadPool storage_threads_;
   ThreadPool compute_threads_;
+  Gpus gpus_;
   BufferPool buffers_;
   CpuEngine cpu_;
+  Router router_;
   Batcher batcher_;
   KeyService keys_;
   RecordService records_;

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <csignal>
+#include <map>
 
 #include "common/channel_settings.h"
 #include "common/program.h"
@@ -21,6 +22,8 @@ struct Flags {
   std::string root_key;
   std::string cpu_backend;
   std::string gpu = "auto";
+  std::string gpu_kernel = "bitsliced";
+  std::string route = "fastest";
   bool list_backends = false;
 };
 
@@ -49,13 +52,46 @@ absl::StatusOr<DaemonOptions> OptionsFrom(const Flags& flags) {
                  "those that it can",
                  flags.cpu_backend);
   }
-  if (flags.gpu == "require") {
-    return Error(
-        Code::kFailedPrecondition,
-        "a GPU is required, but this sm4d has no GPU engine; use --gpu "
-        "auto or off");
-  }
+  options.routing.prefer_gpu = flags.route == "gpu";
   return options;
+}
+
+std::map<std::string, sm4::gpu::KernelChoice> KernelsByName() {
+  std::map<std::string, sm4::gpu::KernelChoice> kernels;
+  for (const auto kernel : sm4::gpu::kAllKernels) {
+    kernels.emplace(NameOf(kernel), kernel);
+  }
+  return kernels;
+}
+
+absl::StatusOr<Gpus> GpusFrom(const Flags& flags) {
+  if (flags.gpu == "off") return Gpus();
+  const sm4::gpu::KernelChoice kernel = KernelsByName().at(flags.gpu_kernel);
+  Gpus gpus = OpenGpus(kernel);
+  if (gpus.why_none.empty() && kernel != sm4::gpu::KernelChoice::kBitsliced) {
+    spdlog::warn(
+        "the {} kernel is not constant-time; use it only on GPUs that nobody "
+        "else shares",
+        flags.gpu_kernel);
+  }
+  if (gpus.why_none.empty() || flags.gpu != "require") return gpus;
+  return Error(
+      Code::kFailedPrecondition,
+      "a GPU is required, but {}; with --gpu auto, sm4d would run on the CPU",
+      gpus.why_none);
+}
+
+void LogGpus(const DaemonStatus& status) {
+  if (!status.why_no_gpu.empty()) {
+    spdlog::info("running on the CPU alone: {}", status.why_no_gpu);
+  }
+  for (const EngineStatus& engine : std::span(status.engines).subspan(1)) {
+    if (!engine.health.ok()) continue;
+    spdlog::info(
+        "{} ({}) matches the CPU, and seals {:.3g} GB/s to the CPU's {:.3g}",
+        engine.info.name, engine.info.description, engine.costs.gcm_rate / 1e9,
+        status.engines[0].costs.gcm_rate / 1e9);
+  }
 }
 
 absl::Status Serve(const Flags& flags) {
@@ -64,9 +100,12 @@ absl::Status Serve(const Flags& flags) {
   umask(077);
 
   SM4D_ASSIGN_OR_RETURN(const DaemonOptions options, OptionsFrom(flags));
-  SM4D_ASSIGN_OR_RETURN(const auto daemon, Daemon::Start(options));
+  SM4D_ASSIGN_OR_RETURN(Gpus gpus, GpusFrom(flags));
+  SM4D_ASSIGN_OR_RETURN(const auto daemon,
+                        Daemon::Start(options, std::move(gpus)));
   const std::filesystem::path socket = SocketIn(options.state);
   SM4D_ASSIGN_OR_RETURN(const auto server, RpcServer::Start(*daemon, socket));
+  LogGpus(daemon->Status(Administrator()));
   spdlog::info("sm4d {} serves on {}, with the {} backend on {} threads",
                SM4D_VERSION, Quoted(socket.native()), options.backend->name,
                options.compute_threads);
@@ -101,6 +140,15 @@ int Main(int argc, char** argv) {
   app.add_option("--gpu", flags.gpu, "Whether to use a GPU [auto]")
       ->type_name("WHEN")
       ->check(CLI::IsMember({"auto", "off", "require"}));
+  app.add_option("--gpu-kernel", flags.gpu_kernel,
+                 "Only bitsliced is constant-time [bitsliced]")
+      ->type_name("NAME")
+      ->check(CLI::IsMember(KernelsByName()));
+  app.add_option("--route", flags.route,
+                 "Send bulk work where it finishes first, or to a GPU whenever "
+                 "one has room [fastest]")
+      ->type_name("WHERE")
+      ->check(CLI::IsMember({"fastest", "gpu"}));
   app.add_flag("--list-backends", flags.list_backends,
                "Print the usable CPU backends, fastest first");
   if (const auto exit_status = ParseCommandLine(app, argc, argv)) {

@@ -8,9 +8,13 @@ add_library(sm4d_test_settings INTERFACE)
 target_link_libraries(sm4d_test_settings INTERFACE GTest::gmock GTest::gtest_main fmt::fmt)
 
 add_subdirectory(cpu)
+if(NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(cuda)
+endif()
 
 add_executable(server_test
-  server/engine_test.cc server/key_file_test.cc server/keyring_test.cc
+  server/batcher_test.cc server/engine_test.cc server/router_test.cc
+  server/key_file_test.cc server/keyring_test.cc
   server/object_stream_test.cc server/raw_test.cc)
 target_link_libraries(server_test PRIVATE sm4d_core cpu_test_messages sm4d_test_settings)
 target_precompile_headers(server_test REUSE_FROM sm4d_test_headers)

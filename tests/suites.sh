@@ -20,7 +20,7 @@ test_release() {
 }
 
 test_address() {
-  configure build-address -DSM4D_SANITIZE=address,undefined -DSM4D_BENCH=OFF \
+  configure build-address -DSM4D_SANITIZE=address,undefined -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF \
     -DCMAKE_CXX_FLAGS="-I$PWD/tests/unsanitized"
   compile build-address
   run_ctest build-address
@@ -29,12 +29,13 @@ test_address() {
 
 # gRPC is not built for ThreadSanitizer, so this covers all that lies below it.
 test_thread() {
-  configure build-thread -DSM4D_SANITIZE=thread -DSM4D_BENCH=OFF
-  compile build-thread server_test
+  configure build-thread -DSM4D_SANITIZE=thread -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF
+  compile build-thread server_test gpu_test
   # Some kernels lay out memory too randomly for it.
   local fixed_layout=(setarch --addr-no-randomize)
   "${fixed_layout[@]}" true 2>/dev/null || fixed_layout=()
   "${fixed_layout[@]}" build-thread/bin/server_test --gtest_brief=1
+  "${fixed_layout[@]}" build-thread/bin/gpu_test --gtest_brief=1 --gtest_filter='-*/device_*'
 }
 
 # cpu/ alone, by plain CMake, and then a project that knows only its package.
@@ -58,7 +59,7 @@ install_emulators() {
 
 configure_arm() {
   configure build-arm --toolchain "$PWD/tests/arm/toolchain.cmake" -DCMAKE_PREFIX_PATH= \
-    -DSM4D_BENCH=OFF -Dindicators_DIR="$toolchain/env/lib/cmake/indicators"
+    -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF -Dindicators_DIR="$toolchain/env/lib/cmake/indicators"
 }
 
 # on_cpu ARCHITECTURE MODEL BACKEND PROGRAM FILTER: MODEL must be given BACKEND.

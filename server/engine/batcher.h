@@ -3,28 +3,87 @@
 #ifndef SERVER_ENGINE_BATCHER_H_
 #define SERVER_ENGINE_BATCHER_H_
 
+#include <array>
+#include <condition_variable>
 #include <memory>
-#include <utility>
+#include <mutex>
+#include <thread>
 #include <vector>
 
-#include "server/engine/engine.h"
+#include "server/engine/router.h"
 
 namespace sm4d {
 
-// Passes each Batch straight to the CPU engine, which supports every operation.
+// For one priority.
+struct QueueOptions {
+  // A Batch of this size goes on at once, and so do those that gather to it.
+  size_t full_bytes;
+  Clock::duration max_wait;
+  // Past either, counting what engines have, a Batch is refused.
+  size_t max_batches = 65536;
+  size_t max_bytes = size_t{4} << 30;
+};
+
+struct BatcherOptions {
+  // While fewer Batches of a priority than this are running, none waits.
+  size_t width = 1;
+  QueueOptions interactive = {size_t{32} << 10, std::chrono::microseconds(100)};
+  QueueOptions bulk = {kSliceBytes, std::chrono::milliseconds(1)};
+};
+
+// While the engines are busy, small Batches from all callers gather into one,
+// until it is full, its wait is over, or an engine has room. The two priorities
+// never mix, and neither waits for the other. Thread-safe.
 class Batcher {
  public:
-  explicit Batcher(Engine& cpu) : cpu_(cpu) {}
+  Batcher(Router& router, const BatcherOptions& options);
+  ~Batcher() { Stop(); }
 
-  // As Engine::Submit.
-  void Submit(std::shared_ptr<Batch> batch, Done done) {
-    cpu_.Submit(std::move(batch), std::move(done));
-  }
+  // As Router::Submit. It fails with kResourceExhausted if the queue is full.
+  void Submit(std::shared_ptr<Batch> batch, Done done);
 
-  std::vector<EngineStatus> engines() const { return {cpu_.status()}; }
+  // Returns once the engines have finished all that was submitted.
+  void Stop();
+
+  // How many Batches have run together with others.
+  uint64_t shared_batches() const;
 
  private:
-  Engine& cpu_;
+  struct Part {
+    std::shared_ptr<Batch> batch;
+    Done done;
+    size_t bytes;
+  };
+  struct SharedBatch;
+
+  struct Queue {
+    QueueOptions options;
+    // All that is not yet done.
+    size_t batches = 0;
+    size_t bytes = 0;
+    size_t running = 0;
+
+    std::vector<Part> gathered;
+    size_t gathered_bytes = 0;
+    Clock::time_point due;
+  };
+
+  using Lock = std::unique_lock<std::mutex>;
+
+  // Both unlock.
+  void SendAlone(Queue& queue, Part part, Lock& lock);
+  void SendGathered(Queue& queue, Lock& lock);
+  void Settle(Queue& queue, size_t batches, size_t bytes);
+  void SendWhenDue();
+
+  Router& router_;
+  const size_t width_;
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::array<Queue, 2> queues_;
+  uint64_t shared_batches_ = 0;
+  bool stopping_ = false;
+  std::thread timer_;
 };
 
 }  // namespace sm4d

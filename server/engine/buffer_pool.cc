@@ -1,7 +1,5 @@
 #include "server/engine/buffer_pool.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <bit>
 #include <deque>
@@ -24,22 +22,12 @@ size_t CapacityFor(size_t bytes) {
   return std::bit_ceil(std::max(bytes, 32 * kKibibyte));
 }
 
-class PageAllocator : public Allocator {
- public:
-  uint8_t* Allocate(size_t bytes) override {
-    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return memory == MAP_FAILED ? nullptr : static_cast<uint8_t*>(memory);
-  }
-
-  void Free(uint8_t* memory, size_t bytes) override { munmap(memory, bytes); }
-};
+absl::Status OutOfMemory() {
+  return Error(Code::kResourceExhausted,
+               "the daemon's machine is out of memory; try again later");
+}
 
 }  // namespace
-
-std::unique_ptr<Allocator> MakePageAllocator() {
-  return std::make_unique<PageAllocator>();
-}
 
 class BufferPool::State : public std::enable_shared_from_this<State> {
  public:
@@ -66,12 +54,14 @@ class BufferPool::State : public std::enable_shared_from_this<State> {
   }
 
   // A buffer may be released deep inside gRPC, so no waiter runs from here.
-  void Release(MutableBytes bytes) {
+  void Release(uint8_t* memory, size_t bytes) {
     const std::scoped_lock lock(mutex_);
-    const size_t capacity = CapacityFor(bytes.size());
+    const size_t capacity = CapacityFor(bytes);
     in_use_ -= capacity;
-    spare_.emplace_back(bytes.data(), capacity);
-    spare_bytes_ += capacity;
+    if (memory != nullptr) {
+      spare_.emplace_back(memory, capacity);
+      spare_bytes_ += capacity;
+    }
     for (; !waiting_.empty() && HasRoom(waiting_[0].bytes);
          waiting_.pop_front()) {
       threads_.Post(Priority::kBulk,
@@ -81,6 +71,12 @@ class BufferPool::State : public std::enable_shared_from_this<State> {
                     });
     }
     FreeSpareBeyond(kMaxSpareBytes);
+  }
+
+  // In place of a buffer that is lost, so the pool's sums do not change.
+  uint8_t* AllocateAnew(size_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    return allocator_->Allocate(CapacityFor(bytes));
   }
 
   void DropWaiters() {
@@ -120,12 +116,9 @@ class BufferPool::State : public std::enable_shared_from_this<State> {
       FreeSpareBeyond(limit_ - in_use_ - capacity);
       memory = allocator_->Allocate(capacity);
     }
-    if (memory == nullptr) {
-      return Error(Code::kResourceExhausted,
-                   "the daemon's machine is out of memory; try again later");
-    }
+    if (memory == nullptr) return OutOfMemory();
     in_use_ += capacity;
-    return Buffer(shared_from_this(), {memory, bytes});
+    return Buffer(weak_from_this().lock(), {memory, bytes});
   }
 
   void FreeSpareBeyond(size_t bytes) {
@@ -147,12 +140,26 @@ class BufferPool::State : public std::enable_shared_from_this<State> {
 };
 
 BufferPool::Buffer::Buffer(std::shared_ptr<State> pool, MutableBytes bytes)
-    : pool_(std::move(pool)), bytes_(bytes) {}
+    : pool_(std::move(pool)), reserved_bytes_(bytes.size()), bytes_(bytes) {}
 
 BufferPool::Buffer::~Buffer() {
   if (pool_ == nullptr) return;
   sm4::Wipe(secret_.data(), secret_.size());
-  pool_->Release(bytes_);
+  sm4::Wipe(abandoned_secret_.data(), abandoned_secret_.size());
+  pool_->Release(bytes_.data(), reserved_bytes_);
+}
+
+absl::Status BufferPool::Buffer::Abandon() {
+  const MutableBytes old = std::exchange(bytes_, {});
+  abandoned_secret_ = std::exchange(secret_, {});
+  uint8_t* memory = pool_->AllocateAnew(old.size());
+  if (memory == nullptr) return OutOfMemory();
+  bytes_ = {memory, old.size()};
+  if (!abandoned_secret_.empty()) {
+    secret_ = bytes_.subspan(abandoned_secret_.data() - old.data(),
+                             abandoned_secret_.size());
+  }
+  return absl::OkStatus();
 }
 
 BufferPool::BufferPool(size_t limit_bytes, std::unique_ptr<Allocator> allocator,

@@ -11,20 +11,10 @@
 
 #include "common/bytes.h"
 #include "common/status.h"
+#include "server/engine/allocator.h"
 #include "server/engine/thread_pool.h"
 
 namespace sm4d {
-
-class Allocator {
- public:
-  virtual ~Allocator() = default;
-  // Null if there is no memory.
-  virtual uint8_t* Allocate(size_t bytes) = 0;
-  virtual void Free(uint8_t* memory, size_t bytes) = 0;
-};
-
-// Whole pages from the kernel.
-std::unique_ptr<Allocator> MakePageAllocator();
 
 class BufferPool {
   class State;
@@ -42,13 +32,20 @@ class BufferPool {
     // `part` will hold plaintext, and is wiped when the buffer goes back.
     void MarkSecret(MutableBytes part) { secret_ = part; }
 
+    // Moves to fresh memory, with nothing copied. The old stays readable and is
+    // never reused, since a device may yet write to it. If this fails, the
+    // buffer is left empty.
+    absl::Status Abandon();
+
    private:
     friend State;
     Buffer(std::shared_ptr<State> pool, MutableBytes bytes);
 
     std::shared_ptr<State> pool_;
+    size_t reserved_bytes_;
     MutableBytes bytes_;
     MutableBytes secret_;
+    MutableBytes abandoned_secret_;
   };
 
   using Ready = absl::AnyInvocable<void(absl::StatusOr<Buffer>)>;

@@ -8,15 +8,8 @@
 namespace sm4d {
 namespace {
 
-constexpr size_t kSliceBytes = 256 * kKibibyte;
 // Less than this takes no longer than waking a thread does.
 constexpr size_t kInlineBytes = 64 * kKibibyte;
-
-// In bytes. However short, a Job costs about as much as this many.
-size_t CostOf(const sm4::Job& job) {
-  constexpr size_t kLeast = 256;
-  return std::max(job.input.size() + job.aad.size(), kLeast) / 64 * 64;
-}
 
 // The longest start of `jobs` that costs at most `bytes`.
 size_t CountWithin(std::span<const sm4::Job> jobs, size_t bytes) {
@@ -25,6 +18,20 @@ size_t CountWithin(std::span<const sm4::Job> jobs, size_t bytes) {
     bytes -= CostOf(jobs[count]);
   }
   return count;
+}
+
+bool CanBeCut(const sm4::Job& job) {
+  return job.op == sm4::Op::kCtr && job.input.size() > kSliceBytes &&
+         job.offset <= UINT64_MAX - job.input.size() &&
+         sm4::Validate(job) == sm4::Result::kOk;
+}
+
+sm4::Job SliceOf(sm4::Job job, size_t from) {
+  const size_t size = std::min(kSliceBytes, job.input.size() - from);
+  job.input = job.input.subspan(from, size);
+  job.output = job.output.subspan(from, size);
+  job.offset += from;
+  return job;
 }
 
 // Calls `done` when its last owner lets go, with the first error noted.
@@ -61,6 +68,17 @@ void CpuEngine::Submit(std::shared_ptr<Batch> batch, Done done) {
   auto completion =
       std::make_shared<Completion>(std::move(batch), std::move(done));
   while (!jobs.empty()) {
+    if (CanBeCut(jobs[0])) {
+      jobs[0].result = sm4::Result::kOk;
+      for (size_t from = 0; from < jobs[0].input.size(); from += kSliceBytes) {
+        threads_.Post(priority, [this, completion,
+                                 job = SliceOf(jobs[0], from)]() mutable {
+          completion->Note(RunSlice(completion->batch(), {&job, 1}));
+        });
+      }
+      jobs = jobs.subspan(1);
+      continue;
+    }
     const size_t count = std::max<size_t>(CountWithin(jobs, kSliceBytes), 1);
     threads_.Post(priority, [this, completion, slice = jobs.first(count)] {
       completion->Note(RunSlice(completion->batch(), slice));
@@ -73,15 +91,7 @@ absl::Status CpuEngine::RunSlice(const Batch& batch,
                                  std::span<sm4::Job> slice) {
   SM4D_RETURN_IF_ERROR(batch.urgency.StillWanted());
   sm4::Run(backend_, slice);
-  size_t bytes = 0;
-  for (const sm4::Job& job : slice) bytes += job.input.size();
-  jobs_.fetch_add(slice.size(), std::memory_order_relaxed);
-  bytes_.fetch_add(bytes, std::memory_order_relaxed);
   return absl::OkStatus();
-}
-
-EngineStatus CpuEngine::status() const {
-  return {.name = "cpu", .jobs = jobs_, .bytes = bytes_};
 }
 
 }  // namespace sm4d

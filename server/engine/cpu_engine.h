@@ -3,7 +3,6 @@
 #ifndef SERVER_ENGINE_CPU_ENGINE_H_
 #define SERVER_ENGINE_CPU_ENGINE_H_
 
-#include <atomic>
 #include <span>
 
 #include "server/engine/engine.h"
@@ -11,26 +10,27 @@
 
 namespace sm4d {
 
-// Small interactive Batches run on the caller's thread. Others are cut between
-// Jobs into slices of at most 256 KiB, which spreads one Batch over the cores
-// and bounds how long interactive work waits behind bulk.
+// Small interactive Batches run on the caller's thread. Others are cut into
+// slices, between Jobs and within CTR ones, which spreads one Batch over the
+// cores and lets interactive work pass bulk.
 class CpuEngine : public Engine {
  public:
   // The engine must outlive the work that it gives to `threads`.
   CpuEngine(const sm4::Backend& backend, ThreadPool& threads)
-      : backend_(backend), threads_(threads) {}
+      : backend_(backend),
+        threads_(threads),
+        info_{"cpu", std::string(backend.name), threads.size()} {}
 
-  bool Supports(sm4::Op /*op*/) const override { return true; }
+  const EngineInfo& info() const override { return info_; }
+  bool Supports(const sm4::Job& /*job*/) const override { return true; }
   void Submit(std::shared_ptr<Batch> batch, Done done) override;
-  EngineStatus status() const override;
 
  private:
   absl::Status RunSlice(const Batch& batch, std::span<sm4::Job> slice);
 
   const sm4::Backend& backend_;
   ThreadPool& threads_;
-  std::atomic<uint64_t> jobs_ = 0;
-  std::atomic<uint64_t> bytes_ = 0;
+  const EngineInfo info_;
 };
 
 }  // namespace sm4d

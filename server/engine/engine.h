@@ -6,6 +6,7 @@
 
 #include <absl/functional/any_invocable.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -14,6 +15,7 @@
 #include <vector>
 
 #include "common/status.h"
+#include "server/engine/buffer_pool.h"
 #include "server/engine/thread_pool.h"
 #include "sm4/job.h"
 
@@ -48,15 +50,29 @@ struct Batch {
 
   std::vector<sm4::Job> jobs;
   Urgency urgency;
+  // If set, it holds all the outputs, and a GPU may write straight to it.
+  // Should that GPU fail, the buffer and the outputs move, so keep no other
+  // pointers.
+  BufferPool::Buffer* output_buffer = nullptr;
 };
+
+// The most that one thread does at a stretch, where the Jobs can be cut.
+inline constexpr size_t kSliceBytes = size_t{256} << 10;
+
+// In bytes. However short, a Job costs about as much as 256 do.
+inline size_t CostOf(const sm4::Job& job) {
+  return std::max<size_t>(job.input.size() + job.aad.size(), 256) / 64 * 64;
+}
 
 // OK means that every Job has its result, good or bad. It must not block.
 using Done = absl::AnyInvocable<void(absl::Status)>;
 
-struct EngineStatus {
+struct EngineInfo {
   std::string name;
-  uint64_t jobs = 0;
-  uint64_t bytes = 0;
+  // The hardware and the code that runs on it.
+  std::string description;
+  // How many slices it needs at once to reach its full rate.
+  size_t width = 1;
 };
 
 // All of it is thread-safe.
@@ -64,13 +80,16 @@ class Engine {
  public:
   virtual ~Engine() = default;
 
-  virtual bool Supports(sm4::Op op) const = 0;
+  virtual const EngineInfo& info() const = 0;
+  virtual bool Supports(const sm4::Job& job) const = 0;
 
   // Calls `done` exactly once, even after cancellation: on any thread, and
-  // perhaps before it returns.
+  // perhaps before it returns. kUnavailable means that the engine is retired,
+  // and that the Batch is fit to run on another.
   virtual void Submit(std::shared_ptr<Batch> batch, Done done) = 0;
 
-  virtual EngineStatus status() const = 0;
+  // Why the engine takes no more work, or OK while it does.
+  virtual absl::Status health() const { return absl::OkStatus(); }
 };
 
 }  // namespace sm4d

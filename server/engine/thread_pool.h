@@ -22,23 +22,28 @@ using Task = absl::AnyInvocable<void()>;
 
 class ThreadPool {
  public:
-  // `name` is what tools such as top show, in at most 15 characters.
-  ThreadPool(const std::string& name, size_t threads);
+  // `name` is what tools such as top show, in at most 15 characters. With
+  // `reserve`, one more thread takes interactive tasks when the rest are busy,
+  // since a bulk task that has started may be long.
+  ThreadPool(const std::string& name, size_t threads, bool reserve = false);
   ~ThreadPool() { Join(); }
 
   // Runs all that is queued, and all that those tasks queue, and then stops.
   void Join();
 
-  size_t size() const { return threads_.size(); }
+  size_t size() const { return size_; }
 
   // Tasks of one priority start in order.
   void Post(Priority priority, Task task);
 
  private:
-  void Work();
+  void Work(bool is_reserve);
 
+  const size_t size_;
   std::mutex mutex_;
   std::condition_variable wake_;
+  std::condition_variable wake_reserve_;
+  size_t idle_ = 0;
   std::array<std::deque<Task>, 2> queues_;
   bool stopping_ = false;
   std::vector<std::thread> threads_;

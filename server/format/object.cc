@@ -152,6 +152,7 @@ ChunkBatch::ChunkBatch(std::shared_ptr<const ChunkKey> key, ChunkRun run,
   MutableBytes output = buffer_.bytes().first(run_.output_bytes());
   MutableBytes joined = buffer_.bytes().subspan(output.size());
   buffer_.MarkSecret(encrypts ? joined : output);
+  output_buffer = &buffer_;
 
   jobs.resize(nonces_.size());
   ChunkWalker walker(run_);

@@ -27,7 +27,10 @@ RawBatch::RawBatch(std::vector<RawItem> items,
       buffer_(std::move(buffer)),
       heap_(buffer_ ? 0 : BufferBytes(items_)) {
   MutableBytes room = buffer_ ? buffer_->bytes() : heap_;
-  if (buffer_) buffer_->MarkSecret(room);
+  if (buffer_) {
+    buffer_->MarkSecret(room);
+    output_buffer = &*buffer_;
+  }
   jobs.reserve(items_.size());
   for (const RawItem& item : items_) {
     if (item.status.ok()) jobs.push_back(item.cipher.MakeJob(item.input, room));
@@ -65,6 +68,7 @@ RawPiece::RawPiece(RawRun run, BufferPool::Buffer buffer)
       buffer_.bytes().first(cipher.OutputBytes(run_.input.size()));
   const MutableBytes joined = buffer_.bytes().subspan(room.size());
   buffer_.MarkSecret(cipher.direction == Direction::kEncrypt ? joined : room);
+  output_buffer = &buffer_;
 
   if (NeedsJoining(run_)) {
     uint8_t* next = joined.data();

@@ -5,6 +5,22 @@
 namespace sm4d {
 namespace {
 
+void Describe(const EngineStatus& engine, v1::EngineStatus& out) {
+  out.set_name(engine.info.name);
+  out.set_description(engine.info.description);
+  out.set_jobs(engine.jobs);
+  out.set_bytes(engine.bytes);
+  for (size_t i = 0; i < kReasonNames.size(); ++i) {
+    if (engine.batches[i] == 0) continue;
+    (*out.mutable_batches())[std::string(kReasonNames[i])] = engine.batches[i];
+  }
+  out.set_retired(std::string(MessageOf(engine.health)));
+  if (!engine.health.ok()) return;
+  out.set_latency_seconds(engine.costs.latency);
+  out.set_ctr_bytes_per_second(engine.costs.ctr_rate);
+  out.set_gcm_bytes_per_second(engine.costs.gcm_rate);
+}
+
 class DaemonHandler : public v1::DaemonService::CallbackService {
  public:
   explicit DaemonHandler(const Daemon& daemon) : daemon_(daemon) {}
@@ -21,11 +37,10 @@ class DaemonHandler : public v1::DaemonService::CallbackService {
     response->set_compute_threads(status.compute_threads);
     response->set_keys(status.keys);
     response->set_open_streams(status.open_streams);
+    response->set_why_no_gpu(status.why_no_gpu);
+    response->set_shared_batches(status.shared_batches);
     for (const EngineStatus& engine : status.engines) {
-      v1::EngineStatus& out = *response->add_engines();
-      out.set_name(engine.name);
-      out.set_jobs(engine.jobs);
-      out.set_bytes(engine.bytes);
+      Describe(engine, *response->add_engines());
     }
     return FinishNow(context, absl::OkStatus());
   }

@@ -49,14 +49,14 @@ def b64(data):
 
 
 class Daemon:
-    def __init__(self, state, *flags, **options):
+    def __init__(self, state, *flags, program=DAEMON, **options):
         self.state = state
         self.socket = state / "sm4d.sock"
         self.address = f"unix:{self.socket}"
         self.log = state.parent / f"{state.name}.log"
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [*DAEMON, "--state", state, *flags], stderr=log, **options
+                [*program, "--state", state, *flags], stderr=log, **options
             )
         wait_until(self.answers)
 

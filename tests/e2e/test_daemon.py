@@ -83,7 +83,6 @@ def test_a_root_key_kept_elsewhere(start, folder):
 def test_other_bad_starts(folder):
     assert_refused(attempt_start(folder / ("x" * 100)), "socket path")
     assert_refused(attempt_start(folder, "--cpu-backend", "abacus"), "portable", status=2)
-    assert_refused(attempt_start(folder, "--gpu", "require"), "GPU")
     assert_refused(attempt_start(""), "--state", status=2)
     assert list(folder.iterdir()) == []
     (folder / "sm4d.db").write_text("not a database, but precious")

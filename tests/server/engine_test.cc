@@ -30,6 +30,40 @@ TEST(ThreadPool, InteractiveTasksPassQueuedBulkOnes) {
   EXPECT_EQ(order, "BDac");
 }
 
+TEST(ThreadPool, TheReserveRunsInteractiveTasksWhileBulkOnesHoldTheRest) {
+  ThreadPool pool("test", 1, /*reserve=*/true);
+  std::latch started(1);
+  std::latch gate(1);
+  std::atomic<bool> second_bulk_ran = false;
+  pool.Post(Priority::kBulk, [&] {
+    started.count_down();
+    gate.wait();
+  });
+  pool.Post(Priority::kBulk, [&] { second_bulk_ran = true; });
+  started.wait();
+  pool.Post(Priority::kInteractive, [&] {
+    EXPECT_FALSE(second_bulk_ran);
+    gate.count_down();
+  });
+  gate.wait();
+  pool.Join();
+}
+
+TEST(ArenaAllocator, JoinsWhatIsFreedAndOverflowsToPages) {
+  Buffer arena(8 * 4096);
+  const auto allocator = MakeArenaAllocator(arena, nullptr);
+  for (size_t i = 0; i < 8; ++i)
+    EXPECT_EQ(allocator->Allocate(4096), &arena[4096 * i]);
+  uint8_t* outside = allocator->Allocate(4096);
+  ASSERT_NE(outside, nullptr);
+  allocator->Free(outside, 4096);
+  for (const size_t i : {0, 2, 3, 6, 5})
+    allocator->Free(&arena[4096 * i], 4096);
+  EXPECT_EQ(allocator->Allocate(8192), &arena[4096 * 2]);
+  EXPECT_EQ(allocator->Allocate(8192), &arena[4096 * 5]);
+  EXPECT_EQ(allocator->Allocate(4096), arena.data());
+}
+
 TEST(Strand, RunsTasksOneAtATimeAndNotWithinEachOther) {
   Strand strand;
   int count = 0;
@@ -165,7 +199,21 @@ TEST_F(CpuEngineTest, OneBulkBatchRunsOnSeveralThreadsAtOnce) {
                     }};
   EXPECT_THAT(RunToEnd(batch), IsOk());
   EXPECT_EQ(batch->outputs, std::vector(48, Expected(batch->message)));
-  EXPECT_EQ(engine_.status().bytes, 48u * 16384);
+}
+
+TEST_F(CpuEngineTest, OneLongCtrJobIsCutIntoSlices) {
+  Message message = SeededMessage(Op::kCtr, 2 * kSliceBytes + 5, 1);
+  message.offset = 7;
+  const Keys keys(message);
+  Buffer output(message.input.size());
+  const auto batch = std::make_shared<Batch>();
+  batch->jobs.emplace_back(keys.MakeJob(message)).output = output;
+  std::atomic<int> slices = 0;
+  batch->urgency.cancelled = [&] { return ++slices < 0; };
+  EXPECT_THAT(RunToEnd(batch), IsOk());
+  EXPECT_EQ(slices, 3);
+  EXPECT_EQ(batch->jobs[0].result, sm4::Result::kOk);
+  EXPECT_TRUE(output == Expected(message));
 }
 
 TEST_F(CpuEngineTest, CancellationStopsTheSlicesThatHaveNotStarted) {
@@ -173,7 +221,8 @@ TEST_F(CpuEngineTest, CancellationStopsTheSlicesThatHaveNotStarted) {
   std::atomic<int> asked = 0;
   batch->urgency.cancelled = [&] { return ++asked > 2; };
   EXPECT_THAT(RunToEnd(batch), Fails(Code::kCancelled, ""));
-  EXPECT_EQ(engine_.status().jobs, 32u);
+  EXPECT_EQ(
+      std::ranges::count(batch->jobs, sm4::Result::kOk, &sm4::Job::result), 32);
 }
 
 TEST_F(CpuEngineTest, WorkPastItsDeadlineDoesNotRun) {

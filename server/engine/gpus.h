@@ -1,0 +1,29 @@
+// The machine's GPUs, as engines. gpus_cuda.cc or gpus_absent.cc implements
+// this, and the rest of the server knows nothing of CUDA.
+
+#ifndef SERVER_ENGINE_GPUS_H_
+#define SERVER_ENGINE_GPUS_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "server/engine/engine.h"
+#include "sm4/gpu/kernel_choice.h"
+
+namespace sm4d {
+
+struct Gpus {
+  // One for each visible device. Any that failed its self-test is retired.
+  std::vector<std::unique_ptr<Engine>> engines;
+  // For the buffer pool: memory that the devices can reach directly.
+  std::unique_ptr<Allocator> allocator = MakePageAllocator();
+  // Why no engine is in service. Empty if one is.
+  std::string why_none = "--gpu is off";
+};
+
+Gpus OpenGpus(sm4::gpu::KernelChoice kernel);
+
+}  // namespace sm4d
+
+#endif  // SERVER_ENGINE_GPUS_H_

@@ -1,0 +1,9 @@
+#include "server/engine/gpus.h"
+
+namespace sm4d {
+
+Gpus OpenGpus(sm4::gpu::KernelChoice /*kernel*/) {
+  return {.why_none = "this sm4d was built without CUDA"};
+}
+
+}  // namespace sm4d

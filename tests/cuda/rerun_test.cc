@@ -1,0 +1,78 @@
+// The server's GPU engine, when a device that writes straight to a pool's
+// buffer fails.
+
+#include <future>
+
+#include "common/limits.h"
+#include "server/engine/cpu_engine.h"
+#include "server/engine/gpus.h"
+#include "server/engine/router.h"
+#include "tests/cuda/libgcrypt_oracle.h"
+#include "tests/cuda/stand_in/controls.h"
+#include "tests/support/bytes.h"
+#include "tests/support/status.h"
+
+namespace sm4d::testing {
+namespace {
+
+TEST(Rerun, TheCpuFillsAFreshBufferAndTheOldIsNeverReused) {
+  Gpus gpus = OpenGpus(sm4::gpu::KernelChoice::kSTable);
+  ASSERT_EQ(gpus.why_none, "");
+  ThreadPool threads("test", 1);
+  BufferPool pool(kMebibyte, std::move(gpus.allocator), threads);
+  CpuEngine cpu(sm4::BestBackend(), threads);
+  Router router({{&cpu, {}}, {gpus.engines[0].get(), {}}},
+                {.prefer_gpu = true});
+  std::optional<BufferPool::Buffer> buffer;
+  const Buffer input = SeededBytes(100'000, 1);
+  const auto acquire = [&] {
+    buffer.reset();
+    pool.Acquire(input.size(),
+                 [&](auto got) { buffer.emplace(*std::move(got)); });
+    return buffer->bytes();
+  };
+
+  const sm4::Key key{Bytes(input).first<16>()};
+  Buffer expected(input.size());
+  sm4::Job job = {.key = &key,
+                  .iv = Bytes(input).last(16),
+                  .input = input,
+                  .output = expected};
+  RunOnLibgcrypt(job);
+  const auto run = [&] {
+    const auto batch = std::make_shared<Batch>();
+    batch->urgency.priority = Priority::kBulk;
+    batch->output_buffer = &*buffer;
+    job.output = buffer->bytes();
+    batch->jobs = {job};
+    std::promise<absl::Status> promise;
+    auto future = promise.get_future();
+    router.Submit(batch, [promise = std::move(promise)](auto status) mutable {
+      promise.set_value(status);
+    });
+    EXPECT_THAT(future.get(), IsOk());
+    EXPECT_TRUE(std::ranges::equal(buffer->bytes(), expected));
+  };
+
+  const MutableBytes old = acquire();
+  run();
+  EXPECT_EQ(buffer->bytes().data(), old.data());
+
+  // The last call fails, with the copy to the buffer still on its way.
+  const size_t before = stand_in::CallsMade();
+  run();
+  stand_in::FailAfterCalls(stand_in::CallsMade() - before - 1);
+  buffer->MarkSecret(old);
+  run();
+  EXPECT_EQ(router.status()[0].batches[static_cast<size_t>(Reason::kRerun)],
+            1u);
+  const MutableBytes fresh = buffer->bytes();
+  EXPECT_NE(fresh.data(), old.data());
+  EXPECT_EQ(acquire().data(), fresh.data());
+  EXPECT_FALSE(stand_in::PinnedMemoryHolds(Bytes(expected).last(16)));
+  gpus.engines.clear();
+  threads.Join();
+}
+
+}  // namespace
+}  // namespace sm4d::testing

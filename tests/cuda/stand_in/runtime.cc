@@ -1,0 +1,426 @@
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <cstring>
+#include <deque>
+#include <fstream>
+#include <map>
+#include <mutex>
+#include <random>
+#include <string>
+#include <thread>
+
+#include "tests/cuda/stand_in/controls.h"
+#include "tests/cuda/stand_in/grid.h"
+
+struct CUstream_st {
+  int device = 0;
+  std::deque<std::function<void()>> operations;
+  uint64_t enqueued = 0;
+  uint64_t finished = 0;
+  // How many operations someone waits for.
+  uint64_t awaited = 0;
+  bool closing = false;
+  std::thread thread;
+};
+
+struct CUevent_st {
+  int device = 0;
+  std::shared_ptr<CUstream_st> stream;
+  uint64_t position = 0;
+};
+
+namespace stand_in {
+namespace {
+
+using Lock = std::unique_lock<std::mutex>;
+
+constexpr int kPinned = -1;
+constexpr size_t kDefaultSharedBytes = size_t{48} << 10;
+
+struct Allocation {
+  size_t size;
+  int device;
+};
+
+struct Runtime {
+  Runtime() {
+    if (const char* count = std::getenv("STAND_IN_DEVICES")) {
+      devices = std::stoi(count);
+    }
+  }
+
+  std::mutex mutex;
+  std::condition_variable changed;
+  int devices = 1;
+  size_t shared_limit = size_t{227} << 10;
+  Fault fault = Fault::kNone;
+  int calls_to_pass = -1;
+  bool has_failed_call = false;
+  size_t allocations_made = 0;
+  size_t copies_made = 0;
+  size_t calls_made = 0;
+  std::map<const uint8_t*, Allocation> allocations;
+  std::map<cudaStream_t, std::shared_ptr<CUstream_st>> streams;
+  std::map<std::pair<int, const void*>, size_t> shared_allowed;
+};
+
+// Threads that are stuck outlive main.
+Runtime& runtime = *new Runtime;
+thread_local int current_device = 0;
+
+void ReadFaultFile() {
+  const char* path = std::getenv("STAND_IN_FAULT_FILE");
+  std::string name;
+  if (path == nullptr || !(std::ifstream(path) >> name)) return;
+  runtime.fault =
+      std::map<std::string, Fault>{{"error", Fault::kError},
+                                   {"hang", Fault::kHang},
+                                   {"bad-uploads", Fault::kBadUploads},
+                                   {"bad-downloads", Fault::kBadDownloads}}
+          .at(name);
+}
+
+bool Has(Fault fault, int device) {
+  return device == 0 && runtime.fault == fault;
+}
+
+// Every call that can fail goes through this.
+cudaError_t Call(const std::function<cudaError_t(Lock&)>& body) {
+  Lock lock(runtime.mutex);
+  if (runtime.devices == 0) return cudaErrorNoDevice;
+  ++runtime.calls_made;
+  ReadFaultFile();
+  if (Has(Fault::kError, current_device)) return cudaErrorLaunchFailure;
+  if (current_device == 0 && runtime.calls_to_pass >= 0 &&
+      runtime.calls_to_pass-- == 0) {
+    runtime.has_failed_call = true;
+    return cudaErrorLaunchFailure;
+  }
+  return body(lock);
+}
+
+cudaError_t Answer(int* result, const std::function<int()>& value) {
+  return Call([&](Lock&) {
+    *result = value();
+    return cudaSuccess;
+  });
+}
+
+void Serve(cudaStream_t stream, unsigned seed) {
+  using std::chrono::microseconds;
+  std::minstd_rand random(seed);
+  Lock lock(runtime.mutex);
+  while (true) {
+    runtime.changed.wait(
+        lock, [&] { return stream->closing || !stream->operations.empty(); });
+    if (stream->operations.empty()) return;
+    runtime.changed.wait_for(lock, microseconds(100'000), [&] {
+      return stream->awaited > stream->finished;
+    });
+    runtime.changed.wait(lock,
+                         [&] { return !Has(Fault::kHang, stream->device); });
+    const std::function<void()> operation = std::move(stream->operations[0]);
+    stream->operations.pop_front();
+    lock.unlock();
+    if (random() % 8 == 0) {
+      std::this_thread::sleep_for(microseconds(random() % 2000));
+    }
+    operation();
+    lock.lock();
+    ++stream->finished;
+    runtime.changed.notify_all();
+  }
+}
+
+cudaError_t Push(cudaStream_t stream, std::function<void()> operation) {
+  if (!runtime.streams.contains(stream) || stream->device != current_device) {
+    return cudaErrorInvalidResourceHandle;
+  }
+  stream->operations.push_back(std::move(operation));
+  ++stream->enqueued;
+  runtime.changed.notify_all();
+  return cudaSuccess;
+}
+
+cudaError_t Await(CUstream_st& stream, uint64_t position, Lock& lock) {
+  stream.awaited = std::max(stream.awaited, position);
+  runtime.changed.notify_all();
+  runtime.changed.wait(lock, [&] { return stream.finished >= position; });
+  return cudaSuccess;
+}
+
+bool Lies(const void* start, size_t size, int device) {
+  const auto* bytes = static_cast<const uint8_t*>(start);
+  auto after = runtime.allocations.upper_bound(bytes);
+  if (after == runtime.allocations.begin()) return false;
+  const auto& [base, allocation] = *--after;
+  return allocation.device == device && bytes + size <= base + allocation.size;
+}
+
+cudaError_t Allocate(void** memory, size_t size, int device) {
+  return Call([&](Lock&) {
+    auto* bytes = new (std::align_val_t{256}) uint8_t[size];
+    std::memset(bytes, 0xdb, size);
+    runtime.allocations[bytes] = {size, device};
+    ++runtime.allocations_made;
+    *memory = bytes;
+    return cudaSuccess;
+  });
+}
+
+// As in CUDA, this first waits for the device.
+cudaError_t Free(void* memory) {
+  Lock lock(runtime.mutex);
+  for (const auto streams = runtime.streams;
+       const auto& [_, stream] : streams) {
+    if (stream->device == current_device)
+      Await(*stream, stream->enqueued, lock);
+  }
+  if (runtime.allocations.erase(static_cast<uint8_t*>(memory)) == 0) {
+    std::abort();
+  }
+  operator delete[](memory, std::align_val_t{256});
+  return cudaSuccess;
+}
+
+bool Holds(std::span<const uint8_t> bytes, bool pinned) {
+  const Lock lock(runtime.mutex);
+  return std::ranges::any_of(runtime.allocations, [&](const auto& entry) {
+    return (entry.second.device == kPinned) == pinned &&
+           memmem(entry.first, entry.second.size, bytes.data(), bytes.size());
+  });
+}
+
+auto Locked(const auto& action) {
+  const Lock lock(runtime.mutex);
+  runtime.changed.notify_all();
+  return action();
+}
+
+}  // namespace
+
+void SetFault(Fault fault) {
+  Locked([&] { runtime.fault = fault; });
+}
+
+void FailAfterCalls(int count) {
+  Locked([&] {
+    runtime.calls_to_pass = count;
+    runtime.has_failed_call = false;
+  });
+}
+
+bool HasFailedCall() {
+  return Locked([] { return runtime.has_failed_call; });
+}
+
+void SetDeviceCount(int count) {
+  Locked([&] { runtime.devices = count; });
+}
+
+void SetSharedMemoryLimit(size_t bytes) {
+  Locked([&] { runtime.shared_limit = bytes; });
+}
+
+size_t AllocationsMade() {
+  return Locked([] { return runtime.allocations_made; });
+}
+
+size_t AllocationsLive() {
+  return Locked([] { return runtime.allocations.size(); });
+}
+
+size_t CopiesMade() {
+  return Locked([] { return runtime.copies_made; });
+}
+
+size_t CallsMade() {
+  return Locked([] { return runtime.calls_made; });
+}
+
+bool DeviceMemoryHolds(std::span<const uint8_t> bytes) {
+  return Holds(bytes, /*pinned=*/false);
+}
+
+bool PinnedMemoryHolds(std::span<const uint8_t> bytes) {
+  return Holds(bytes, /*pinned=*/true);
+}
+
+cudaError_t Enqueue(cudaStream_t stream, std::function<void()> operation) {
+  return Call([&](Lock&) { return Push(stream, std::move(operation)); });
+}
+
+cudaError_t AllowSharedMemory(const void* kernel, size_t bytes) {
+  return Call([&](Lock&) {
+    if (bytes > runtime.shared_limit) return cudaErrorInvalidValue;
+    runtime.shared_allowed[{current_device, kernel}] = bytes;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t Occupancy(int* blocks) {
+  return Answer(blocks, [] { return 1; });
+}
+
+cudaError_t Launch(const cudaLaunchConfig_t& config, const void* kernel,
+                   std::function<void()> thread) {
+  return Call([&](Lock&) {
+    const size_t allowed =
+        runtime.shared_allowed
+            .try_emplace({current_device, kernel}, kDefaultSharedBytes)
+            .first->second;
+    if (config.gridDim.x == 0 || config.blockDim.x > 1024 ||
+        config.dynamicSmemBytes > allowed) {
+      return cudaErrorInvalidValue;
+    }
+    return Push(config.stream, [config, thread] { RunGrid(config, thread); });
+  });
+}
+
+}  // namespace stand_in
+
+using stand_in::Answer;
+using stand_in::Call;
+using stand_in::current_device;
+using stand_in::Lock;
+using stand_in::runtime;
+
+const char* cudaGetErrorName(cudaError_t error) {
+  if (error == cudaErrorNoDevice) return "cudaErrorNoDevice";
+  return error == cudaErrorLaunchFailure ? "cudaErrorLaunchFailure"
+                                         : "a misuse of CUDA";
+}
+
+const char* cudaGetErrorString(cudaError_t /*error*/) {
+  return "the stand-in refused";
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  return Answer(count, [] { return runtime.devices; });
+}
+
+cudaError_t cudaGetDevice(int* device) {
+  return Answer(device, [] { return current_device; });
+}
+
+cudaError_t cudaSetDevice(int device) {
+  if (device >= stand_in::Locked([] { return runtime.devices; })) {
+    return cudaErrorInvalidDevice;
+  }
+  current_device = device;
+  return Call([](Lock&) { return cudaSuccess; });
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties,
+                                    int /*device*/) {
+  *properties = {"Stand-in"};
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute,
+                                   int /*device*/) {
+  return Answer(value, [&]() -> int {
+    return attribute == cudaDevAttrMultiProcessorCount ? 2
+                                                       : runtime.shared_limit;
+  });
+}
+
+cudaError_t cudaMalloc(void** memory, size_t size) {
+  return stand_in::Allocate(memory, size, current_device);
+}
+
+cudaError_t cudaHostAlloc(void** memory, size_t size, unsigned /*flags*/) {
+  return stand_in::Allocate(memory, size, stand_in::kPinned);
+}
+
+cudaError_t cudaFree(void* memory) { return stand_in::Free(memory); }
+cudaError_t cudaFreeHost(void* memory) { return stand_in::Free(memory); }
+
+// Pageable memory is read at once. A copy to it would block, so it is refused.
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size,
+                            cudaMemcpyKind kind, cudaStream_t stream) {
+  using stand_in::Fault;
+  return Call([&](Lock&) {
+    const bool up = kind == cudaMemcpyHostToDevice;
+    const bool pinned = stand_in::Lies(up ? from : to, size, stand_in::kPinned);
+    if (!stand_in::Lies(up ? to : from, size, current_device) ||
+        (!up && !pinned)) {
+      return cudaErrorInvalidValue;
+    }
+    ++runtime.copies_made;
+    const bool spoil = size > 10'000 && stand_in::Has(up ? Fault::kBadUploads
+                                                         : Fault::kBadDownloads,
+                                                      current_device);
+    const std::string early(static_cast<const char*>(from), pinned ? 0 : size);
+    return stand_in::Push(stream, [=] {
+      std::memcpy(to, pinned ? from : early.data(), size);
+      if (spoil) static_cast<uint8_t*>(to)[size / 3] ^= 4;
+    });
+  });
+}
+
+cudaError_t cudaMemsetAsync(void* to, int value, size_t size,
+                            cudaStream_t stream) {
+  return Call([&](Lock&) {
+    if (!stand_in::Lies(to, size, current_device)) return cudaErrorInvalidValue;
+    return stand_in::Push(stream, [=] { std::memset(to, value, size); });
+  });
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream,
+                                      unsigned /*flags*/) {
+  return Call([&](Lock&) {
+    auto made = std::make_shared<CUstream_st>(current_device);
+    made->thread =
+        std::thread(stand_in::Serve, made.get(), runtime.allocations_made);
+    *stream = made.get();
+    runtime.streams[*stream] = std::move(made);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return Call([&](Lock& lock) {
+    return stand_in::Await(*stream, stream->enqueued, lock);
+  });
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  Lock lock(runtime.mutex);
+  stream->closing = true;
+  stand_in::Await(*stream, stream->enqueued, lock);
+  const auto entry = runtime.streams.extract(stream);
+  lock.unlock();
+  stream->thread.join();
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  return Call([&](Lock&) {
+    *event = new CUevent_st{current_device};
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return Call([&](Lock&) {
+    if (event->device != stream->device) return cudaErrorInvalidResourceHandle;
+    event->stream = runtime.streams.at(stream);
+    event->position = stream->enqueued;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return Call([&](Lock& lock) {
+    if (event->stream == nullptr) return cudaSuccess;
+    return stand_in::Await(*event->stream, event->position, lock);
+  });
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  delete event;
+  return cudaSuccess;
+}

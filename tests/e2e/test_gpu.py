@@ -1,0 +1,122 @@
+"""The daemon with GPUs that are stand-ins, and with none."""
+
+import os
+import random
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import formats
+import pytest
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from programs import BIN, DAEMON, KEY, assert_refused, run
+
+STAND_IN = BIN / "sm4d_stand_in"
+DATA = random.Random(3).randbytes(2_500_003)
+IV = bytes.fromhex("00ff" * 4 + "ff" * 7 + "f0")
+NO_DEVICES = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+
+
+@pytest.fixture
+def start_with_gpus(start, folder):
+    def start_with_gpus(*flags, devices=1):
+        faults = {"STAND_IN_DEVICES": str(devices), "STAND_IN_FAULT_FILE": str(folder / "fault")}
+        daemon = start(*flags, program=[STAND_IN], env={**os.environ, **faults})
+        daemon.import_key("k", KEY)
+        return daemon
+
+    return start_with_gpus
+
+
+def engines(daemon):
+    return {engine["name"]: engine for engine in daemon.json("status")["engines"]}
+
+
+def encrypted(key, mode, aad=None):
+    encryptor = Cipher(algorithms.SM4(key), mode).encryptor()
+    if aad:
+        encryptor.authenticate_additional_data(aad)
+    return encryptor.update(DATA) + encryptor.finalize() + (encryptor.tag if aad else b"")
+
+
+@pytest.mark.parametrize("kernel", ["bitsliced", "s-table", "t-table"])
+def test_objects_and_raw_modes_run_on_the_gpu(start_with_gpus, kernel):
+    daemon = start_with_gpus("--gpu", "require", "--route", "gpu", "--gpu-kernel", kernel)
+    sealed = daemon.ctl("encrypt", "--key", "k", data=DATA)
+    assert formats.open_object(KEY, sealed) == DATA
+    assert daemon.ctl("decrypt", data=sealed) == DATA
+
+    daemon.import_key("ctr", KEY[::-1], "ctr")
+    output = daemon.ctl("raw", "encrypt", "--key", "ctr", "--iv", IV.hex(), data=DATA)
+    assert output == encrypted(KEY[::-1], modes.CTR(IV))
+
+    daemon.import_key("gcm", IV, "gcm")
+    flags = ["--key", "gcm", "--iv", IV.hex(), "--aad", "abcd"]
+    sealed = encrypted(IV, modes.GCM(IV), b"\xab\xcd")
+    assert daemon.ctl("raw", "encrypt", *flags, data=DATA) == sealed
+    forged = daemon.attempt("raw", "decrypt", *flags, data=b"x" + sealed[1:])
+    assert_refused(forged, "tag")
+    assert forged.stdout == b""
+
+    cpu, gpu = engines(daemon).values()
+    assert set(cpu["batches"]) == {"interactive"}
+    assert set(gpu["batches"]) == {"preferred"}
+    assert gpu["bytes"] >= 5 * len(DATA)
+    assert gpu["description"] == f"Stand-in, {kernel}"
+    assert ("not constant-time" in daemon.log.read_text()) == (kernel != "bitsliced")
+    daemon.stop()
+
+
+def test_the_router_keeps_work_from_a_slow_gpu(start_with_gpus):
+    daemon = start_with_gpus()
+    for _ in range(5):
+        daemon.ctl("encrypt", "--key", "k", data=DATA)
+    cpu, gpu = engines(daemon).values()
+    assert cpu["batches"]["fastest"] > gpu["batches"].get("fastest", 0)
+    text = daemon.ctl("status").decode()
+    assert re.search(r"engine gpu0 +Stand-in, bitsliced\n +expected +CTR .*B/s, GCM", text)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("error", "LaunchFailure"), ("hang", "stopped answering"), ("bad-uploads", "differs")],
+)
+def test_a_failing_gpu_is_retired_and_no_byte_is_lost(start_with_gpus, folder, fault, cause):
+    daemon = start_with_gpus("--route", "gpu", "--gpu-kernel", "s-table", devices=2)
+    sealed = formats.seal_object(KEY, DATA)
+
+    def decrypt_several():
+        with ThreadPoolExecutor() as pool:
+            outputs = pool.map(lambda _: daemon.ctl("decrypt", data=sealed), range(3))
+            assert all(output == DATA for output in outputs)
+
+    decrypt_several()
+    assert all(engines(daemon)[name]["jobs"] > 0 for name in ("gpu0", "gpu1"))
+    (folder / "fault").write_text(fault)
+    decrypt_several()
+    cpu, first, second = engines(daemon).values()
+    assert cause in first["retired"]
+    assert cpu["batches"]["rerun"] > 0
+    assert "retired" not in second
+    assert re.search(f"gpu0 is retired.*{cause}", daemon.log.read_text())
+    daemon.stop()
+
+
+def test_a_gpu_that_fails_its_self_test_gets_no_work(start_with_gpus, folder):
+    (folder / "fault").write_text("bad-downloads")
+    daemon = start_with_gpus("--route", "gpu")
+    assert formats.open_object(KEY, daemon.ctl("encrypt", "--key", "k", data=DATA)) == DATA
+    assert engines(daemon)["gpu0"]["batches"] == {}
+    assert "self-test" in daemon.json("status")["why_no_gpu"]
+
+
+def test_without_a_gpu_the_daemon_says_why(start, folder):
+    daemon = start(env=NO_DEVICES)
+    why = daemon.json("status")["why_no_gpu"]
+    assert re.search("no NVIDIA driver|no CUDA device|built without CUDA", why)
+    assert f"running on the CPU alone: {why}" in daemon.log.read_text()
+    assert list(engines(daemon)) == ["cpu"]
+
+    flags = ["--state", folder / "other", "--gpu"]
+    assert_refused(run(*DAEMON, *flags, "require", env=NO_DEVICES), "GPU is required", why)
+    assert_refused(run(*DAEMON, *flags, "auto", "--gpu-kernel", "aes"), "bitsliced", status=2)
+    assert not (folder / "other").exists()
