@@ -22,7 +22,8 @@ python tools/map_sbox_to_lop3.py | diff - cuda/kernels/sbox.cuh
 tidy() {
   local folder=$1 pattern=$2
   shift 2
-  sed -i 's/ -fschedule-insns -fsched-pressure//g' "$folder/compile_commands.json" # GCC's alone.
+  # These options are GCC's alone.
+  sed -i -E 's/ -(fschedule-insns|fsched-pressure|Wno-stringop-overflow)//g' "$folder/compile_commands.json"
   run-clang-tidy -quiet -hide-progress -j "$(nproc)" -p "$folder" "${@/#/-extra-arg=}" "^$PWD/$pattern"
 }
 

@@ -36,10 +36,7 @@ struct Neon : BasicIsa<16> {
     uint64x2_t low = {};
     uint64x2_t high = {};
     [&]<int... kI>(std::integer_sequence<int, kI...>) SM4_INLINE_LAMBDA {
-      (AddRow<kI>(spread,
-                  vdup_laneq_p8(reinterpret_cast<poly8x16_t>(b),
-                                (kHalves >> 4) * 8 + kI),
-                  low, high),
+      (AddRow<kI>(spread, RepeatByteAt<(kHalves >> 4) * 8 + kI>(b), low, high),
        ...);
     }(std::make_integer_sequence<int, 8>());
     const uint8x16_t odd = Bytes(vzip2q_u64(low, high));
@@ -58,6 +55,12 @@ struct Neon : BasicIsa<16> {
   static SM4_INLINE V Ours(auto x) { return reinterpret_cast<V>(x); }
 
  private:
+  // Clang's intrinsic is a macro, which a parameter pack cannot pass through.
+  template <int kIndex>
+  static SM4_INLINE poly8x8_t RepeatByteAt(V x) {
+    return vdup_laneq_p8(reinterpret_cast<poly8x16_t>(x), kIndex);
+  }
+
   template <int kRow>
   static SM4_INLINE void AddRow(poly8x8_t spread, poly8x8_t byte,
                                 uint64x2_t& low, uint64x2_t& high) {

@@ -113,8 +113,9 @@ class Sm4Instructions {
       SM4_UNROLL
       for (size_t i = 0; i < kCount; ++i, out += 16) Store(x[i], out);
     }
-    if constexpr (kCount > 1)
+    if constexpr (kCount > 1) {
       CryptLoose<kCount / 2>(keys, key_step, in, out, blocks);
+    }
   }
 };
 

@@ -131,8 +131,9 @@ struct TableStrides {
     for (; first + 4 * kGroups <= kStrideBlocks; first += 4 * kGroups) {
       CryptByTable<kGroups>(key.words, first, source, between, sink);
     }
-    if (first < kStrideBlocks)
+    if (first < kStrideBlocks) {
       CryptByTable<1>(key.words, first, source, between, sink);
+    }
   }
 };
 

@@ -14,7 +14,6 @@
 #include <cstdio>
 #include <random>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "cpu/kernel.h"
@@ -127,7 +126,7 @@ sm4::Kernel LeakyKernel() {
 }
 
 // Zero if `text` is not a number.
-size_t ParseCount(std::string_view text) {
+size_t ParseCount(const std::string& text) {
   size_t count = 0;
   const char* const end = text.data() + text.size();
   return std::from_chars(text.data(), end, count).ptr == end ? count : 0;
