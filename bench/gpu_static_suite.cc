@@ -53,8 +53,9 @@ std::vector<std::string> KernelIn(Code listing, std::string_view name) {
     const size_t start = line.find_first_not_of(' ', line.find("*/") + 2);
     code.push_back(line.substr(start, line.find(';') - start));
   }
-  if (code.empty())
+  if (code.empty()) {
     throw std::runtime_error(std::format("no sm_90 code for {}", name));
+  }
   return code;
 }
 
@@ -76,8 +77,9 @@ Code InnerLoop(Code code, std::string_view marker) {
       longest = loop;
     }
   }
-  if (longest.empty())
+  if (longest.empty()) {
     throw std::runtime_error(std::format("no loop has {}", marker));
+  }
   return longest;
 }
 
@@ -91,8 +93,9 @@ size_t Distance(Code code, size_t from, size_t to) {
     if (at == to) return steps;
     if (seen[at]) continue;
     seen[at] = true;
-    if (const auto target = TargetOf(code[at]))
+    if (const auto target = TargetOf(code[at])) {
       queue.emplace_back(*target, steps + 1);
+    }
     if (!code[at].starts_with("BRA 0x") && !code[at].starts_with("EXIT")) {
       queue.emplace_back(at + 1, steps + 1);
     }
@@ -169,8 +172,9 @@ void RunGpuStaticSuite(const Report& report) {
   add("sass/ghash", LoopCount(kernel("HashKernel"), "LDG.E.128"), unit, 440);
   const double stack = StackBytes();
   add("sass/stack", stack, "bytes", 0);
-  if (stack > 0)
+  if (stack > 0) {
     throw std::runtime_error("a kernel spills, or has a stack frame");
+  }
 }
 
 }  // namespace sm4d::bench

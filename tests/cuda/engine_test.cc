@@ -96,6 +96,7 @@ TEST_F(EngineTest, ServesManyCallersWithoutAllocating) {
       samples.emplace_back(specs);
     }
     std::vector<std::jthread> callers;
+    callers.reserve(samples.size());
     for (Sample& sample : samples) {
       callers.emplace_back(
           [&] { EXPECT_EQ(engine_->Run(sample.jobs), Outcome::kDone); });
@@ -137,8 +138,9 @@ TEST_F(EngineTest, AcceptsOnlyWhatItCanRun) {
                  {.size = 100, .in_place = true},
                  {.size = 100000}});
   std::string accepted;
-  for (const Job& job : sample.jobs)
+  for (const Job& job : sample.jobs) {
     accepted += engine_->Accepts(job) ? 'y' : 'n';
+  }
   EXPECT_EQ(accepted, "ynnny");
   sample.jobs[4].op = Op::kEcbEncrypt;
   EXPECT_FALSE(engine_->Accepts(sample.jobs[4]));
@@ -227,8 +229,9 @@ TEST_F(EngineTest, AHangFailsAllWorkAndItsMemoryIsNeverTouchedAgain) {
     std::deque<Sample> samples(4);
     std::deque<Submitted> works;
     for (Sample& sample : samples) works.emplace_back(*engine_, sample.jobs);
-    for (Submitted& work : works)
+    for (Submitted& work : works) {
       EXPECT_EQ(work.outcome.get(), Outcome::kFailed);
+    }
     for (const Sample& sample : samples) EXPECT_TRUE(sample.Untouched());
   }
   EXPECT_EQ(engine_->fault()->kind, Fault::Kind::kHang);

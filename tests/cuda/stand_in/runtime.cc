@@ -93,10 +93,11 @@ cudaError_t Call(const std::function<cudaError_t(Lock&)>& body) {
   ++runtime.calls_made;
   ReadFaultFile();
   if (Has(Fault::kError, current_device)) return cudaErrorLaunchFailure;
-  if (current_device == 0 && runtime.calls_to_pass >= 0 &&
-      runtime.calls_to_pass-- == 0) {
-    runtime.has_failed_call = true;
-    return cudaErrorLaunchFailure;
+  if (current_device == 0 && runtime.calls_to_pass >= 0) {
+    if (--runtime.calls_to_pass < 0) {
+      runtime.has_failed_call = true;
+      return cudaErrorLaunchFailure;
+    }
   }
   return body(lock);
 }
@@ -175,8 +176,9 @@ cudaError_t Free(void* memory) {
   Lock lock(runtime.mutex);
   for (const auto streams = runtime.streams;
        const auto& [_, stream] : streams) {
-    if (stream->device == current_device)
+    if (stream->device == current_device) {
       Await(*stream, stream->enqueued, lock);
+    }
   }
   if (runtime.allocations.erase(static_cast<uint8_t*>(memory)) == 0) {
     std::abort();
