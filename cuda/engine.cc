@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -18,6 +19,10 @@ namespace {
 constexpr int kTicksInTimeout = 8;
 // Starting may have to wake the device and compile kernels for it.
 constexpr int kStartPatience = 12;
+
+constexpr size_t kFirstLoadsChecked = 2;
+
+std::atomic<bool> any_device_hung = false;
 
 class AwaitedWork : public Work {
  public:
@@ -110,6 +115,7 @@ class Engine::State : public std::enable_shared_from_this<State> {
     std::vector<Work*> held;
     // Set while the thread is in CUDA, when the watchdog may take `held`.
     std::optional<int> ticks_left;
+    size_t loads = 0;
     bool stuck = false;
     bool stopped = false;
   };
@@ -153,7 +159,9 @@ class Engine::State : public std::enable_shared_from_this<State> {
 
   void Carry(Driver& driver, WorkQueue& finished, Lock& lock) {
     Lane& lane = *driver.lane;
-    const bool check_all = !in_service_ || ++loads_ % options_.check_every == 0;
+    const bool check_all = !in_service_ ||
+                           ++driver.loads <= kFirstLoadsChecked ||
+                           ++loads_ % options_.check_every == 0;
     Unlocked(lock, [&] {
       finished.FinishAll();
       lane.Stage();
@@ -191,6 +199,7 @@ class Engine::State : public std::enable_shared_from_this<State> {
         if (driver.stuck || !driver.ticks_left) continue;
         if (--*driver.ticks_left >= 0) continue;
         driver.stuck = true;
+        any_device_hung = true;
         WorkQueue finished;
         Release(driver, finished);
         Retire({Fault::Kind::kHang}, lock);
@@ -254,6 +263,8 @@ class Engine::State : public std::enable_shared_from_this<State> {
   bool stopping_ = false;
 };
 
+bool HasAnyDeviceHung() { return any_device_hung; }
+
 std::string Describe(const Fault& fault) {
   if (fault.kind == Fault::Kind::kHang) return "it stopped answering";
   if (fault.kind == Fault::Kind::kMismatch) {
@@ -272,7 +283,7 @@ std::unique_ptr<Engine> Engine::Open(int device, EngineOptions options) {
   state->Start();
   std::unique_ptr<Engine> engine(new Engine(state));
 
-  SelfTest test(state->processors());
+  SelfTest test(state->processors(), *state->options().backend);
   if (engine->Run(test.jobs()) == Outcome::kDone) state->EndSelfTest();
   return engine;
 }

@@ -26,6 +26,7 @@ cudaError_t Lane::Init(const EngineOptions& options) {
   // With room for a tag and for alignment.
   capacity_ = std::max(load_bytes_, options.max_gcm_bytes) + 4 * kBlockBytes;
   pinned_ = options.pinned;
+  backend_ = options.backend;
   SM4_GPU_TRY(CreateStream(stream_));
   // A waiting thread sleeps, and leaves its core to the CPU engine.
   SM4_GPU_TRY(
@@ -39,7 +40,8 @@ cudaError_t Lane::Init(const EngineOptions& options) {
   device_jobs_.reserve(kMaxJobs);
   return launcher_.Init({.kernel = options.kernel,
                          .max_jobs = kMaxJobs,
-                         .max_iv_and_aad_bytes = kExtraBytesInLoad});
+                         .max_iv_and_aad_bytes = kExtraBytesInLoad,
+                         .backend = backend_});
 }
 
 std::optional<size_t> Lane::Add(Job& job, size_t from, bool direct_output) {
@@ -159,7 +161,7 @@ bool Lane::Deliver(bool check_all) {
 bool Lane::AgreesWithCpu(const Piece& piece, Result result) {
   Job job = piece.job;
   job.output = {out_.Staged(piece.out), piece.out.size};
-  Run({&job, 1});
+  Run(*backend_, {&job, 1});
   const bool same = Equal(job.output.data(), piece.job.output);
   Wipe(job.output.data(), job.output.size());
   return same && job.result == result;

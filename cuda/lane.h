@@ -83,6 +83,7 @@ class Lane {
   size_t load_bytes_ = 0;
   size_t capacity_ = 0;
   std::shared_ptr<const PinnedMemory> pinned_;
+  const Backend* backend_ = nullptr;
   Stream stream_;
   Event done_;
   Launcher launcher_;

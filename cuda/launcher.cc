@@ -5,7 +5,6 @@
 
 #include "cpu/kernel.h"
 #include "cpu/wipe_stack.h"
-#include "sm4/backend.h"
 
 namespace sm4::gpu {
 namespace {
@@ -88,15 +87,26 @@ cudaError_t Launcher::Init(const CipherOptions& options,
   SM4_GPU_TRY(PinnedMemory::Create(host_bytes, host_));
   SM4_GPU_TRY(Allocate(host_bytes + work_bytes, device_));
   SM4_GPU_TRY(Allocate(PlanScratchBytes(jobs), scratch_));
-  if (options.kernel == KernelChoice::kBitsliced) return cudaSuccess;
+  SM4_GPU_TRY(Allocate(sizeof(Tables), tables_));
 
-  // A plain cudaMemcpy may return before the device has the bytes.
   Stream stream;
   SM4_GPU_TRY(CreateStream(stream));
-  SM4_GPU_TRY(Allocate(sizeof(Tables), tables_));
   SM4_GPU_TRY(cudaMemcpyAsync(tables_.get(), &HostTables(), sizeof(Tables),
                               cudaMemcpyHostToDevice, stream.get()));
-  return cudaStreamSynchronize(stream.get());
+  const cudaError_t error = RehearsePlan(stream.get());
+  SM4_GPU_TRY(cudaStreamSynchronize(stream.get()));
+  return error;
+}
+
+// On as many empty Jobs as there can be. This loads Thrust's kernels, which
+// would otherwise stall a batch, and shows that the scratch is enough.
+cudaError_t Launcher::RehearsePlan(cudaStream_t stream) {
+  batch_ = {.job_count = static_cast<uint32_t>(options_.max_jobs)};
+  schedules_at_ = RoundUp(options_.max_jobs * sizeof(DeviceJob), kAlignment);
+  PlaceOnDevice(schedules_at_);
+  SM4_GPU_TRY(WipeDevice(stream));
+  SM4_GPU_TRY(LaunchPlan(batch_, /*grouped=*/false, scratch(), stream));
+  return LaunchGather(batch_, stream);
 }
 
 bool Launcher::Load(std::span<const Job> jobs) {
@@ -144,7 +154,7 @@ bool Launcher::Load(std::span<const Job> jobs) {
     host_results()[batch_.job_count] = Result::kNotRun;
     reinterpret_cast<DeviceJob*>(host)[batch_.job_count++] = out;
   }
-  WipeStack(BestBackend().kernel->stack_bytes);
+  WipeStack(options_.backend->kernel->stack_bytes);
   PlaceOnDevice(extras_at);
   return true;
 }
@@ -157,7 +167,7 @@ uint32_t Launcher::IndexOf(const Key& key, std::span<KeySlot> table,
     KeySlot& slot = table[at & (table.size() - 1)];
     if (slot.key == nullptr) {
       slot = {&key, batch_.key_count++};
-      BestBackend().kernel->expand_key(
+      options_.backend->kernel->expand_key(
           key.bytes().data(),
           *reinterpret_cast<RoundKeys*>(&schedules[slot.index]));
     }
@@ -189,9 +199,7 @@ cudaError_t Launcher::Enqueue(cudaStream_t stream) {
   if (batch_.job_count == 0) return cudaSuccess;
   SM4_GPU_TRY(cudaMemcpyAsync(device_.get(), host_->bytes().data(),
                               upload_bytes_, cudaMemcpyHostToDevice, stream));
-  SM4_GPU_TRY(LaunchPlan(batch_, grouped_,
-                         {scratch_.get(), PlanScratchBytes(options_.max_jobs)},
-                         stream));
+  SM4_GPU_TRY(LaunchPlan(batch_, grouped_, scratch(), stream));
   if (seals_ || opens_) SM4_GPU_TRY(LaunchGcmStart(batch_, stream));
   if (opens_) {
     SM4_GPU_TRY(LaunchGcmTags(batch_, Mode::kOpen, hash_grid_, stream));
@@ -235,6 +243,10 @@ void Launcher::WipeHost() {
 
 cudaError_t Launcher::WipeDevice(cudaStream_t stream) {
   return cudaMemsetAsync(device_.get(), 0, device_bytes_, stream);
+}
+
+std::span<uint8_t> Launcher::scratch() const {
+  return {scratch_.get(), PlanScratchBytes(options_.max_jobs)};
 }
 
 Result* Launcher::host_results() const {

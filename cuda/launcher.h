@@ -57,10 +57,12 @@ class Launcher {
     uint32_t index;
   };
 
+  cudaError_t RehearsePlan(cudaStream_t stream);
   uint32_t IndexOf(const Key& key, std::span<KeySlot> table,
                    Schedule* schedules);
   void PlaceOnDevice(size_t extras_at);
   cudaError_t EnqueueCipher(cudaStream_t stream);
+  std::span<uint8_t> scratch() const;
   Result* host_results() const;
 
   CipherOptions options_;

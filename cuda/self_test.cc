@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "cuda/kernels/batch.h"
-#include "sm4/backend.h"
 
 namespace sm4::gpu {
 
-SelfTest::SelfTest(size_t processors) {
+SelfTest::SelfTest(size_t processors, const Backend& backend)
+    : backend_(backend) {
   while (keys_.size() < 3) keys_.emplace_back(Noise(kKeyBytes).first<16>());
 
   Job& carrying = Add(Op::kCtr, processors * kTileBytes + 100, kBlockBytes);
@@ -49,7 +49,7 @@ Job& SelfTest::Add(Op op, size_t size, size_t iv_size) {
 void SelfTest::AddOpening(bool forged) {
   Job job = jobs_.back();
   job.output = Noise(job.output.size());
-  Run({&job, 1});
+  Run(backend_, {&job, 1});
   job.output.back() ^= forged ? 1 : 0;
   job.op = Op::kGcmOpen;
   job.input = job.output;

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "sm4/job.h"
+#include "sm4/backend.h"
 
 namespace sm4::gpu {
 
@@ -15,7 +15,7 @@ namespace sm4::gpu {
 class SelfTest {
  public:
   // There is a tile of each operation for each of `processors`.
-  explicit SelfTest(size_t processors);
+  SelfTest(size_t processors, const Backend& backend);
 
   std::span<Job> jobs() { return jobs_; }
 
@@ -25,6 +25,7 @@ class SelfTest {
   // Adds the opening of the last Job, which seals.
   void AddOpening(bool forged);
 
+  const Backend& backend_;
   uint64_t noise_ = 1;
   std::deque<std::vector<uint8_t>> buffers_;
   std::vector<Key> keys_;

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <csignal>
+#include <future>
 #include <map>
 
 #include "common/channel_settings.h"
@@ -64,10 +65,17 @@ std::map<std::string, sm4::gpu::KernelChoice> KernelsByName() {
   return kernels;
 }
 
-absl::StatusOr<Gpus> GpusFrom(const Flags& flags) {
+absl::StatusOr<Gpus> GpusFrom(const Flags& flags, const sm4::Backend& backend,
+                              const sigset_t& stop) {
   if (flags.gpu == "off") return Gpus();
   const sm4::gpu::KernelChoice kernel = KernelsByName().at(flags.gpu_kernel);
-  Gpus gpus = OpenGpus(kernel);
+  // This may be slow, and has nothing to clean up, so a signal may end it. The
+  // threads that it starts must still have those blocked.
+  auto opening =
+      std::async(std::launch::async, OpenGpus, GpuOptions{kernel, &backend});
+  pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
+  Gpus gpus = opening.get();
+  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
   if (gpus.why_none.empty() && kernel != sm4::gpu::KernelChoice::kBitsliced) {
     spdlog::warn(
         "the {} kernel is not constant-time; use it only on GPUs that nobody "
@@ -100,7 +108,7 @@ absl::Status Serve(const Flags& flags) {
   umask(077);
 
   SM4D_ASSIGN_OR_RETURN(const DaemonOptions options, OptionsFrom(flags));
-  SM4D_ASSIGN_OR_RETURN(Gpus gpus, GpusFrom(flags));
+  SM4D_ASSIGN_OR_RETURN(Gpus gpus, GpusFrom(flags, *options.backend, stop));
   SM4D_ASSIGN_OR_RETURN(const auto daemon,
                         Daemon::Start(options, std::move(gpus)));
   const std::filesystem::path socket = SocketIn(options.state);

@@ -162,8 +162,9 @@ __device__ __forceinline__ void CryptTile(const DeviceJob& job, uint32_t row,
     for (uint32_t j = 0; j < kTileRows; j += kAhead) {
       uint4 blocks[kAhead];
       SM4_GPU_UNROLL
-      for (uint32_t i = 0; i < kAhead; ++i)
+      for (uint32_t i = 0; i < kAhead; ++i) {
         blocks[i] = in[(j + i) * kWarpLanes];
+      }
       SM4_GPU_UNROLL
       for (uint32_t i = 0; i < kAhead; ++i) {
         out[(j + i) * kWarpLanes] = Xor(blocks[i], keystream(j + i));

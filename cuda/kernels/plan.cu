@@ -45,8 +45,9 @@ cudaError_t LaunchPlan(const Batch& batch, bool grouped,
   return EnqueueThrust(stream, scratch, [batch, grouped](const auto& policy) {
     uint32_t* const end = batch.order + batch.job_count;
     thrust::sequence(policy, batch.order, end);
-    if (!grouped)
+    if (!grouped) {
       thrust::stable_sort(policy, batch.order, end, ByKey{batch.jobs});
+    }
     const auto tiles = thrust::make_transform_iterator(
         thrust::counting_iterator<uint32_t>(0),
         TilesAt{batch.jobs, batch.order, batch.job_count});

@@ -54,15 +54,17 @@ __device__ __forceinline__ void CryptRowsByTable(const DeviceJob& job,
     for (uint32_t done = 0; done + kWays <= whole; done += kWays) {
       uint4 blocks[kWays];
       SM4_GPU_UNROLL
-      for (uint32_t i = 0; i < kWays; ++i)
+      for (uint32_t i = 0; i < kWays; ++i) {
         blocks[i] = in[(done + i) * kWarpLanes];
+      }
       SM4_GPU_UNROLL
       for (uint32_t i = 0; i < kWays; ++i) {
         blocks[i] = Xor(blocks[i], keystream(row + done + i));
       }
       SM4_GPU_UNROLL
-      for (uint32_t i = 0; i < kWays; ++i)
+      for (uint32_t i = 0; i < kWays; ++i) {
         out[(done + i) * kWarpLanes] = blocks[i];
+      }
     }
     row += whole - whole % kWays;
   }

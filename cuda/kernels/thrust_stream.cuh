@@ -35,6 +35,8 @@ template <typename Algorithms>
 cudaError_t EnqueueThrust(cudaStream_t stream, std::span<uint8_t> scratch,
                           Algorithms algorithms) {
   ScratchAllocator allocator = {scratch};
+  // Thrust would take an error that the caller has dealt with for its own.
+  cudaGetLastError();
   try {
     algorithms(thrust::cuda::par_nosync(allocator).on(stream));
   } catch (const thrust::system_error& error) {

@@ -19,8 +19,9 @@ struct Batcher::SharedBatch : Batch {
       });
     };
     for (const Part& part : parts) {
-      if (!verdicts.emplace_back(part.batch->urgency.StillWanted()).ok())
+      if (!verdicts.emplace_back(part.batch->urgency.StillWanted()).ok()) {
         continue;
+      }
       jobs.insert(jobs.end(), part.batch->jobs.begin(), part.batch->jobs.end());
     }
   }

@@ -36,7 +36,7 @@ class BufferPool::State : public std::enable_shared_from_this<State> {
 
   ~State() { FreeSpareBeyond(0); }
 
-  void Acquire(size_t bytes, Ready ready) {
+  void Acquire(size_t bytes, bool may_refuse, Ready ready) {
     if (CapacityFor(bytes) > limit_) {
       ready(Error(Code::kResourceExhausted,
                   "the work needs {} bytes of memory, and the limit is {}",
@@ -44,7 +44,16 @@ class BufferPool::State : public std::enable_shared_from_this<State> {
       return;
     }
     std::unique_lock lock(mutex_);
+    if (may_refuse && waiting_bytes_ >= limit_) {
+      lock.unlock();
+      ready(Error(Code::kResourceExhausted,
+                  "{} bytes of bulk work already wait for memory, which is the "
+                  "limit; try again later",
+                  limit_));
+      return;
+    }
     if (!waiting_.empty() || !HasRoom(bytes)) {
+      waiting_bytes_ += CapacityFor(bytes);
       waiting_.push_back({bytes, std::move(ready)});
       return;
     }
@@ -64,6 +73,7 @@ class BufferPool::State : public std::enable_shared_from_this<State> {
     }
     for (; !waiting_.empty() && HasRoom(waiting_[0].bytes);
          waiting_.pop_front()) {
+      waiting_bytes_ -= CapacityFor(waiting_[0].bytes);
       threads_.Post(Priority::kBulk,
                     [ready = std::move(waiting_[0].ready),
                      buffer = Take(waiting_[0].bytes)]() mutable {
@@ -135,6 +145,7 @@ class BufferPool::State : public std::enable_shared_from_this<State> {
   mutable std::mutex mutex_;
   size_t in_use_ = 0;
   size_t spare_bytes_ = 0;
+  size_t waiting_bytes_ = 0;
   std::deque<MutableBytes> spare_;
   std::deque<Waiter> waiting_;
 };
@@ -170,7 +181,11 @@ BufferPool::BufferPool(size_t limit_bytes, std::unique_ptr<Allocator> allocator,
 BufferPool::~BufferPool() { state_->DropWaiters(); }
 
 void BufferPool::Acquire(size_t bytes, Ready ready) {
-  state_->Acquire(bytes, std::move(ready));
+  state_->Acquire(bytes, /*may_refuse=*/false, std::move(ready));
+}
+
+void BufferPool::AcquireOrRefuse(size_t bytes, Ready ready) {
+  state_->Acquire(bytes, /*may_refuse=*/true, std::move(ready));
 }
 
 size_t BufferPool::bytes_in_use() const { return state_->in_use(); }

@@ -60,6 +60,10 @@ class BufferPool {
   // called on one of the threads.
   void Acquire(size_t bytes, Ready ready);
 
+  // For callers whose number has no other limit. It fails if the requests that
+  // wait already add up to the pool's limit.
+  void AcquireOrRefuse(size_t bytes, Ready ready);
+
   size_t bytes_in_use() const;
   // Whether half the limit is in use. Callers should then make do with little.
   bool is_scarce() const;

@@ -9,26 +9,31 @@
 namespace sm4d {
 namespace {
 
-constexpr size_t kJobBytes = 16 * kKibibyte;
+constexpr size_t kChunkBytes = 16 * kKibibyte;
 constexpr size_t kBatchBytes = kMebibyte;
-constexpr size_t kMostBytes = 64 * kMebibyte;
+constexpr size_t kMostJobs = 4096;
 // Past the latency. A shorter trial would measure mostly noise.
 constexpr double kEnoughSeconds = 0.002;
 
-// Shaped like a piece of an object stream. Its key guards nothing.
+struct Shape {
+  sm4::Op op;
+  size_t job_bytes;
+};
+
+// Its key guards nothing.
 struct TrialBatch : Batch {
-  TrialBatch(sm4::Op op, Bytes input, BufferPool::Buffer room)
+  TrialBatch(Shape shape, Bytes input, BufferPool::Buffer room)
       : buffer(std::move(room)) {
     urgency.priority = Priority::kBulk;
     output_buffer = &buffer;
     for (MutableBytes output = buffer.bytes(); !input.empty();) {
       sm4::Job& job = jobs.emplace_back(
-          sm4::Job{.op = op,
+          sm4::Job{.op = shape.op,
                    .key = &key,
-                   .iv = input.first(op == sm4::Op::kCtr ? 16 : 12),
-                   .input = input.first(kJobBytes)});
+                   .iv = input.first(shape.op == sm4::Op::kCtr ? 16 : 12),
+                   .input = input.first(shape.job_bytes)});
       job.output = output.first(sm4::OutputSize(job));
-      input = input.subspan(kJobBytes);
+      input = input.subspan(shape.job_bytes);
       output = output.subspan(job.output.size());
     }
   }
@@ -43,35 +48,36 @@ class Trials {
       : engine_(engine), buffers_(buffers) {}
 
   // The best of a few, since the first touches new memory.
-  double Seconds(sm4::Op op, size_t bytes) {
-    double best = SecondsOnce(op, bytes);
-    for (int i = 0; i < 2; ++i) best = std::min(best, SecondsOnce(op, bytes));
+  double Seconds(Shape shape, size_t jobs) {
+    double best = SecondsOnce(shape, jobs);
+    for (int i = 0; i < 2; ++i) best = std::min(best, SecondsOnce(shape, jobs));
     return best;
   }
 
-  double Rate(sm4::Op op, double latency) {
-    for (size_t bytes = 4 * kJobBytes;; bytes *= 4) {
-      const double seconds = Seconds(op, bytes);
-      if (seconds > latency + kEnoughSeconds || bytes >= kMostBytes) {
-        return bytes / std::max(seconds - latency, seconds / 2);
+  double JobsASecond(Shape shape, double latency) {
+    for (size_t jobs = 4;; jobs *= 4) {
+      const double seconds = Seconds(shape, jobs);
+      if (seconds > latency + kEnoughSeconds || jobs >= kMostJobs) {
+        return jobs / std::max(seconds - latency, seconds / 2);
       }
     }
   }
 
  private:
-  double SecondsOnce(sm4::Op op, size_t bytes) {
+  double SecondsOnce(Shape shape, size_t jobs) {
+    const size_t bytes = jobs * shape.job_bytes;
     const Bytes input = Bytes(input_).first(std::min(bytes, kBatchBytes));
     const size_t count = bytes / input.size();
-    const size_t tags = input.size() / kJobBytes * sm4::kTagBytes;
+    const size_t tags = jobs / count * sm4::kTagBytes;
     // It is still in use when the wait ends.
     const auto left = std::make_shared<std::latch>(count);
     const Clock::time_point start = Clock::now();
     for (size_t i = 0; i < count; ++i) {
       buffers_.Acquire(
-          input.size() + tags, [this, op, input, left](auto buffer) {
+          input.size() + tags, [this, shape, input, left](auto buffer) {
             if (!buffer.ok()) return left->count_down();
             engine_.Submit(
-                std::make_shared<TrialBatch>(op, input, *std::move(buffer)),
+                std::make_shared<TrialBatch>(shape, input, *std::move(buffer)),
                 [left](const absl::Status&) { left->count_down(); });
           });
     }
@@ -89,10 +95,14 @@ class Trials {
 Costs MeasureCosts(Engine& engine, BufferPool& buffers) {
   if (!engine.health().ok()) return {};
   Trials trials(engine, buffers);
-  const double latency = trials.Seconds(sm4::Op::kGcmSeal, kJobBytes);
+  const double latency = trials.Seconds({sm4::Op::kGcmSeal, kChunkBytes}, 1);
+  const auto rate = [&](sm4::Op op) {
+    return kChunkBytes * trials.JobsASecond({op, kChunkBytes}, latency);
+  };
   return {.latency = latency,
-          .ctr_rate = trials.Rate(sm4::Op::kCtr, latency),
-          .gcm_rate = trials.Rate(sm4::Op::kGcmSeal, latency)};
+          .ctr_rate = rate(sm4::Op::kCtr),
+          .gcm_rate = rate(sm4::Op::kGcmSeal),
+          .job_rate = trials.JobsASecond({sm4::Op::kGcmSeal, 64}, latency)};
 }
 
 }  // namespace sm4d

@@ -14,6 +14,8 @@ struct Costs {
   // are taken to cost what GCM does.
   double ctr_rate = 1e9;
   double gcm_rate = 1e9;
+  // The most Jobs a second, however short they are.
+  double job_rate = 1e9;
 };
 
 // Times the engine on bulk work, which takes some tens of milliseconds.

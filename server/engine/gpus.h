@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "server/engine/engine.h"
+#include "sm4/backend.h"
 #include "sm4/gpu/kernel_choice.h"
 
 namespace sm4d {
@@ -22,7 +23,15 @@ struct Gpus {
   std::string why_none = "--gpu is off";
 };
 
-Gpus OpenGpus(sm4::gpu::KernelChoice kernel);
+struct GpuOptions {
+  sm4::gpu::KernelChoice kernel = sm4::gpu::KernelChoice::kBitsliced;
+  // Expands the keys, and is what the devices are compared with.
+  const sm4::Backend* backend = &sm4::BestBackend();
+  // For the driver and all the self-tests.
+  std::chrono::milliseconds patience = std::chrono::seconds(90);
+};
+
+Gpus OpenGpus(const GpuOptions& options);
 
 }  // namespace sm4d
 

@@ -2,7 +2,7 @@
 
 namespace sm4d {
 
-Gpus OpenGpus(sm4::gpu::KernelChoice /*kernel*/) {
+Gpus OpenGpus(const GpuOptions& /*options*/) {
   return {.why_none = "this sm4d was built without CUDA"};
 }
 

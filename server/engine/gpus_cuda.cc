@@ -1,8 +1,10 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <future>
+#include <thread>
 #include <utility>
 
 #include "common/limits.h"
@@ -60,30 +62,24 @@ class BatchWork final : public gpu::Work {
   Done done_;
 };
 
-// CUDA's own clean-up at exit would wait for a hung device.
-void SkipCleanUpIfHung(const gpu::Fault& fault) {
-  if (fault.kind != gpu::Fault::Kind::kHang) return;
-  on_exit([](int status, void*) { _exit(status); }, nullptr);
-}
-
 class GpuEngine : public Engine {
  public:
-  GpuEngine(int device, gpu::KernelChoice kernel,
+  GpuEngine(int device, const GpuOptions& options,
             std::shared_ptr<const gpu::PinnedMemory> pinned)
       : pinned_(std::move(pinned)) {
     cudaDeviceProp properties = {.name = "unknown"};
     cudaGetDeviceProperties(&properties, device);
     info_ = {fmt::format("gpu{}", device),
-             fmt::format("{}, {}", properties.name, NameOf(kernel))};
+             fmt::format("{}, {}", properties.name, NameOf(options.kernel))};
     const auto report = [name = info_.name](const gpu::Fault& fault) {
       spdlog::error(
           "{} is retired until sm4d restarts: {}; its work reruns on the CPU",
           name, Describe(fault));
-      SkipCleanUpIfHung(fault);
     };
-    engine_ = gpu::Engine::Open(
-        device, {.kernel = kernel, .pinned = pinned_, .on_fault = report});
-    if (const auto fault = engine_->fault()) SkipCleanUpIfHung(*fault);
+    engine_ = gpu::Engine::Open(device, {.kernel = options.kernel,
+                                         .backend = options.backend,
+                                         .pinned = pinned_,
+                                         .on_fault = report});
   }
 
   const EngineInfo& info() const override { return info_; }
@@ -122,8 +118,9 @@ std::shared_ptr<gpu::PinnedMemory> Pin(int devices) {
   std::shared_ptr<gpu::PinnedMemory> pinned;
   for (int device = 0; device < devices && pinned == nullptr; ++device) {
     cudaError_t error = cudaSetDevice(device);
-    if (error == cudaSuccess)
+    if (error == cudaSuccess) {
       error = gpu::PinnedMemory::Create(kPinnedBytes, pinned);
+    }
     if (error == cudaSuccess) break;
     spdlog::warn("gpu{} cannot pin the buffer pool: {}", device,
                  Explain(error));
@@ -131,19 +128,18 @@ std::shared_ptr<gpu::PinnedMemory> Pin(int devices) {
   return pinned;
 }
 
-}  // namespace
-
-Gpus OpenGpus(gpu::KernelChoice kernel) {
+Gpus OpenAll(const GpuOptions& options) {
   int devices = 0;
   cudaError_t error = cudaGetDeviceCount(&devices);
   if (error == cudaSuccess && devices == 0) error = cudaErrorNoDevice;
   if (error != cudaSuccess) return {.why_none = Explain(error)};
 
+  spdlog::info("testing {} GPU{}", devices, devices == 1 ? "" : "s");
   const std::shared_ptr<gpu::PinnedMemory> pinned = Pin(devices);
   std::vector<std::future<std::unique_ptr<GpuEngine>>> opening(devices);
   for (int device = 0; device < devices; ++device) {
     opening[device] = std::async(std::launch::async, [=] {
-      return std::make_unique<GpuEngine>(device, kernel, pinned);
+      return std::make_unique<GpuEngine>(device, options, pinned);
     });
   }
 
@@ -162,6 +158,32 @@ Gpus OpenGpus(gpu::KernelChoice kernel) {
   gpus.why_none.clear();
   if (pinned) gpus.allocator = MakeArenaAllocator(pinned->bytes(), pinned);
   return gpus;
+}
+
+std::atomic<bool> driver_hung = false;
+
+// CUDA's own clean-up at exit, which follows this, would wait for a hung
+// device.
+void LeaveAtOnceIfHung(int status, void* /*unused*/) {
+  if (!driver_hung && !gpu::HasAnyDeviceHung()) return;
+  std::fflush(nullptr);
+  _exit(status);
+}
+
+}  // namespace
+
+// Any call may block, even the first.
+Gpus OpenGpus(const GpuOptions& options) {
+  std::packaged_task<Gpus(const GpuOptions&)> open(OpenAll);
+  std::future<Gpus> gpus = open.get_future();
+  std::thread thread(std::move(open), options);
+  const bool answered =
+      gpus.wait_for(options.patience) == std::future_status::ready;
+  answered ? thread.join() : thread.detach();
+  on_exit(LeaveAtOnceIfHung, nullptr);
+  if (answered) return gpus.get();
+  driver_hung = true;
+  return {.why_none = "the NVIDIA driver did not answer in time"};
 }
 
 }  // namespace sm4d

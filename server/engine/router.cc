@@ -10,6 +10,9 @@ namespace {
 // they count for more.
 constexpr double kLearningRate = 0.1;
 constexpr double kProbeLearningRate = 0.5;
+// An engine that is passed over gets a Batch now and then, so that an estimate
+// that is too gloomy cannot last. Those may take this share of the time.
+constexpr double kProbeShare = 0.02;
 // One stall must not disgrace an engine.
 constexpr double kMostSurprise = 4;
 
@@ -30,7 +33,8 @@ struct Router::Load {
 
   // The seconds that it adds to a busy engine's work.
   double WorkAt(const Costs& costs) const {
-    return ctr_bytes / costs.ctr_rate + gcm_bytes / costs.gcm_rate;
+    return std::max(ctr_bytes / costs.ctr_rate + gcm_bytes / costs.gcm_rate,
+                    jobs / costs.job_rate);
   }
 
   size_t jobs;
@@ -44,7 +48,6 @@ Router::Router(const std::vector<Candidate>& candidates, RouterOptions options)
     : options_(std::move(options)), routes_(candidates.size()) {
   for (size_t i = 0; i < candidates.size(); ++i) {
     static_cast<Candidate&>(routes_[i]) = candidates[i];
-    routes_[i].last_used = options_.now();
   }
 }
 
@@ -67,7 +70,7 @@ void Router::Submit(std::shared_ptr<Batch> batch, Done done) {
   const Clock::time_point now = bulk ? options_.now() : Clock::time_point();
   std::unique_lock lock(mutex_);
   Route* route = routes_.data();
-  if (!gpus.empty()) std::tie(route, reason) = Choose(gpus, load, now);
+  if (!gpus.empty()) std::tie(route, reason) = Choose(gpus, load);
   const Ticket ticket = Open(*route, reason, load, now);
   lock.unlock();
   Send(ticket, std::move(batch), std::move(done));
@@ -85,7 +88,7 @@ double Router::Predict(const Route& route, const Load& load) {
 }
 
 std::pair<Router::Route*, Reason> Router::Choose(
-    const std::vector<Route*>& gpus, const Load& load, Clock::time_point now) {
+    const std::vector<Route*>& gpus, const Load& load) {
   std::vector<Route*> open;
   for (Route* gpu : gpus) {
     if (gpu->bytes_in_hand < options_.gpu_queue_bytes) open.push_back(gpu);
@@ -93,17 +96,24 @@ std::pair<Router::Route*, Reason> Router::Choose(
   if (open.empty()) return {routes_.data(), Reason::kGpuFull};
   if (!options_.prefer_gpu) open.push_back(routes_.data());
 
-  Route* best = std::ranges::min(open, {}, [&](const Route* route) {
+  const auto expected = [&](const Route* route) {
     return Predict(*route, load) * route->slowdown;
-  });
+  };
+  Route* chosen = std::ranges::min(open, {}, expected);
+  Reason reason = options_.prefer_gpu ? Reason::kPreferred : Reason::kFastest;
+  const double least = expected(chosen);
   for (Route* route : open) {
-    if (route != best && route->bytes_in_hand == 0 &&
+    if (route == chosen) continue;
+    route->passed_over += least;
+    if (reason != Reason::kProbe && route->bytes_in_hand == 0 &&
         load.cost_bytes() >= kSliceBytes &&
-        now - route->last_used >= options_.probe_after) {
-      return {route, Reason::kProbe};
+        route->passed_over * kProbeShare >= expected(route)) {
+      chosen = route;
+      reason = Reason::kProbe;
     }
   }
-  return {best, options_.prefer_gpu ? Reason::kPreferred : Reason::kFastest};
+  chosen->passed_over = 0;
+  return {chosen, reason};
 }
 
 // Interactive work passes the backlog, so it neither joins it nor says how fast
@@ -116,7 +126,7 @@ Router::Ticket Router::Open(Route& route, Reason reason, const Load& load,
   ticket.cost_bytes = load.cost_bytes();
   ticket.work = load.WorkAt(route.costs);
   ticket.predicted = Predict(route, load);
-  ticket.start = route.last_used = now;
+  ticket.start = now;
   route.backlog += ticket.work;
   route.bytes_in_hand += ticket.cost_bytes;
   return ticket;
@@ -164,7 +174,8 @@ std::vector<EngineStatus> Router::status() const {
     engine.health = health;
     engine.costs = {.latency = route.costs.latency * route.slowdown,
                     .ctr_rate = route.costs.ctr_rate / route.slowdown,
-                    .gcm_rate = route.costs.gcm_rate / route.slowdown};
+                    .gcm_rate = route.costs.gcm_rate / route.slowdown,
+                    .job_rate = route.costs.job_rate / route.slowdown};
   }
   return engines;
 }

@@ -33,9 +33,6 @@ struct RouterOptions {
   bool prefer_gpu = false;
   // A GPU with this much in hand has no room.
   size_t gpu_queue_bytes = size_t{128} << 20;
-  // An engine that has been passed over for so long gets one Batch, so that an
-  // estimate that is too gloomy cannot last.
-  Clock::duration probe_after = std::chrono::seconds(1);
   std::function<Clock::time_point()> now = Clock::now;
 };
 
@@ -78,7 +75,8 @@ class Router {
     double slowdown = 1;
     double backlog = 0;
     size_t bytes_in_hand = 0;
-    Clock::time_point last_used;
+    // The time that was expected of other engines since this one was chosen.
+    double passed_over = 0;
     EngineStatus totals;
   };
 
@@ -96,7 +94,7 @@ class Router {
 
   static double Predict(const Route& route, const Load& load);
   std::pair<Route*, Reason> Choose(const std::vector<Route*>& gpus,
-                                   const Load& load, Clock::time_point now);
+                                   const Load& load);
   Ticket Open(Route& route, Reason reason, const Load& load,
               Clock::time_point now);
   void Close(const Ticket& ticket, bool finished);

@@ -115,7 +115,7 @@ void RawService::Run(Call call, const RawBatchRequest& request,
     return;
   }
   const size_t bytes = RawBatch::BufferBytes(*items);
-  resources_.buffers.Acquire(
+  resources_.buffers.AcquireOrRefuse(
       bytes, [this, call = std::move(call), items = *std::move(items),
               reply = std::move(reply)](
                  absl::StatusOr<BufferPool::Buffer> buffer) mutable {

@@ -34,7 +34,7 @@ target_link_libraries(stand_in_gpus PUBLIC sm4gpu_stand_in sm4d_core)
 add_executable(sm4d_stand_in)
 target_link_libraries(sm4d_stand_in PRIVATE sm4d_main stand_in_gpus)
 
-add_executable(gpu_test device_cipher_test.cc engine_test.cc rerun_test.cc)
+add_executable(gpu_test device_cipher_test.cc engine_test.cc gpus_test.cc)
 target_link_libraries(gpu_test PRIVATE gpu_comparisons stand_in_gpus)
 add_test(NAME gpu COMMAND gpu_test)
 if(SM4D_CUDA AND SM4D_BENCH)

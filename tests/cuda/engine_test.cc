@@ -237,6 +237,7 @@ TEST_F(EngineTest, AHangFailsAllWorkAndItsMemoryIsNeverTouchedAgain) {
   EXPECT_EQ(engine_->fault()->kind, Fault::Kind::kHang);
   engine_.reset();
   EXPECT_EQ(faults_, 1);
+  EXPECT_TRUE(HasAnyDeviceHung());
   EXPECT_GT(stand_in::AllocationsLive(), 0);
 }
 
@@ -248,20 +249,35 @@ TEST_F(EngineTest, TheSelfTestCatchesAWrongDevice) {
 }
 
 TEST_F(EngineTest, SamplingCatchesADeviceThatGoesWrong) {
+  options_.lanes = 1;
   options_.check_every = 5;
   Open();
-  stand_in::SetFault(stand_in::Fault::kBadDownloads);
   Sample sample({{.size = 20000}});
+  for (int i = 0; i < 2; ++i) {
+    EXPECT_EQ(engine_->Run(sample.jobs), Outcome::kDone);
+  }
+  stand_in::SetFault(stand_in::Fault::kBadDownloads);
   int loads = 1;
   while (loads < 9 && engine_->Run(sample.jobs) == Outcome::kDone) ++loads;
   EXPECT_EQ(loads, 5);
   EXPECT_EQ(engine_->fault()->kind, Fault::Kind::kMismatch);
 }
 
-TEST_F(EngineTest, AGoodTagIsNeverReportedAsBad) {
+TEST_F(EngineTest, EachLanesFirstLoadIsChecked) {
   Open();
-  stand_in::SetFault(stand_in::Fault::kBadUploads);
+  stand_in::SetFault(stand_in::Fault::kBadDownloads);
+  Sample sample({{.size = 20000}});
+  EXPECT_EQ(engine_->Run(sample.jobs), Outcome::kFailed);
+}
+
+TEST_F(EngineTest, AGoodTagIsNeverReportedAsBad) {
+  options_.lanes = 1;
+  Open();
   Sample sample({{.op = Op::kGcmOpen, .size = 20000}});
+  for (int i = 0; i < 2; ++i) {
+    EXPECT_EQ(engine_->Run(sample.jobs), Outcome::kDone);
+  }
+  stand_in::SetFault(stand_in::Fault::kBadUploads);
   EXPECT_EQ(engine_->Run(sample.jobs), Outcome::kFailed);
 }
 

@@ -3,12 +3,14 @@
 import os
 import random
 import re
+import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import formats
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-from programs import BIN, DAEMON, KEY, assert_refused, run
+from programs import BIN, DAEMON, KEY, PATIENCE, assert_refused, run
 
 STAND_IN = BIN / "sm4d_stand_in"
 DATA = random.Random(3).randbytes(2_500_003)
@@ -107,6 +109,16 @@ def test_a_gpu_that_fails_its_self_test_gets_no_work(start_with_gpus, folder):
     assert formats.open_object(KEY, daemon.ctl("encrypt", "--key", "k", data=DATA)) == DATA
     assert engines(daemon)["gpu0"]["batches"] == {}
     assert "self-test" in daemon.json("status")["why_no_gpu"]
+
+
+def test_a_signal_ends_a_start_that_hangs(folder):
+    (folder / "fault").write_text("hang")
+    environment = {**os.environ, "STAND_IN_FAULT_FILE": str(folder / "fault")}
+    command = [STAND_IN, "--state", folder / "state"]
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as process:
+        assert b"testing 1 GPU" in process.stderr.readline()
+        process.terminate()
+        assert process.wait(PATIENCE) == -signal.SIGTERM
 
 
 def test_without_a_gpu_the_daemon_says_why(start, folder):

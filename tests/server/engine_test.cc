@@ -52,13 +52,15 @@ TEST(ThreadPool, TheReserveRunsInteractiveTasksWhileBulkOnesHoldTheRest) {
 TEST(ArenaAllocator, JoinsWhatIsFreedAndOverflowsToPages) {
   Buffer arena(8 * 4096);
   const auto allocator = MakeArenaAllocator(arena, nullptr);
-  for (size_t i = 0; i < 8; ++i)
+  for (size_t i = 0; i < 8; ++i) {
     EXPECT_EQ(allocator->Allocate(4096), &arena[4096 * i]);
+  }
   uint8_t* outside = allocator->Allocate(4096);
   ASSERT_NE(outside, nullptr);
   allocator->Free(outside, 4096);
-  for (const size_t i : {0, 2, 3, 6, 5})
+  for (const size_t i : {0, 2, 3, 6, 5}) {
     allocator->Free(&arena[4096 * i], 4096);
+  }
   EXPECT_EQ(allocator->Allocate(8192), &arena[4096 * 2]);
   EXPECT_EQ(allocator->Allocate(8192), &arena[4096 * 5]);
   EXPECT_EQ(allocator->Allocate(4096), arena.data());
@@ -131,6 +133,21 @@ TEST_F(BufferPoolTest, RequestsPastTheLimitWaitInOrder) {
   EXPECT_EQ(Must(small.get()).bytes().size(), 1000u);
   EXPECT_LE(held_, kMebibyte) << "spare memory counts too";
   EXPECT_EQ(pool_.bytes_in_use(), 0u);
+}
+
+TEST_F(BufferPoolTest, MayRefuseWhileAWholePoolOfRequestsWaits) {
+  absl::Status last;
+  const auto ask = [&] {
+    pool_.AcquireOrRefuse(1, [&](auto buffer) { last = buffer.status(); });
+  };
+  std::optional<PoolBuffer> first = Must(Ask(kMebibyte).get());
+  auto second = Ask(kMebibyte);
+  ask();
+  EXPECT_THAT(last, Fails(Code::kResourceExhausted, "already wait"));
+  first.reset();
+  Must(second.get());
+  ask();
+  EXPECT_THAT(last, IsOk());
 }
 
 TEST_F(BufferPoolTest, RefusesWhatCouldNeverFit) {

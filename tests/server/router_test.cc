@@ -14,7 +14,8 @@ class RouterTest : public ::testing::Test {
  protected:
   void Start(RouterOptions options = {}, bool two_gpus = false) {
     options.now = [this] { return now_; };
-    const Costs gpu = {.latency = 100e-6, .ctr_rate = 8e9, .gcm_rate = 6e9};
+    const Costs gpu = {
+        .latency = 100e-6, .ctr_rate = 8e9, .gcm_rate = 6e9, .job_rate = 2e6};
     std::vector<Router::Candidate> engines = {
         {&cpu_, {.latency = 10e-6, .ctr_rate = 3e9, .gcm_rate = 2e9}},
         {&gpu_, gpu}};
@@ -94,11 +95,27 @@ TEST_F(RouterTest, LeavesAGpuThatSlowsAndReturnsWhenItRecovers) {
               ::testing::AllOf(::testing::Gt(1), ::testing::Lt(10)));
   EXPECT_LT(router_->status()[1].costs.gcm_rate, 4e9);
 
-  now_ += std::chrono::seconds(2);
-  for (int i = 0; i < 50; ++i) RunOne(microseconds(530), microseconds(270));
-  EXPECT_EQ(Sent(1, Reason::kProbe), 1u);
-  EXPECT_GT(Sent(1, Reason::kFastest), while_slow + 40);
+  for (int i = 0; i < 200; ++i) RunOne(microseconds(530), microseconds(270));
+  EXPECT_GT(Sent(1, Reason::kProbe), 0u);
+  EXPECT_GT(Sent(1, Reason::kFastest), while_slow + 100);
   EXPECT_NEAR(router_->status()[1].costs.gcm_rate, 6e9, 0.3e9);
+}
+
+TEST_F(RouterTest, ProbesStayRareHoweverQuietItIs) {
+  Start();
+  for (int i = 0; i < 500; ++i) {
+    now_ += std::chrono::minutes(1);
+    RunOne(microseconds(530), microseconds(270));
+  }
+  EXPECT_NEAR(Sent(0, Reason::kProbe), 5, 1);
+}
+
+TEST_F(RouterTest, ManyTinyJobsAreNotMistakenForBulk) {
+  Start();
+  const auto batch = SizedBatch(16);
+  batch->jobs.resize(10'000, batch->jobs[0]);
+  Submit(batch);
+  EXPECT_EQ(cpu_.held(), 1u);
 }
 
 TEST_F(RouterTest, WhatAGpuFailsAtRerunsOnTheCpu) {

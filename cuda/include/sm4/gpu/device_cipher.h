@@ -10,6 +10,7 @@
 #include <memory>
 #include <span>
 
+#include "sm4/backend.h"
 #include "sm4/gpu/kernel_choice.h"
 #include "sm4/job.h"
 
@@ -30,6 +31,8 @@ struct CipherOptions {
   // The IVs and aad of a batch's GCM Jobs together. One thread hashes each
   // Job's, so they should be short.
   size_t max_iv_and_aad_bytes = size_t{1} << 20;
+  // Expands the keys.
+  const Backend* backend = &BestBackend();
 };
 
 // Has one batch in flight at a time; make several to have more. Not
@@ -53,6 +56,7 @@ class DeviceCipher {
   //   bytes. Keys, IVs and aad are on the host, and are copied now.
   // Errors: cudaErrorInvalidValue for a batch past the limits of the options,
   //   and cudaErrorIllegalState if one is in flight. A bad Job fails alone.
+  //   It resets this thread's cudaGetLastError.
   [[nodiscard]] cudaError_t Enqueue(std::span<Job> jobs, cudaStream_t stream);
 
   // Waits for the batch, if there is one, and sets each Job's result.

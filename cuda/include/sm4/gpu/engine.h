@@ -13,6 +13,7 @@
 #include <span>
 #include <string>
 
+#include "sm4/backend.h"
 #include "sm4/gpu/kernel_choice.h"
 #include "sm4/gpu/pinned_memory.h"
 #include "sm4/job.h"
@@ -28,8 +29,14 @@ struct Fault {
 // A phrase that names the cause, for a log.
 std::string Describe(const Fault& fault);
 
+// Whether a thread of any engine has been given up on. CUDA's own clean-up
+// would then wait for that device, so leave the process by _exit.
+bool HasAnyDeviceHung();
+
 struct EngineOptions {
   KernelChoice kernel = KernelChoice::kBitsliced;
+  // Expands the keys, and is what the device is compared with.
+  const Backend* backend = &BestBackend();
   // Each lane is a stream, a thread and its buffers, and carries one load at a
   // time. Several overlap copying in, computing and copying out.
   size_t lanes = 4;
@@ -38,10 +45,11 @@ struct EngineOptions {
   // CTR Jobs are cut to fit loads. A GCM Job cannot be, so this limits its
   // text. Each lane takes twice this on the device, and twice this pinned.
   size_t max_gcm_bytes = size_t{16} << 20;
-  // One load in this many is also run on the CPU and compared. So is every Job
-  // whose tag the device rejects.
+  // One load in this many is also run on the CPU and compared. So are each
+  // lane's first two, and every Job whose tag the device rejects.
   size_t check_every = 64;
-  // A load that takes longer than this is a hang.
+  // A load that takes longer than this is a hang. Opening gets 12 times as
+  // long.
   std::chrono::milliseconds hang_timeout{5000};
   // Long runs of input and output in here skip the lanes' own buffers.
   std::shared_ptr<const PinnedMemory> pinned;

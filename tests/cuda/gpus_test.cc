@@ -1,11 +1,12 @@
-// The server's GPU engine, when a device that writes straight to a pool's
-// buffer fails.
+// The server's GPU engines, when a device fails.
+
+#include "server/engine/gpus.h"
 
 #include <future>
+#include <thread>
 
 #include "common/limits.h"
 #include "server/engine/cpu_engine.h"
-#include "server/engine/gpus.h"
 #include "server/engine/router.h"
 #include "tests/cuda/libgcrypt_oracle.h"
 #include "tests/cuda/stand_in/controls.h"
@@ -15,8 +16,23 @@
 namespace sm4d::testing {
 namespace {
 
-TEST(Rerun, TheCpuFillsAFreshBufferAndTheOldIsNeverReused) {
-  Gpus gpus = OpenGpus(sm4::gpu::KernelChoice::kSTable);
+TEST(Gpus, ADriverThatNeverAnswersIsGivenUpOn) {
+  stand_in::SetFault(stand_in::Fault::kHang);
+  const size_t copies = stand_in::CopiesMade();
+  const Gpus gpus = OpenGpus({.patience = std::chrono::milliseconds(50)});
+  EXPECT_THAT(gpus.why_none, ::testing::HasSubstr("did not answer"));
+  EXPECT_TRUE(gpus.engines.empty());
+
+  // When it does answer, all that it made is let go.
+  while (stand_in::CopiesMade() == copies) std::this_thread::yield();
+  stand_in::SetFault(stand_in::Fault::kNone);
+  while (stand_in::AllocationsLive() > 0) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+TEST(Gpus, TheCpuFillsAFreshBufferAndTheOldIsNeverReused) {
+  Gpus gpus = OpenGpus({sm4::gpu::KernelChoice::kSTable});
   ASSERT_EQ(gpus.why_none, "");
   ThreadPool threads("test", 1);
   BufferPool pool(kMebibyte, std::move(gpus.allocator), threads);
