@@ -25,7 +25,7 @@ target_include_directories(sm4gpu_kernels PRIVATE ..)
 target_link_libraries(sm4gpu_kernels PRIVATE sm4::sm4)
 # A spill would be slow, and would leave secrets in memory that is never wiped.
 target_compile_options(sm4gpu_kernels PRIVATE
-  -Xptxas=-warn-spills,-warn-lmem-usage)
+  -Xptxas=-warn-spills,-warn-lmem-usage --threads=0)
 
 add_library(sm4gpu STATIC ${SM4_GPU_HOST_SOURCES} $<TARGET_OBJECTS:sm4gpu_kernels>)
 add_library(sm4::gpu ALIAS sm4gpu)

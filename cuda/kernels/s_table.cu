@@ -21,7 +21,7 @@ struct KeyGroup {
 };
 
 template <EumTable kTable>
-__global__ void __launch_bounds__(1024)
+__global__ void __launch_bounds__(1024, 1)
     EumKernel(Batch batch, const Tables* __restrict__ tables,
               const __grid_constant__ KeyGroup keys) {
   const uint8_t* sbox = tables->s;
@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(1024)
     for (uint32_t i = 0; i < 4; ++i) {
       const uint32_t byte = __byte_perm(input, 0, 0x4440 | i);
       if constexpr (kTable == EumTable::kGlobalT) {
-        sum ^= tables->t[i][byte];
+        sum ^= __ldg(&tables->t[i][byte]);
       } else {
         sum += uint32_t{sbox[byte]} << 8 * i;
       }

@@ -44,8 +44,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   };
   Walk<kWays>(batch, [&](uint32_t index, uint32_t row, uint32_t end_row) {
     const DeviceJob& job = batch.jobs[index];
-    const Schedule schedule = batch.schedules[job.key];
-    CryptRowsByTable<kWays>(job, row, end_row, schedule, mix);
+    CryptRowsByTable<kWays>(job, row, end_row, batch.schedules[job.key], mix);
   });
 }
 

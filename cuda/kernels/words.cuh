@@ -72,22 +72,24 @@ __device__ __forceinline__ Words Advance(const Words& counter, uint32_t blocks,
 // A block with bytes[0] at place `from`, up to place `to`, and zeros around.
 __device__ __forceinline__ uint4 LoadBytes(const uint8_t* bytes, uint32_t from,
                                            uint32_t to) {
-  uint32_t words[4] = {};
-  SM4_GPU_UNROLL
-  for (uint32_t i = 0; i < 16; ++i) {
-    if (i >= from && i < to) {
-      words[i / 4] |= uint32_t{bytes[i - from]} << 8 * (i % 4);
-    }
+  uint64_t low = 0;
+  uint64_t high = 0;
+  SM4_GPU_NO_UNROLL
+  for (uint32_t i = from; i < to; ++i) {
+    const uint64_t placed = uint64_t{*bytes++} << 8 * (i % 8);
+    low |= i < 8 ? placed : 0;
+    high |= i < 8 ? 0 : placed;
   }
-  return {words[0], words[1], words[2], words[3]};
+  return {static_cast<uint32_t>(low), static_cast<uint32_t>(low >> 32),
+          static_cast<uint32_t>(high), static_cast<uint32_t>(high >> 32)};
 }
 
 __device__ __forceinline__ void StoreBytes(const uint4& block, uint8_t* bytes,
                                            uint32_t from, uint32_t to) {
-  const uint32_t words[4] = {block.x, block.y, block.z, block.w};
-  SM4_GPU_UNROLL
-  for (uint32_t i = 0; i < 16; ++i) {
-    if (i >= from && i < to) bytes[i - from] = words[i / 4] >> 8 * (i % 4);
+  SM4_GPU_NO_UNROLL
+  for (uint32_t i = from; i < to; ++i) {
+    *bytes++ = i < 8 ? __byte_perm(block.x, block.y, i)
+                     : __byte_perm(block.z, block.w, i - 8);
   }
 }
 

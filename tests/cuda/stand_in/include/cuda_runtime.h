@@ -35,6 +35,8 @@ uint32_t __shfl_xor_sync(uint32_t mask, uint32_t value, uint32_t lanes);
 
 inline uint32_t min(uint32_t a, uint32_t b) { return a < b ? a : b; }
 
+inline uint32_t __ldg(const uint32_t* address) { return *address; }
+
 // The threads of a launch take turns.
 inline void atomicXor(uint32_t* address, uint32_t value) { *address ^= value; }
 
