@@ -31,6 +31,7 @@ test_address() {
 test_thread() {
   configure build-thread -DSM4D_SANITIZE=thread -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF
   compile build-thread server_test gpu_test
+  local -x TSAN_OPTIONS=suppressions=$PWD/tests/unsanitized/thread.suppressions
   # Some kernels lay out memory too randomly for it.
   local fixed_layout=(setarch --addr-no-randomize)
   "${fixed_layout[@]}" true 2>/dev/null || fixed_layout=()
