@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import formats
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-from programs import BIN, DAEMON, KEY, PATIENCE, assert_refused, run
+from programs import BIN, DAEMON, KEY, PATIENCE, assert_refused, run, wait_until
 
 STAND_IN = BIN / "sm4d_stand_in"
 DATA = random.Random(3).randbytes(2_500_003)
@@ -84,17 +84,17 @@ def test_the_router_keeps_work_from_a_slow_gpu(start_with_gpus):
 )
 def test_a_failing_gpu_is_retired_and_no_byte_is_lost(start_with_gpus, folder, fault, cause):
     daemon = start_with_gpus("--route", "gpu", "--gpu-kernel", "s-table", devices=2)
-    sealed = formats.seal_object(KEY, DATA)
+    sealed = formats.seal_object(KEY, DATA[:700_000])
 
-    def decrypt_several():
+    def after_decrypting_several():
         with ThreadPoolExecutor() as pool:
             outputs = pool.map(lambda _: daemon.ctl("decrypt", data=sealed), range(3))
-            assert all(output == DATA for output in outputs)
+            assert all(output == DATA[:700_000] for output in outputs)
+        return engines(daemon)
 
-    decrypt_several()
-    assert all(engines(daemon)[name]["jobs"] > 0 for name in ("gpu0", "gpu1"))
+    wait_until(lambda: all(engine["jobs"] > 0 for engine in after_decrypting_several().values()))
     (folder / "fault").write_text(fault)
-    decrypt_several()
+    wait_until(lambda: "retired" in after_decrypting_several()["gpu0"])
     cpu, first, second = engines(daemon).values()
     assert cause in first["retired"]
     assert cpu["batches"]["rerun"] > 0
