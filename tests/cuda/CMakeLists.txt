@@ -20,6 +20,9 @@ function(sm4d_runs_on_fibers)
 endfunction()
 
 sm4d_runs_on_fibers(${SM4_GPU_KERNELS} stand_in/grid.cc)
+# Thrust picks a system by the type of a null pointer's target.
+set_property(SOURCE ${PROJECT_SOURCE_DIR}/cuda/kernels/plan.cu
+  APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=null)
 add_library(sm4gpu_stand_in STATIC
   ${SM4_GPU_KERNELS} ${SM4_GPU_HOST_SOURCES} stand_in/grid.cc stand_in/runtime.cc)
 target_include_directories(sm4gpu_stand_in PUBLIC ${PROJECT_SOURCE_DIR}/cuda/include)
