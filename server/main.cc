@@ -24,6 +24,7 @@ struct Flags {
   std::string cpu_backend;
   std::string gpu = "auto";
   std::string gpu_kernel = "bitsliced";
+  int gpu_timeout = GpuOptions().hang_timeout.count();
   std::string route = "fastest";
   bool list_backends = false;
 };
@@ -71,8 +72,9 @@ absl::StatusOr<Gpus> GpusFrom(const Flags& flags, const sm4::Backend& backend,
   const sm4::gpu::KernelChoice kernel = KernelsByName().at(flags.gpu_kernel);
   // This may be slow, and has nothing to clean up, so a signal may end it. The
   // threads that it starts must still have those blocked.
-  auto opening =
-      std::async(std::launch::async, OpenGpus, GpuOptions{kernel, &backend});
+  auto opening = std::async(
+      std::launch::async, OpenGpus,
+      GpuOptions{kernel, &backend, std::chrono::seconds(flags.gpu_timeout)});
   pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
   Gpus gpus = opening.get();
   pthread_sigmask(SIG_BLOCK, &stop, nullptr);
@@ -152,6 +154,10 @@ int Main(int argc, char** argv) {
                  "Only bitsliced is constant-time [bitsliced]")
       ->type_name("NAME")
       ->check(CLI::IsMember(KernelsByName()));
+  app.add_option("--gpu-timeout", flags.gpu_timeout,
+                 "Retire a GPU that takes longer over one load [5]")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(1, 3600));
   app.add_option("--route", flags.route,
                  "Send bulk work where it finishes first, or to a GPU whenever "
                  "one has room [fastest]")

@@ -27,6 +27,8 @@ struct GpuOptions {
   sm4::gpu::KernelChoice kernel = sm4::gpu::KernelChoice::kBitsliced;
   // Expands the keys, and is what the devices are compared with.
   const sm4::Backend* backend = &sm4::BestBackend();
+  // For one load, in service.
+  std::chrono::seconds hang_timeout{5};
   // For the driver and all the self-tests.
   std::chrono::milliseconds patience = std::chrono::seconds(90);
 };

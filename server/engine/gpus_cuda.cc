@@ -78,6 +78,7 @@ class GpuEngine : public Engine {
     };
     engine_ = gpu::Engine::Open(device, {.kernel = options.kernel,
                                          .backend = options.backend,
+                                         .hang_timeout = options.hang_timeout,
                                          .pinned = pinned_,
                                          .on_fault = report});
   }

@@ -13,14 +13,15 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from programs import BIN, DAEMON, KEY, PATIENCE, assert_refused, run, wait_until
 
 STAND_IN = BIN / "sm4d_stand_in"
-DATA = random.Random(3).randbytes(2_500_003)
+DATA = random.Random(3).randbytes(1_200_003)
 IV = bytes.fromhex("00ff" * 4 + "ff" * 7 + "f0")
 NO_DEVICES = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
 
 
 @pytest.fixture
 def start_with_gpus(start, folder):
-    def start_with_gpus(*flags, devices=1):
+    def start_with_gpus(*flags, devices=1, timeout=PATIENCE):
+        flags = (*flags, "--gpu-timeout", str(timeout))
         faults = {"STAND_IN_DEVICES": str(devices), "STAND_IN_FAULT_FILE": str(folder / "fault")}
         daemon = start(*flags, program=[STAND_IN], env={**os.environ, **faults})
         daemon.import_key("k", KEY)
@@ -83,13 +84,13 @@ def test_the_router_keeps_work_from_a_slow_gpu(start_with_gpus):
     [("error", "LaunchFailure"), ("hang", "stopped answering"), ("bad-uploads", "differs")],
 )
 def test_a_failing_gpu_is_retired_and_no_byte_is_lost(start_with_gpus, folder, fault, cause):
-    daemon = start_with_gpus("--route", "gpu", "--gpu-kernel", "s-table", devices=2)
-    sealed = formats.seal_object(KEY, DATA[:700_000])
+    daemon = start_with_gpus("--route", "gpu", "--gpu-kernel", "s-table", devices=2, timeout=10)
+    sealed = formats.seal_object(KEY, DATA[:300_000])
 
     def after_decrypting_several():
         with ThreadPoolExecutor() as pool:
             outputs = pool.map(lambda _: daemon.ctl("decrypt", data=sealed), range(3))
-            assert all(output == DATA[:700_000] for output in outputs)
+            assert all(output == DATA[:300_000] for output in outputs)
         return engines(daemon)
 
     wait_until(lambda: all(engine["jobs"] > 0 for engine in after_decrypting_several().values()))
