@@ -1,8 +1,12 @@
+import signal
 import tempfile
 from pathlib import Path
 
 import pytest
 from programs import KEY, Daemon
+
+# A run in the background ignores Ctrl-C, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
