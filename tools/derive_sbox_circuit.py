@@ -219,16 +219,19 @@ SM4_INLINE void SboxCircuit(V (&x)[8]) {{
 #endif  // CPU_SIMD_SBOX_CIRCUIT_H_"""
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def search_or_print(
+    description: str | None, count: Callable[[int], int], best_header: Callable[[], str]
+) -> None:
+    """The command line of a script that makes a circuit from a seed."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--search", type=int, metavar="SEEDS")
     seeds = parser.parse_args().search
     if seeds is None:
-        print(header(BEST_SEED))
+        print(best_header())
     else:
-        gates, seed = min((gate_count(seed), seed) for seed in range(seeds))
+        gates, seed = min((count(seed), seed) for seed in range(seeds))
         print(f"seed {seed}: {gates} gates")
 
 
 if __name__ == "__main__":
-    main()
+    search_or_print(__doc__, gate_count, lambda: header(BEST_SEED))

@@ -9,13 +9,12 @@ two constants only invert inputs and outputs, which costs such gates nothing.
     python tools/map_sbox_to_lop3.py > cuda/kernels/sbox.cuh
 """
 
-import argparse
 import itertools
 import math
 import random
 from collections.abc import Sequence
 
-from derive_sbox_circuit import BYTES, Circuit, Signal, circulant, derive
+from derive_sbox_circuit import BYTES, Circuit, Signal, circulant, derive, search_or_print
 
 BEST_SEED = 123
 STEPS = 40_000
@@ -140,16 +139,5 @@ __device__ __forceinline__ void SubstitutePlanes(uint32_t* x) {{
 #endif  // CUDA_KERNELS_SBOX_CUH_"""
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--search", type=int, metavar="SEEDS")
-    seeds = parser.parse_args().search
-    if seeds is None:
-        print(header(BEST_SEED))
-    else:
-        gates, seed = min((len(statements(seed)) - 8, seed) for seed in range(seeds))
-        print(f"seed {seed}: {gates} gates")
-
-
 if __name__ == "__main__":
-    main()
+    search_or_print(__doc__, lambda seed: len(statements(seed)) - 8, lambda: header(BEST_SEED))

@@ -4,12 +4,12 @@
 #include <latch>
 #include <utility>
 
+#include "common/layout.h"
 #include "common/limits.h"
 
 namespace sm4d {
 namespace {
 
-constexpr size_t kChunkBytes = 16 * kKibibyte;
 constexpr size_t kBatchBytes = kMebibyte;
 constexpr size_t kMostJobs = 4096;
 // Past the latency. A shorter trial would measure mostly noise.

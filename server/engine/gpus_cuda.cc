@@ -117,7 +117,7 @@ std::string Explain(cudaError_t error) {
 // On any device that will do it. Memory that one has pinned serves them all.
 std::shared_ptr<gpu::PinnedMemory> Pin(int devices) {
   std::shared_ptr<gpu::PinnedMemory> pinned;
-  for (int device = 0; device < devices && pinned == nullptr; ++device) {
+  for (int device = 0; device < devices; ++device) {
     cudaError_t error = cudaSetDevice(device);
     if (error == cudaSuccess) {
       error = gpu::PinnedMemory::Create(kPinnedBytes, pinned);
