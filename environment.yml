@@ -26,6 +26,9 @@ dependencies:
   - cli11=2.7
   - nlohmann_json=3.12
   - indicators=2.3
+  - tomlplusplus=3.3
+  - prometheus-cpp=1.3
+  - mosquitto=2.0
   # Tests and benchmarks
   - gtest=1.17
   - gmock=1.17

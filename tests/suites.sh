@@ -1,6 +1,11 @@
 # shellcheck shell=bash disable=SC2154
 # The suites of `./run test`, which sources this after tools/toolchain.sh.
 
+for file in tests/*/suite.sh; do
+  # shellcheck disable=SC1090
+  source "$file"
+done
+
 # run_ctest FOLDER [CTEST_OPTION...]. Skipped cases are listed.
 run_ctest() {
   local folder=$1
@@ -53,8 +58,10 @@ test_package() {
 }
 
 install_emulators() {
-  [[ $(uname -m) == x86_64 ]] && grep --quiet --no-messages '^ID=debian' /etc/os-release || return 1
-  [[ $toolchain/debian -nt tests/arm/fetch-debian ]] || tests/arm/fetch-debian "$toolchain/debian" || return 1
+  install_debian host amd64 qemu-user-static || return 1
+  install_debian arm64 arm64 libc6-dev libgrpc++-dev libprotobuf-dev protobuf-compiler-grpc \
+    libspdlog-dev libsqlite3-dev libssl-dev libgcrypt20-dev libgtest-dev libgmock-dev \
+    libcli11-dev nlohmann-json3-dev libtomlplusplus-dev prometheus-cpp-dev libmosquitto-dev || return 1
   install_environment arm tests/arm/environment.yml
 }
 

@@ -2,7 +2,8 @@
 # Installs tools into .toolchain/ and configures builds with them. Source it with
 # the checkout as the working directory.
 
-toolchain=$PWD/.toolchain
+# Checkouts can share one through a symbolic link.
+toolchain=$(readlink -m .toolchain)
 
 say() { printf '== %s\n' "$*" >&2; }
 
@@ -56,6 +57,17 @@ install_environment() {
   CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "${command[@]}" >&2 ||
     die "$installer could not install $file; check the network and the free disk space, then run this again"
   echo "$wanted" >"$prefix/.installed"
+}
+
+# install_debian NAME ARCHITECTURE PACKAGE...: unpacks them into .toolchain/debian/NAME,
+# unless that is up to date. Fails on anything but Debian for x86-64.
+install_debian() {
+  local prefix=$toolchain/debian/$1
+  shift
+  [[ -f $prefix/.installed && $(<"$prefix/.installed") == "$*" ]] && return
+  [[ $(uname -m) == x86_64 ]] && grep --quiet --no-messages '^ID=debian' /etc/os-release || return 1
+  say "unpacking Debian's ${*:2}"
+  tools/fetch-debian "$prefix" "$@" >&2 && echo "$*" >"$prefix/.installed"
 }
 
 use_toolchain() {
