@@ -103,21 +103,33 @@ size_t Distance(Code code, size_t from, size_t to) {
   throw std::runtime_error("the code has no such path");
 }
 
-// One trip for a whole tile: counters, the loop of rounds, transposing, stores.
-double BitslicedCount(Code code) {
+// Where the first stretch with no branch has had `marker` for each row of a
+// tile.
+size_t EndOfTileStretch(Code code, std::string_view marker) {
+  size_t count = 0;
+  for (size_t at = 0; at < code.size(); ++at) {
+    count = TargetOf(code[at]) ? 0 : count + Has(code[at], marker);
+    if (count == 32) return at;
+  }
+  throw std::runtime_error(
+      std::format("no stretch of the code has {} for a whole tile", marker));
+}
+
+// One trip for a whole tile: counters or loads, transposing, the loop of rounds
+// and stores.
+double BitslicedCount(Code code, bool loads_first) {
   const Code rounds = InnerLoop(code, "LDS.128");
   const size_t start = rounds.data() - code.data();
   // A round reads 32 words of its key.
   const size_t trips = 32 * 8 / Count(rounds, "LDS.128");
-  size_t stores = 0;
-  for (size_t at = 0; at < code.size(); ++at) {
-    stores = TargetOf(code[at]) ? 0 : stores + Has(code[at], "STG.E.128");
-    if (stores < 32) continue;
-    return (trips * rounds.size() + Distance(code, start + rounds.size(), at) +
-            Distance(code, at, start)) /
-           32.0;
-  }
-  throw std::runtime_error("no stretch of the code stores a whole tile");
+  const size_t stored = EndOfTileStretch(code, "STG.E.128");
+  // The shortest way would else be one trip round the loop for ragged tiles.
+  const size_t loaded =
+      loads_first ? EndOfTileStretch(code.first(start), "LDG.E.128") : start;
+  return (trips * rounds.size() +
+          Distance(code, start + rounds.size(), stored) +
+          Distance(code, stored, loaded) + Distance(code, loaded, start)) /
+         32.0;
 }
 
 // `marker` comes once for each block.
@@ -163,7 +175,17 @@ void RunGpuStaticSuite(const Report& report) {
     return KernelIn(listing, name);
   };
   const char* unit = "ins/blk";
-  add("sass/bitsliced", BitslicedCount(kernel("BitslicedKernel")), unit, 620);
+  add("sass/bitsliced",
+      BitslicedCount(kernel("BitslicedKernel"), /*loads_first=*/false), unit,
+      620);
+  // In the order of BlockMode.
+  for (int mode = 0; const char* name : {"xts-ieee", "xts-gb", "cbc", "ecb"}) {
+    const auto code = kernel(std::format("BlockModeE{}", mode++));
+    add(std::format("sass/{}", name),
+        BitslicedCount(code, /*loads_first=*/true), unit, 620);
+  }
+  add("sass/xts-first-tweak",
+      32 * LoopCount(kernel("FirstTweaksKernel"), "LDG"), "ins/job", {});
   add("sass/t-table", LoopCount(kernel("TTableKernelILj2"), "STG.E.128"), unit,
       420);
   add("sass/t-table-64k", LoopCount(kernel("TTableKernelILj1"), "STG.E.128"),

@@ -20,6 +20,7 @@ using sm4::gpu::checks::Must;
 
 constexpr size_t kBytes = size_t{1} << 30;
 constexpr size_t kChunkBytes = 16384;
+constexpr size_t kMebibyte = size_t{1} << 20;
 // The largest grid of Eum et al., at a block for each thread.
 constexpr size_t kRoomBytes = size_t{128} * 1024 * 1024 * 16;
 constexpr int kRuns = 9;
@@ -30,6 +31,11 @@ struct Shape {
   size_t keys = 1;
   size_t bytes = kBytes;
 };
+
+// Each Job takes room on the device, so there are fewer bytes of these.
+constexpr Shape kSmallSectors = {Op::kXtsGbEncrypt, 512, 1, kBytes / 4};
+constexpr Shape kLargeSectors = {Op::kXtsGbEncrypt, 4096};
+constexpr Shape kCbcPieces = {Op::kCbcDecrypt, kMebibyte};
 
 // Runs once, and returns the seconds that it took.
 using Timed = std::function<double()>;
@@ -147,17 +153,19 @@ class Testbed {
   }
 
   std::vector<Job> Jobs(Shape shape, uint8_t* base) {
-    while (keys_.size() < shape.keys) {
+    while (keys_.size() <= shape.keys) {
       keys_.emplace_back(std::span(ivs_).subspan(keys_.size()).first<16>());
     }
     std::vector<Job> jobs(shape.bytes / shape.job_bytes);
     const size_t in_size =
         shape.job_bytes + (shape.op == Op::kGcmOpen ? 16 : 0);
     for (size_t i = 0; Job& job : jobs) {
-      job = {.op = shape.op,
-             .key = &keys_[i % shape.keys],
-             .iv = std::span(ivs_).subspan(i, shape.op == Op::kCtr ? 16 : 12),
-             .input = {base + i * in_size, in_size}};
+      job = {
+          .op = shape.op,
+          .key = &keys_[i % shape.keys],
+          .iv = std::span(ivs_).subspan(i, sm4::gpu::IsGcm(shape.op) ? 12 : 16),
+          .input = {base + i * in_size, in_size},
+          .tweak_key = &keys_[shape.keys]};
       job.output = {base + kRoomBytes + i * OutputSize(job), OutputSize(job)};
       ++i;
     }
@@ -207,7 +215,7 @@ class Testbed {
   sm4::gpu::Stream streams_[2];
   sm4::gpu::Event events_[2];
   // Keys and IVs are windows on this.
-  std::vector<uint8_t> ivs_ = std::vector<uint8_t>(kBytes / 4096 + 16);
+  std::vector<uint8_t> ivs_ = std::vector<uint8_t>(kBytes / 512 + 16);
   std::deque<sm4::Key> keys_;
 };
 
@@ -219,22 +227,31 @@ void MeasureKernels(Testbed& testbed, const Report& report) {
     KernelChoice kernel;
     std::optional<double> target;
     sm4::gpu::Variant variant;
-  } cases[] = {{"ctr/bitsliced", {}, kBitsliced, 330},
-               {"ctr/s-table", {}, kSTable},
-               {"ctr/t-table", {}, kTTable, 700},
-               {"ctr/t-table-64k", {}, kTTable, {}, {.small_tables = true}},
-               {"gcm/bitsliced", {Op::kGcmSeal}, kBitsliced, 220},
-               {"gcm/t-table", {Op::kGcmSeal}, kTTable},
-               {"gcm-open/bitsliced", {Op::kGcmOpen}, kBitsliced, 220},
-               {"gcm-16k/bitsliced", {Op::kGcmSeal, kChunkBytes}, kBitsliced},
-               {"gcm-16k-1000keys/bitsliced",
-                {Op::kGcmSeal, kChunkBytes, 1000},
-                kBitsliced},
-               {"gcm-4k/bitsliced", {Op::kGcmSeal, 4096}, kBitsliced}};
+  } cases[] = {
+      {"ctr/bitsliced", {}, kBitsliced, 330},
+      {"ctr/s-table", {}, kSTable},
+      {"ctr/t-table", {}, kTTable, 700},
+      {"ctr/t-table-64k", {}, kTTable, {}, {.small_tables = true}},
+      {"gcm/bitsliced", {Op::kGcmSeal}, kBitsliced, 220},
+      {"gcm/t-table", {Op::kGcmSeal}, kTTable},
+      {"gcm-open/bitsliced", {Op::kGcmOpen}, kBitsliced, 220},
+      {"gcm-16k/bitsliced", {Op::kGcmSeal, kChunkBytes}, kBitsliced},
+      {"gcm-16k-1000keys/bitsliced",
+       {Op::kGcmSeal, kChunkBytes, 1000},
+       kBitsliced},
+      {"gcm-4k/bitsliced", {Op::kGcmSeal, 4096}, kBitsliced},
+      {"xts-gb-512/bitsliced", kSmallSectors, kBitsliced},
+      {"xts-gb-4k/bitsliced", kLargeSectors, kBitsliced, 250},
+      {"xts-ieee-4k/bitsliced", {Op::kXtsIeeeDecrypt, 4096}, kBitsliced, 250},
+      {"xts-ieee-16m/bitsliced",
+       {Op::kXtsIeeeEncrypt, sm4::kMaxXtsBytes},
+       kBitsliced},
+      {"cbc-1m/bitsliced", kCbcPieces, kBitsliced, 300},
+      {"ecb/bitsliced", {Op::kEcbDecrypt}, kBitsliced}};
   for (const auto& [name, shape, kernel, target, variant] : cases) {
     if (!report.Wants(name)) continue;
     const auto rates =
-        Rates(kBytes, {testbed.OnDevice(shape, kernel, variant)});
+        Rates(shape.bytes, {testbed.OnDevice(shape, kernel, variant)});
     report.Add(
         {.name = name, .ours = rates[0], .unit = "GB/s", .target = target});
   }
@@ -250,12 +267,20 @@ void MeasureHostToHost(Testbed& testbed, const Report& report) {
   for (const auto& [name, shape, pinned] :
        {std::tuple{"host/ctr", Shape{}, true},
         {"host/gcm-16k", chunks, true},
-        {"host/gcm-16k-unpinned", chunks, false}}) {
+        {"host/gcm-16k-unpinned", chunks, false},
+        {"host/xts-4k", kLargeSectors, true},
+        {"host/cbc-1m", kCbcPieces, true}}) {
     if (!report.Wants(name)) continue;
     const auto rates = Rates(
         kBytes, {testbed.ByEngine(shape, pinned), testbed.CopyBothWays()});
     report.Add({name, rates[0], "GB/s", rates[1], "a plain two-way copy", false,
                 pinned ? std::optional(0.85) : std::nullopt});
+  }
+  if (const char* name = "host/xts-512"; report.Wants(name)) {
+    const auto rates = Rates(
+        kSmallSectors.bytes,
+        {testbed.ByEngine(kSmallSectors, true), testbed.ByCpu(kSmallSectors)});
+    report.Add({name, rates[0], "GB/s", rates[1], "one core"});
   }
   for (const size_t kibibytes : {64, 256, 1024, 4096}) {
     const std::string name = std::format("host/one-batch-{}k", kibibytes);

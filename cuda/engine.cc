@@ -283,7 +283,8 @@ std::unique_ptr<Engine> Engine::Open(int device, EngineOptions options) {
   state->Start();
   std::unique_ptr<Engine> engine(new Engine(state));
 
-  SelfTest test(state->processors(), *state->options().backend);
+  SelfTest test(state->processors(), state->options().max_gcm_bytes,
+                *state->options().backend);
   if (engine->Run(test.jobs()) == Outcome::kDone) state->EndSelfTest();
   return engine;
 }
@@ -294,9 +295,10 @@ Engine::~Engine() { state_->Stop(); }
 
 bool Engine::Accepts(const Job& job) const {
   if (!Supports(job.op) || Validate(job) != Result::kOk) return false;
-  if (!job.input.empty() && job.input.data() == job.output.data()) return false;
+  if (IsInPlace(job) || StealsCiphertext(job)) return false;
   // A cut Job's offset must not wrap.
   if (job.op == Op::kCtr) return job.offset <= UINT64_MAX - job.input.size();
+  if (CanBeCut(job.op)) return true;
   return ExtraBytesOf(job) <= Lane::kMaxExtraBytes &&
          std::min(job.input.size(), job.output.size()) <=
              state_->options().max_gcm_bytes;

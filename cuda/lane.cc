@@ -19,6 +19,17 @@ bool Equal(const uint8_t* a, std::span<const uint8_t> b) {
   return difference == 0;
 }
 
+// For CBC and ECB, `from` and `size` are whole blocks.
+Job PartOf(Job job, size_t from, size_t size) {
+  if (job.op == Op::kCbcDecrypt && from != 0) {
+    job.iv = job.input.subspan(from - kBlockBytes, kBlockBytes);
+  }
+  job.input = job.input.subspan(from, size);
+  job.output = job.output.subspan(from, size);
+  job.offset += from;
+  return job;
+}
+
 }  // namespace
 
 cudaError_t Lane::Init(const EngineOptions& options) {
@@ -53,14 +64,12 @@ std::optional<size_t> Lane::Add(Job& job, size_t from, bool direct_output) {
   Piece piece = {.result = &job.result, .job = job};
   // Text is placed so that its blocks of keystream are aligned.
   size_t skip = 0;
-  if (job.op == Op::kCtr) {
-    const size_t size = std::min(job.input.size() - from, load_bytes_ - used);
+  if (CanBeCut(job.op)) {
+    const size_t room = RoundUp(load_bytes_ - used, kBlockBytes);
     job.result = Result::kOk;
     piece.result = nullptr;
-    piece.job.input = job.input.subspan(from, size);
-    piece.job.output = job.output.subspan(from, size);
-    piece.job.offset += from;
-    skip = piece.job.offset % kBlockBytes;
+    piece.job = PartOf(job, from, std::min(job.input.size() - from, room));
+    if (job.op == Op::kCtr) skip = piece.job.offset % kBlockBytes;
   } else if (used + job.input.size() + kTagBytes > capacity_) {
     return std::nullopt;
   }
@@ -74,9 +83,8 @@ std::optional<size_t> Lane::Add(Job& job, size_t from, bool direct_output) {
                  direct ? const_cast<uint8_t*>(bytes.data()) : nullptr,
                  is_plaintext};
   };
-  piece.in = place(in_, piece.job.input, true, job.op != Op::kGcmOpen);
-  piece.out =
-      place(out_, piece.job.output, direct_output, job.op != Op::kGcmSeal);
+  piece.in = place(in_, piece.job.input, true, !Decrypts(job.op));
+  piece.out = place(out_, piece.job.output, direct_output, !Encrypts(job.op));
   extra_bytes_ += ExtraBytesOf(job);
   pieces_.push_back(piece);
   return from + piece.in.size;

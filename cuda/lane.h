@@ -22,7 +22,8 @@ class Lane {
 
   cudaError_t Init(const EngineOptions& options);
 
-  // Takes the Job's input from byte `from` on, or for CTR perhaps only a part.
+  // Takes the Job's input from byte `from` on, or if it can be cut perhaps only
+  // a part.
   // Returns where that ends, or nothing if the load is full.
   std::optional<size_t> Add(Job& job, size_t from, bool direct_output);
   bool empty() const { return pieces_.empty(); }
@@ -50,7 +51,7 @@ class Lane {
   };
 
   struct Piece {
-    // Null for CTR, which cannot fail.
+    // Null for a Job that can be cut, since those cannot fail.
     Result* result;
     Job job;
     Place in;

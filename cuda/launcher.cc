@@ -13,12 +13,27 @@ namespace {
 constexpr size_t kAlignment = alignof(RoundKeys);
 constexpr size_t kParts = 8;
 
+// Each Job takes this much, whichever kind it is.
+constexpr size_t kJobBytes = sizeof(DeviceJob);
+// XTS has two.
+constexpr size_t kMostKeysAJob = 2;
+
+static_assert(sizeof(BlockJob) == kJobBytes);
 static_assert(sizeof(Schedule) == sizeof(RoundKeys));
+
+size_t KeySlotsFor(size_t jobs) {
+  return std::bit_ceil((kMostKeysAJob + 1) * jobs);
+}
 
 Result Check(const Job& job) {
   if (!Supports(job.op)) return Result::kUnknownOp;
   if (job.input.size() > kMaxJobBytes) return Result::kInputTooLong;
-  return Validate(job);
+  if (const Result result = Validate(job); result != Result::kOk) return result;
+  if (StealsCiphertext(job)) return Result::kPartialBlock;
+  // One warp would overwrite the block that another has yet to read.
+  return job.op == Op::kCbcDecrypt && IsInPlace(job)
+             ? Result::kOverlappingBuffers
+             : Result::kOk;
 }
 
 Words CounterAt(std::span<const uint8_t> iv, uint64_t blocks) {
@@ -76,11 +91,16 @@ cudaError_t Launcher::Init(const CipherOptions& options,
   if (variant.blocks != 0) cipher_grid_.blocks = variant.blocks;
   if (variant.threads != 0) cipher_grid_.threads = variant.threads;
   SM4_GPU_TRY(FitGcm(hash_grid_));
+  for (size_t mode = 0; mode < kBlockModes; ++mode) {
+    SM4_GPU_TRY(FitBlockMode(static_cast<BlockMode>(mode), block_grids_[mode]));
+    if (variant.blocks != 0) block_grids_[mode].blocks = variant.blocks;
+  }
 
   const size_t jobs = options.max_jobs;
-  key_table_.resize(std::bit_ceil(2 * jobs));
+  key_table_.reserve(KeySlotsFor(jobs));
+  verdicts_.reserve(jobs);
   const size_t host_bytes =
-      jobs * (sizeof(DeviceJob) + sizeof(Schedule) + sizeof(Result)) +
+      jobs * (kJobBytes + kMostKeysAJob * sizeof(Schedule) + sizeof(Result)) +
       options.max_iv_and_aad_bytes + kParts * kAlignment;
   const size_t work_bytes =
       jobs * (sizeof(HashPowers) + sizeof(GcmState) + 2 * sizeof(uint32_t));
@@ -102,7 +122,7 @@ cudaError_t Launcher::Init(const CipherOptions& options,
 // would otherwise stall a batch, and shows that the scratch is enough.
 cudaError_t Launcher::RehearsePlan(cudaStream_t stream) {
   batch_ = {.job_count = static_cast<uint32_t>(options_.max_jobs)};
-  schedules_at_ = RoundUp(options_.max_jobs * sizeof(DeviceJob), kAlignment);
+  schedules_at_ = RoundUp(options_.max_jobs * kJobBytes, kAlignment);
   PlaceOnDevice(schedules_at_);
   SM4_GPU_TRY(WipeDevice(stream));
   SM4_GPU_TRY(LaunchPlan(batch_, /*grouped=*/false, scratch(), stream));
@@ -110,37 +130,47 @@ cudaError_t Launcher::RehearsePlan(cudaStream_t stream) {
 }
 
 bool Launcher::Load(std::span<const Job> jobs) {
+  if (jobs.size() > options_.max_jobs) return false;
+  size_t counter_jobs = 0;
   size_t extra_bytes = 0;
   uint64_t most_tiles = 0;
+  verdicts_.clear();
   for (const Job& job : jobs) {
-    if (Check(job) != Result::kOk) continue;
+    counter_jobs += IsBlockMode(job.op) ? 0 : 1;
+    if (verdicts_.emplace_back(Check(job)) != Result::kOk) continue;
     extra_bytes += ExtraBytesOf(job);
     most_tiles += job.input.size() / kTileBytes + 2;
   }
-  if (jobs.size() > options_.max_jobs || most_tiles > kMaxTiles ||
-      extra_bytes > options_.max_iv_and_aad_bytes) {
+  if (most_tiles > kMaxTiles || extra_bytes > options_.max_iv_and_aad_bytes) {
     return false;
   }
 
-  uint8_t* const host = host_->bytes().data();
-  const size_t extras_at = RoundUp(jobs.size() * sizeof(DeviceJob), kAlignment);
+  const size_t extras_at = RoundUp(jobs.size() * kJobBytes, kAlignment);
   schedules_at_ = RoundUp(extras_at + extra_bytes, kAlignment);
-  auto* const schedules = reinterpret_cast<Schedule*>(host + schedules_at_);
-  const auto table =
-      std::span(key_table_).first(std::bit_ceil(2 * jobs.size()));
-  std::ranges::fill(table, KeySlot{});
+  schedule_count_ = 0;
+  key_table_.assign(KeySlotsFor(jobs.size()), KeySlot{});
+  LoadCounterJobs(jobs, extras_at);
+  LoadBlockJobs(jobs, counter_jobs * kJobBytes);
+  WipeStack(options_.backend->kernel->stack_bytes);
+  PlaceOnDevice(extras_at);
+  return true;
+}
 
+void Launcher::LoadCounterJobs(std::span<const Job> jobs, size_t extras_at) {
+  uint8_t* const host = host_->bytes().data();
   batch_ = {};
   grouped_ = true;
   seals_ = opens_ = false;
   uint8_t* extra = host + extras_at;
   uint32_t last_key = 0;
-  for (const Job& job : jobs) {
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    const Job& job = jobs[i];
+    if (IsBlockMode(job.op)) continue;
     // A bad Job rides along, with no text.
-    DeviceJob out = {.key = last_key, .result = Check(job)};
+    DeviceJob out = {.key = last_key, .result = verdicts_[i]};
     if (out.result == Result::kOk) {
       out = Translate(job);
-      out.key = IndexOf(*job.key, table, schedules);
+      out.key = IndexOf(*job.key);
     }
     if (out.mode != Mode::kCtr) {
       out.extras = extra - (host + extras_at);
@@ -154,22 +184,39 @@ bool Launcher::Load(std::span<const Job> jobs) {
     host_results()[batch_.job_count] = Result::kNotRun;
     reinterpret_cast<DeviceJob*>(host)[batch_.job_count++] = out;
   }
-  WipeStack(options_.backend->kernel->stack_bytes);
-  PlaceOnDevice(extras_at);
-  return true;
+  batch_.key_count = schedule_count_;
+}
+
+// The device finds no fault with these, so it gets only those that have work.
+void Launcher::LoadBlockJobs(std::span<const Job> jobs, size_t at) {
+  auto* const loaded = reinterpret_cast<BlockJob*>(host_->bytes().data() + at);
+  size_t count = 0;
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    const Job& job = jobs[i];
+    if (!IsBlockMode(job.op) || verdicts_[i] != Result::kOk ||
+        job.input.empty()) {
+      continue;
+    }
+    BlockJob& out = loaded[count++] = ToBlockJob(job);
+    out.key = IndexOf(*job.key);
+    if (IsXts(job.op)) out.tweak_key = IndexOf(*job.tweak_key);
+  }
+  block_plan_ = PlanBlockJobs(
+      {loaded, count}, reinterpret_cast<BlockJob*>(device_.get() + at),
+      reinterpret_cast<Schedule*>(device_.get() + schedules_at_));
 }
 
 // Keys are told apart by their addresses, which are no secret.
-uint32_t Launcher::IndexOf(const Key& key, std::span<KeySlot> table,
-                           Schedule* schedules) {
+uint32_t Launcher::IndexOf(const Key& key) {
   size_t at = reinterpret_cast<uintptr_t>(&key) * 0x9e3779b97f4a7c15 >> 32;
   for (;; ++at) {
-    KeySlot& slot = table[at & (table.size() - 1)];
+    KeySlot& slot = key_table_[at & (key_table_.size() - 1)];
     if (slot.key == nullptr) {
-      slot = {&key, batch_.key_count++};
-      options_.backend->kernel->expand_key(
-          key.bytes().data(),
-          *reinterpret_cast<RoundKeys*>(&schedules[slot.index]));
+      slot = {&key, schedule_count_++};
+      auto* const schedules =
+          reinterpret_cast<RoundKeys*>(host_->bytes().data() + schedules_at_);
+      options_.backend->kernel->expand_key(key.bytes().data(),
+                                           schedules[slot.index]);
     }
     if (slot.key == &key) return slot.index;
   }
@@ -180,7 +227,7 @@ void Launcher::PlaceOnDevice(size_t extras_at) {
   batch_.jobs = reinterpret_cast<DeviceJob*>(device);
   batch_.extras = device + extras_at;
   batch_.schedules = reinterpret_cast<Schedule*>(device + schedules_at_);
-  upload_bytes_ = schedules_at_ + batch_.key_count * sizeof(Schedule);
+  upload_bytes_ = schedules_at_ + schedule_count_ * sizeof(Schedule);
 
   device_bytes_ = upload_bytes_;
   const auto place = [&]<typename T>(T*& array, size_t count) {
@@ -194,11 +241,20 @@ void Launcher::PlaceOnDevice(size_t extras_at) {
   place(batch_.results, batch_.job_count);
 }
 
-// Tags are checked before the cipher runs, and made after it.
 cudaError_t Launcher::Enqueue(cudaStream_t stream) {
-  if (batch_.job_count == 0) return cudaSuccess;
+  if (upload_bytes_ == 0) return cudaSuccess;
   SM4_GPU_TRY(cudaMemcpyAsync(device_.get(), host_->bytes().data(),
                               upload_bytes_, cudaMemcpyHostToDevice, stream));
+  for (size_t mode = 0; mode < kBlockModes; ++mode) {
+    SM4_GPU_TRY(LaunchBlockMode(static_cast<BlockMode>(mode), block_plan_[mode],
+                                block_grids_[mode], stream));
+  }
+  if (batch_.job_count != 0) SM4_GPU_TRY(EnqueueCounterJobs(stream));
+  return WipeDevice(stream);
+}
+
+// Tags are checked before the cipher runs, and made after it.
+cudaError_t Launcher::EnqueueCounterJobs(cudaStream_t stream) {
   SM4_GPU_TRY(LaunchPlan(batch_, grouped_, scratch(), stream));
   if (seals_ || opens_) SM4_GPU_TRY(LaunchGcmStart(batch_, stream));
   if (opens_) {
@@ -212,9 +268,8 @@ cudaError_t Launcher::Enqueue(cudaStream_t stream) {
     SM4_GPU_TRY(LaunchGcmTags(batch_, Mode::kSeal, hash_grid_, stream));
   }
   SM4_GPU_TRY(LaunchGather(batch_, stream));
-  SM4_GPU_TRY(cudaMemcpyAsync(host_results(), batch_.results, batch_.job_count,
-                              cudaMemcpyDeviceToHost, stream));
-  return WipeDevice(stream);
+  return cudaMemcpyAsync(host_results(), batch_.results, batch_.job_count,
+                         cudaMemcpyDeviceToHost, stream);
 }
 
 cudaError_t Launcher::EnqueueCipher(cudaStream_t stream) {
@@ -232,7 +287,10 @@ cudaError_t Launcher::EnqueueCipher(cudaStream_t stream) {
 }
 
 void Launcher::Collect(std::span<Job> jobs) {
-  for (size_t i = 0; i < jobs.size(); ++i) jobs[i].result = host_results()[i];
+  const Result* from_device = host_results();
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    jobs[i].result = IsBlockMode(jobs[i].op) ? verdicts_[i] : *from_device++;
+  }
   WipeHost();
 }
 

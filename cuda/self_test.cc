@@ -6,7 +6,8 @@
 
 namespace sm4::gpu {
 
-SelfTest::SelfTest(size_t processors, const Backend& backend)
+SelfTest::SelfTest(size_t processors, size_t max_uncut_bytes,
+                   const Backend& backend)
     : backend_(backend) {
   while (keys_.size() < 3) keys_.emplace_back(Noise(kKeyBytes).first<16>());
 
@@ -24,6 +25,17 @@ SelfTest::SelfTest(size_t processors, const Backend& backend)
     Add(Op::kGcmSeal, size, 20).tag_size = 13;
     jobs_.back().output = jobs_.back().output.first(size + 13);
     AddOpening(/*forged=*/size != 1);
+  }
+
+  using enum Op;
+  AddUnits(kXtsGbEncrypt, kTileBytes / 4, 4 * processors);
+  // A whole tile, and one that is not.
+  const size_t blocks =
+      std::min<size_t>(kTileBytes + 1000, max_uncut_bytes) / kBlockBytes;
+  for (const Op op :
+       {kXtsIeeeEncrypt, kXtsGbDecrypt, kCbcDecrypt, kEcbDecrypt}) {
+    AddUnits(op, blocks * kBlockBytes, 1);
+    AddUnits(op, kRowBytes, 2);
   }
 }
 
@@ -44,6 +56,14 @@ Job& SelfTest::Add(Op op, size_t size, size_t iv_size) {
              .input = Noise(size)};
   job.output = Noise(OutputSize(job));
   return jobs_.emplace_back(job);
+}
+
+void SelfTest::AddUnits(Op op, size_t size, size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    Job& job = Add(op, size, kBlockBytes);
+    job.key = &keys_.front();
+    job.tweak_key = &keys_.back();
+  }
 }
 
 void SelfTest::AddOpening(bool forged) {

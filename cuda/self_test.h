@@ -11,11 +11,13 @@
 
 namespace sm4::gpu {
 
-// Owns all that its Jobs point to. No GCM Job is longer than a tile.
+// Owns all that its Jobs point to.
 class SelfTest {
  public:
-  // There is a tile of each operation for each of `processors`.
-  SelfTest(size_t processors, const Backend& backend);
+  // There is a tile of CTR, of sealing, of opening and of disk sectors for each
+  // of `processors`. No GCM or XTS Job has more text than `max_uncut_bytes`,
+  // which is at least a tile.
+  SelfTest(size_t processors, size_t max_uncut_bytes, const Backend& backend);
 
   std::span<Job> jobs() { return jobs_; }
 
@@ -24,6 +26,8 @@ class SelfTest {
   Job& Add(Op op, size_t size, size_t iv_size);
   // Adds the opening of the last Job, which seals.
   void AddOpening(bool forged);
+  // Adds Jobs that share their keys, and so their tiles.
+  void AddUnits(Op op, size_t size, size_t count);
 
   const Backend& backend_;
   uint64_t noise_ = 1;

@@ -4,6 +4,7 @@
 #include <format>
 #include <stdexcept>
 
+#include "cuda/operations.h"
 #include "cuda/resources.h"
 
 namespace sm4::gpu::checks {
@@ -81,7 +82,7 @@ std::span<uint8_t> JobSet::Noise(size_t size) {
 std::span<const uint8_t> JobSet::MakeIv(const Spec& spec,
                                         const Oracle& oracle) {
   if (!spec.blocks_to_wrap) {
-    return Noise(spec.op == Op::kCtr ? kBlockBytes : spec.gcm_iv_size);
+    return Noise(IsGcm(spec.op) ? spec.gcm_iv_size : kBlockBytes);
   }
   const std::span<uint8_t> iv = Noise(kBlockBytes);
   Element value = Read(iv) | ~Element{0} >> (128 - 32 * spec.wrapping_words);
@@ -98,17 +99,22 @@ std::span<const uint8_t> JobSet::MakeIv(const Spec& spec,
   return iv;
 }
 
-Job JobSet::MakeJob(const Spec& spec, const Oracle& oracle) {
-  while (keys_.size() <= spec.key) {
+const Key& JobSet::KeyAt(size_t index) {
+  while (keys_.size() <= index) {
     keys_.emplace_back(Noise(kKeyBytes).first<kKeyBytes>());
   }
-  Job job = {.op = spec.op == Op::kCtr ? Op::kCtr : Op::kGcmSeal,
-             .key = &keys_[spec.key],
+  return keys_[index];
+}
+
+Job JobSet::MakeJob(const Spec& spec, const Oracle& oracle) {
+  Job job = {.op = IsGcm(spec.op) ? Op::kGcmSeal : spec.op,
+             .key = &KeyAt(spec.key),
              .iv = MakeIv(spec, oracle),
              .aad = Noise(spec.aad_size),
              .input = Noise(spec.size),
              .offset = spec.offset,
              .tag_size = spec.tag_size};
+  if (IsXts(job.op)) job.tweak_key = &KeyAt(spec.key + spec.tweak_key_distance);
   job.output = Noise(OutputSize(job));
   oracle(job);
   if (spec.op != Op::kGcmOpen) return job;

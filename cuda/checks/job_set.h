@@ -23,6 +23,8 @@ struct Spec {
   // Of text.
   size_t size = 0;
   size_t key = 0;
+  // XTS takes the key that is so many after `key`, too.
+  size_t tweak_key_distance = 1;
   size_t gcm_iv_size = kGcmNonceBytes;
   size_t aad_size = 0;
   uint8_t tag_size = kTagBytes;
@@ -61,6 +63,7 @@ class JobSet {
   };
 
   std::span<uint8_t> Noise(size_t size);
+  const Key& KeyAt(size_t index);
   std::span<const uint8_t> MakeIv(const Spec& spec, const Oracle& oracle);
   Job MakeJob(const Spec& spec, const Oracle& oracle);
 

@@ -53,7 +53,7 @@ Road ByVariant(const std::string& name, KernelChoice kernel, Variant variant) {
           }};
 }
 
-// Loads are small, so that there are several, and long CTR Jobs are cut.
+// Loads are small, so that there are several, and long Jobs are cut.
 Road ByEngine(const std::string& name, bool pinned) {
   return {"engine_" + name, false, [pinned](const JobSet& set) {
             const size_t size = set.before().size();

@@ -1,10 +1,17 @@
+#include <algorithm>
+
 #include "cuda/checks/comparisons.h"
 #include "cuda/kernels/batch.h"
+#include "cuda/operations.h"
 
 namespace sm4::gpu::checks {
 namespace {
 
 constexpr Op kOps[] = {Op::kCtr, Op::kGcmSeal, Op::kGcmOpen};
+constexpr Op kBlockOps[] = {Op::kXtsIeeeEncrypt, Op::kXtsIeeeDecrypt,
+                            Op::kXtsGbEncrypt,   Op::kXtsGbDecrypt,
+                            Op::kCbcDecrypt,     Op::kEcbDecrypt,
+                            Op::kEcbEncrypt};
 constexpr size_t kTile = kTileBytes;
 
 // Each side of a block, a row and a tile.
@@ -103,12 +110,93 @@ std::vector<Spec> RandomMix(size_t scale) {
   return specs;
 }
 
+// Each side of a row and of a tile, and the least there can be.
+std::vector<Spec> BlockSizes() {
+  std::vector<Spec> specs;
+  for (const Op op : kBlockOps) {
+    for (const size_t edge : {kBlockBytes, size_t{kRowBytes}, kTile}) {
+      for (const size_t size : {edge - kBlockBytes, edge, edge + kBlockBytes}) {
+        if (size != 0 || !IsXts(op)) specs.push_back({.op = op, .size = size});
+      }
+    }
+  }
+  return specs;
+}
+
+// The larger sectors straddle tiles. Both directions share a key, and the
+// sectors of a tile do not share a tweak key.
+std::vector<Spec> Sectors(size_t scale) {
+  std::vector<Spec> specs;
+  for (const Op op : kBlockOps) {
+    for (size_t i = 0; i < 35; ++i) {
+      specs.push_back({.op = op, .size = 512, .tweak_key_distance = 1 + i % 2});
+    }
+    specs.insert(specs.end(), std::min<size_t>(5 * scale, 500),
+                 {.op = op, .size = 4096});
+  }
+  return specs;
+}
+
+// An engine cuts the last two, and XTS's tweaks must leap whole tiles.
+std::vector<Spec> LongBlockJobs(size_t scale) {
+  std::vector<Spec> specs;
+  for (const Op op : {Op::kXtsIeeeDecrypt, Op::kXtsGbEncrypt, Op::kCbcDecrypt,
+                      Op::kEcbEncrypt}) {
+    specs.push_back({.op = op, .size = 512});
+    specs.push_back(
+        {.op = op, .size = std::min(11 * scale * kTile + 1008, kMaxXtsBytes)});
+  }
+  return specs;
+}
+
+// Each Job has a key of its own, so that one does not slow the tile of another.
+std::vector<Spec> BlockAlignment() {
+  std::vector<Spec> specs;
+  for (const Op op : {Op::kXtsIeeeEncrypt, Op::kXtsGbDecrypt, Op::kCbcDecrypt,
+                      Op::kEcbDecrypt}) {
+    specs.push_back({.op = op, .size = kTile, .input_gap = 4});
+    specs.push_back({.op = op, .size = kTile, .key = 1, .output_gap = 1});
+    specs.push_back({.op = op,
+                     .size = kTile + 528,
+                     .key = 2,
+                     .in_place = op != Op::kCbcDecrypt});
+  }
+  return specs;
+}
+
+// Every operation in one batch, in no order, under keys that all of them share.
+std::vector<Spec> RandomModes(size_t scale) {
+  std::mt19937_64 random(scale);
+  const auto below = [&](size_t limit) { return random() % limit; };
+  std::vector<Spec> specs(std::min<size_t>(70 * scale, 4096));
+  for (Spec& spec : specs) {
+    const Op op = below(5) == 0 ? kOps[below(std::size(kOps))]
+                                : kBlockOps[below(std::size(kBlockOps))];
+    spec = {.op = op,
+            .size = (1 + below(size_t{2} << below(10))) * kBlockBytes,
+            .key = below(3),
+            .tweak_key_distance = 1 + below(3),
+            .input_gap = below(4) == 0 ? below(16) : 0,
+            .output_gap = below(4) == 0 ? below(16) : 0,
+            .in_place = below(4) == 0 && op != Op::kCbcDecrypt};
+  }
+  return specs;
+}
+
 }  // namespace
 
 std::vector<Scenario> Scenarios(size_t scale) {
-  return {{"sizes", Sizes()},         {"long_jobs", LongJobs(scale)},
-          {"carries", Carries()},     {"alignment", OffsetsAndAlignment()},
-          {"forgeries", Forgeries()}, {"random_mix", RandomMix(scale)}};
+  return {{"sizes", Sizes()},
+          {"long_jobs", LongJobs(scale)},
+          {"carries", Carries()},
+          {"alignment", OffsetsAndAlignment()},
+          {"forgeries", Forgeries()},
+          {"random_mix", RandomMix(scale)},
+          {"block_sizes", BlockSizes()},
+          {"sectors", Sectors(scale)},
+          {"long_block_jobs", LongBlockJobs(scale)},
+          {"block_alignment", BlockAlignment()},
+          {"random_modes", RandomModes(scale)}};
 }
 
 }  // namespace sm4::gpu::checks

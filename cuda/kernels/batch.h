@@ -1,4 +1,4 @@
-// A batch of Jobs as it lies in device memory.
+// A batch of CTR and GCM Jobs as it lies in device memory.
 //
 // A warp works on a row at a time: 32 neighbouring blocks, one for each lane.
 // Each Job is padded to whole tiles of 32 rows. The plan lays the Jobs end to

@@ -2,32 +2,13 @@
 
 #include "cuda/kernels/gf128.cuh"
 #include "cuda/kernels/launch.cuh"
-#include "cuda/kernels/sbox.cuh"
+#include "cuda/kernels/lone_block.cuh"
 #include "cuda/kernels/text.cuh"
 
 namespace sm4::gpu {
 namespace {
 
 constexpr uint32_t kHashThreads = 128;
-// The kernels with a thread for each Job are few warps, and best spread out.
-constexpr Grid kOneWarpABlock = {.blocks = ~0u, .threads = kWarpLanes};
-
-// For lone blocks. Only the lowest bit of each byte of a plane counts.
-__device__ Words EncryptBlock(Words x, const Schedule& schedule) {
-  SM4_GPU_NO_UNROLL
-  for (const uint32_t round_key : schedule.round_keys) {
-    const uint32_t input = x.w[1] ^ x.w[2] ^ x.w[3] ^ round_key;
-    uint32_t planes[8];
-    SM4_GPU_UNROLL
-    for (uint32_t i = 0; i < 8; ++i) planes[i] = input >> i;
-    SubstitutePlanes(planes);
-    uint32_t output = 0;
-    SM4_GPU_UNROLL
-    for (uint32_t i = 0; i < 8; ++i) output |= (planes[i] & 0x01010101) << i;
-    x = {x.w[1], x.w[2], x.w[3], x.w[0] ^ Diffuse(output)};
-  }
-  return {x.w[3], x.w[2], x.w[1], x.w[0]};
-}
 
 // The block at `offset`, padded with zeros.
 __device__ __forceinline__ Words LoadBlock(const uint8_t* bytes, uint64_t size,
@@ -163,10 +144,6 @@ __global__ void TagKernel(Batch batch, Mode mode) {
   if ((wrong.x | wrong.y | wrong.z | (wrong.w & last_mask)) != 0) {
     job.result = Result::kAuthenticationFailed;
   }
-}
-
-uint32_t WarpsFor(uint32_t jobs) {
-  return (jobs + kWarpLanes - 1) / kWarpLanes;
 }
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include <span>
 
 #include "cuda/kernels/batch.h"
+#include "cuda/kernels/block_batch.h"
 
 namespace sm4::gpu {
 
@@ -33,6 +34,11 @@ cudaError_t LaunchGather(const Batch& batch, cudaStream_t stream);
 // The Fit functions load a kernel, and find the grid that fills the device.
 cudaError_t FitBitsliced(Grid& grid);
 cudaError_t LaunchBitsliced(const Batch& batch, Grid grid, cudaStream_t stream);
+
+// XTS, CBC and ECB, which are always bitsliced.
+cudaError_t FitBlockMode(BlockMode mode, Grid& grid);
+cudaError_t LaunchBlockMode(BlockMode mode, const BlockBatch& batch, Grid grid,
+                            cudaStream_t stream);
 
 // The S-box, and for each byte of a word the S-box and the linear layer in one.
 struct Tables {

@@ -10,6 +10,13 @@
 
 namespace sm4::gpu {
 
+// The kernels with a thread for each Job are few warps, and best spread out.
+inline constexpr Grid kOneWarpABlock = {.blocks = ~0u, .threads = kWarpLanes};
+
+inline uint32_t WarpsFor(uint32_t jobs) {
+  return (jobs + kWarpLanes - 1) / kWarpLanes;
+}
+
 inline cudaError_t GetAttribute(cudaDeviceAttr attribute, int& value) {
   int device = 0;
   SM4_GPU_TRY(cudaGetDevice(&device));

@@ -12,6 +12,15 @@ __device__ __forceinline__ uint32_t LaneIndex() {
   return threadIdx.x % kWarpLanes;
 }
 
+// Neighbours are in different blocks, so that a small batch is spread out.
+__device__ __forceinline__ uint32_t WarpIndex() {
+  return threadIdx.x / kWarpLanes * gridDim.x + blockIdx.x;
+}
+
+__device__ __forceinline__ uint32_t WarpCount() {
+  return blockDim.x / kWarpLanes * gridDim.x;
+}
+
 // The first place, from `low` up to `high`, that `is_before` denies.
 template <typename Predicate>
 __device__ __forceinline__ uint32_t Bisect(uint32_t low, uint32_t high,
@@ -36,9 +45,8 @@ __device__ __forceinline__ void WalkPlaces(const Batch& batch, uint32_t place,
   const auto rows_before = [&](uint32_t at) {
     return batch.tiles_before[at] * kTileRows;
   };
-  // Neighbours are in different blocks, so that a small batch is spread out.
-  const uint32_t warp = threadIdx.x / kWarpLanes * gridDim.x + blockIdx.x;
-  const uint32_t warps = blockDim.x / kWarpLanes * gridDim.x;
+  const uint32_t warp = WarpIndex();
+  const uint32_t warps = WarpCount();
   const uint32_t steps = (rows_before(end_place) - rows_before(place)) / kStep;
   const uint32_t share = steps / warps;
   const uint32_t spare = steps % warps;

@@ -12,6 +12,8 @@ namespace {
 
 constexpr size_t kBatchBytes = kMebibyte;
 constexpr size_t kMostJobs = 4096;
+constexpr size_t kSmallSectorBytes = 512;
+constexpr size_t kLargeSectorBytes = 4096;
 // Past the latency. A shorter trial would measure mostly noise.
 constexpr double kEnoughSeconds = 0.002;
 
@@ -20,7 +22,7 @@ struct Shape {
   size_t job_bytes;
 };
 
-// Its key guards nothing.
+// Its keys guard nothing.
 struct TrialBatch : Batch {
   TrialBatch(Shape shape, Bytes input, BufferPool::Buffer room)
       : buffer(std::move(room)) {
@@ -30,8 +32,9 @@ struct TrialBatch : Batch {
       sm4::Job& job = jobs.emplace_back(
           sm4::Job{.op = shape.op,
                    .key = &key,
-                   .iv = input.first(shape.op == sm4::Op::kCtr ? 16 : 12),
-                   .input = input.first(shape.job_bytes)});
+                   .iv = input.first(shape.op == sm4::Op::kGcmSeal ? 12 : 16),
+                   .input = input.first(shape.job_bytes),
+                   .tweak_key = &tweak_key});
       job.output = output.first(sm4::OutputSize(job));
       input = input.subspan(shape.job_bytes);
       output = output.subspan(job.output.size());
@@ -39,6 +42,7 @@ struct TrialBatch : Batch {
   }
 
   sm4::Key key{std::array<uint8_t, sm4::kKeyBytes>{}};
+  sm4::Key tweak_key{std::array<uint8_t, sm4::kKeyBytes>{1}};
   BufferPool::Buffer buffer;
 };
 
@@ -92,6 +96,13 @@ class Trials {
 
 }  // namespace
 
+bool CostsLikeXts(sm4::Op op) {
+  using enum sm4::Op;
+  return op == kXtsIeeeEncrypt || op == kXtsIeeeDecrypt ||
+         op == kXtsGbEncrypt || op == kXtsGbDecrypt || op == kCbcDecrypt ||
+         op == kEcbDecrypt || op == kEcbEncrypt;
+}
+
 Costs MeasureCosts(Engine& engine, BufferPool& buffers) {
   if (!engine.health().ok()) return {};
   Trials trials(engine, buffers);
@@ -99,10 +110,15 @@ Costs MeasureCosts(Engine& engine, BufferPool& buffers) {
   const auto rate = [&](sm4::Op op) {
     return kChunkBytes * trials.JobsASecond({op, kChunkBytes}, latency);
   };
+  const auto sector_rate = [&](size_t bytes) {
+    return trials.JobsASecond({sm4::Op::kXtsGbEncrypt, bytes}, latency);
+  };
   return {.latency = latency,
           .ctr_rate = rate(sm4::Op::kCtr),
           .gcm_rate = rate(sm4::Op::kGcmSeal),
-          .job_rate = trials.JobsASecond({sm4::Op::kGcmSeal, 64}, latency)};
+          .job_rate = trials.JobsASecond({sm4::Op::kGcmSeal, 64}, latency),
+          .xts_rate = kLargeSectorBytes * sector_rate(kLargeSectorBytes),
+          .xts_job_rate = sector_rate(kSmallSectorBytes)};
 }
 
 }  // namespace sm4d

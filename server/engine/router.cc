@@ -23,24 +23,32 @@ struct Router::Load {
   explicit Load(const Batch& batch) : jobs(batch.jobs.size()) {
     for (const sm4::Job& job : batch.jobs) {
       const bool is_ctr = job.op == sm4::Op::kCtr;
-      (is_ctr ? ctr_bytes : gcm_bytes) += CostOf(job);
+      if (CostsLikeXts(job.op)) {
+        xts_bytes += CostOf(job);
+        ++xts_jobs;
+      } else {
+        (is_ctr ? ctr_bytes : gcm_bytes) += CostOf(job);
+      }
       if (!is_ctr) longest_uncut = std::max(longest_uncut, CostOf(job));
       input_bytes += job.input.size();
     }
   }
 
-  size_t cost_bytes() const { return ctr_bytes + gcm_bytes; }
+  size_t cost_bytes() const { return ctr_bytes + gcm_bytes + xts_bytes; }
 
   // The seconds that it adds to a busy engine's work.
   double WorkAt(const Costs& costs) const {
     return std::max(ctr_bytes / costs.ctr_rate + gcm_bytes / costs.gcm_rate,
-                    jobs / costs.job_rate);
+                    (jobs - xts_jobs) / costs.job_rate) +
+           std::max(xts_bytes / costs.xts_rate, xts_jobs / costs.xts_job_rate);
   }
 
   size_t jobs;
   size_t input_bytes = 0;
   size_t ctr_bytes = 0;
   size_t gcm_bytes = 0;
+  size_t xts_bytes = 0;
+  size_t xts_jobs = 0;
   size_t longest_uncut = 0;
 };
 
@@ -175,7 +183,9 @@ std::vector<EngineStatus> Router::status() const {
     engine.costs = {.latency = route.costs.latency * route.slowdown,
                     .ctr_rate = route.costs.ctr_rate / route.slowdown,
                     .gcm_rate = route.costs.gcm_rate / route.slowdown,
-                    .job_rate = route.costs.job_rate / route.slowdown};
+                    .job_rate = route.costs.job_rate / route.slowdown,
+                    .xts_rate = route.costs.xts_rate / route.slowdown,
+                    .xts_job_rate = route.costs.xts_job_rate / route.slowdown};
   }
   return engines;
 }

@@ -65,7 +65,14 @@ endfunction()
 
 if(NOT SM4D_SANITIZE)
   sm4d_add_mutant(gpu_without_barrier kernels/t_table.cu "__syncthreads()" "" device_t_table)
-  sm4d_add_mutant(gpu_without_warp_barrier kernels/bitsliced.cu "__syncwarp()" "" device_bitsliced)
+  # Its barriers are in this header.
+  set(sliced "#include \"cuda/kernels/sliced.cuh\"")
+  sm4d_add_mutant(gpu_without_warp_barrier kernels/bitsliced.cu
+    "${sliced}" "#define __syncwarp()\n${sliced}" device_bitsliced)
+  sm4d_add_mutant(gpu_without_row_barrier kernels/block_modes.cu
+    "__syncwarp()" "" device_bitsliced_one_block)
+  sm4d_add_mutant(gpu_without_chaining lane.cc
+    "job.op == Op::kCbcDecrypt && from != 0" false engine_pinned)
   sm4d_add_mutant(gpu_without_stream_wait lane.cc
     "cudaEventSynchronize(done_.get())" cudaSuccess engine_staged)
 endif()

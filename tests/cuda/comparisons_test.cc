@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "tests/cuda/libgcrypt_oracle.h"
+#include "tests/cuda/peer_oracle.h"
 
 namespace sm4::gpu::checks {
 
@@ -14,10 +14,9 @@ namespace {
 
 using Comparisons = testing::TestWithParam<Road>;
 
-TEST_P(Comparisons, MatchLibgcrypt) {
+TEST_P(Comparisons, MatchOtherLibraries) {
   for (const Scenario& scenario : Scenarios(1)) {
-    EXPECT_NO_THROW(
-        Compare(scenario, GetParam(), sm4d::testing::RunOnLibgcrypt))
+    EXPECT_NO_THROW(Compare(scenario, GetParam(), sm4d::testing::RunOnPeer))
         << scenario.name;
   }
 }

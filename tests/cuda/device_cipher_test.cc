@@ -2,9 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include "cuda/block_plan.h"
 #include "cuda/checks/job_set.h"
 #include "cuda/resources.h"
-#include "tests/cuda/libgcrypt_oracle.h"
+#include "tests/cuda/peer_oracle.h"
 #include "tests/cuda/stand_in/controls.h"
 
 namespace sm4::gpu {
@@ -31,9 +32,10 @@ class DeviceCipherTest : public testing::Test {
 
   void Verify() { set_.Verify(jobs_, {device_.get(), set_.before().size()}); }
 
-  const checks::JobSet set_{
-      {{{.size = 700}, {.op = Op::kGcmSeal, .size = 90, .aad_size = 20}}},
-      sm4d::testing::RunOnLibgcrypt};
+  const checks::JobSet set_{{{{.size = 700},
+                              {.op = Op::kGcmSeal, .size = 90, .aad_size = 20},
+                              {.op = Op::kXtsGbEncrypt, .size = 1024}}},
+                            sm4d::testing::RunOnPeer};
   Stream stream_;
   DeviceBytes device_;
   std::vector<Job> jobs_;
@@ -53,7 +55,8 @@ TEST_F(DeviceCipherTest, EnqueueDoesNotWaitAndTakesOneBatchAtATime) {
 
 TEST_F(DeviceCipherTest, BadJobsFailAlone) {
   Create();
-  std::vector<Job> mixed = {jobs_[0], jobs_[0], jobs_[1], jobs_[1], jobs_[1]};
+  std::vector<Job> mixed = {jobs_[0], jobs_[0], jobs_[1],
+                            jobs_[1], jobs_[1], jobs_[2]};
   mixed[0].key = nullptr;
   mixed[2].op = Op::kCcmSeal;
   mixed[4].iv = {};
@@ -62,8 +65,54 @@ TEST_F(DeviceCipherTest, BadJobsFailAlone) {
   EXPECT_EQ(mixed[0].result, Result::kMissingKey);
   EXPECT_EQ(mixed[2].result, Result::kUnknownOp);
   EXPECT_EQ(mixed[4].result, Result::kBadIvSize);
-  jobs_ = {mixed[1], mixed[3]};
+  jobs_ = {mixed[1], mixed[3], mixed[5]};
   Verify();
+}
+
+TEST_F(DeviceCipherTest, RefusesStealingAndCbcInPlaceAndTouchesNeither) {
+  Create();
+  Job stealing = jobs_[2];
+  stealing.input = stealing.input.first(17);
+  stealing.output = stealing.output.first(17);
+  Job in_place = jobs_[2];
+  in_place.op = Op::kCbcDecrypt;
+  in_place.input = in_place.output;
+  Job one_key = jobs_[2];
+  one_key.tweak_key = one_key.key;
+  std::vector<Job> bad = {stealing, in_place, one_key};
+  ASSERT_EQ(cipher_->Enqueue(bad, stream_.get()), cudaSuccess);
+  ASSERT_EQ(cipher_->Finish(), cudaSuccess);
+  EXPECT_EQ(bad[0].result, Result::kPartialBlock);
+  EXPECT_EQ(bad[1].result, Result::kOverlappingBuffers);
+  EXPECT_EQ(bad[2].result, Result::kEqualXtsKeys);
+  EXPECT_TRUE(std::ranges::equal(
+      set_.before(), std::span(device_.get(), set_.before().size())));
+}
+
+TEST_F(DeviceCipherTest, HasRoomForTwoKeysInEveryJob) {
+  std::vector<checks::Spec> specs;
+  while (specs.size() < 16) {
+    specs.push_back(
+        {.op = Op::kXtsIeeeDecrypt, .size = 16, .key = 2 * specs.size()});
+  }
+  const checks::JobSet set(specs, sm4d::testing::RunOnPeer);
+  ASSERT_EQ(Allocate(set.before().size(), device_), cudaSuccess);
+  std::ranges::copy(set.before(), device_.get());
+  jobs_ = set.JobsAt(device_.get());
+  Create({.max_jobs = specs.size(), .max_iv_and_aad_bytes = 0});
+  ASSERT_EQ(cipher_->Enqueue(jobs_, stream_.get()), cudaSuccess);
+  ASSERT_EQ(cipher_->Finish(), cudaSuccess);
+  set.Verify(jobs_, {device_.get(), set.before().size()});
+}
+
+TEST(BlockPlan, SectorsShareTilesEvenWhenTheirKeysTakeTurns) {
+  std::vector<BlockJob> jobs;
+  jobs.reserve(2048);
+  for (uint32_t i = 0; i < 2048; ++i) {
+    jobs.push_back({.blocks = 32, .key = i % 2, .mode = BlockMode::kXtsIeee});
+  }
+  EXPECT_EQ(PlanBlockJobs(jobs, jobs.data(), nullptr)[0].tile_count,
+            2048 * 512 / kTileBytes);
 }
 
 TEST_F(DeviceCipherTest, RefusesBatchesPastItsLimits) {
@@ -71,7 +120,7 @@ TEST_F(DeviceCipherTest, RefusesBatchesPastItsLimits) {
   EXPECT_EQ(cipher_->Enqueue(jobs_, stream_.get()), cudaErrorInvalidValue);
   Create({.max_iv_and_aad_bytes = 31});
   EXPECT_EQ(cipher_->Enqueue(jobs_, stream_.get()), cudaErrorInvalidValue);
-  Create({.max_jobs = 2, .max_iv_and_aad_bytes = 32});
+  Create({.max_jobs = 3, .max_iv_and_aad_bytes = 32});
   EXPECT_EQ(cipher_->Enqueue({}, stream_.get()), cudaSuccess);
   EXPECT_EQ(cipher_->Finish(), cudaSuccess);
   EXPECT_EQ(cipher_->Enqueue(jobs_, stream_.get()), cudaSuccess);

@@ -9,7 +9,7 @@
 #include "cpu/kernel.h"
 #include "cuda/checks/job_set.h"
 #include "sm4/backend.h"
-#include "tests/cuda/libgcrypt_oracle.h"
+#include "tests/cuda/peer_oracle.h"
 #include "tests/cuda/stand_in/controls.h"
 #include "tests/support/property.h"
 
@@ -25,7 +25,7 @@ struct Sample {
                       {{.op = Op::kGcmSeal, .size = 12000},
                        {.op = Op::kGcmOpen, .size = 3000, .key = 1},
                        {.size = 40000}})
-      : set(specs, sm4d::testing::RunOnLibgcrypt) {}
+      : set(specs, sm4d::testing::RunOnPeer) {}
 
   void Verify() const { set.Verify(jobs, memory); }
   bool Untouched() const { return std::ranges::equal(memory, set.before()); }
@@ -136,13 +136,21 @@ TEST_F(EngineTest, AcceptsOnlyWhatItCanRun) {
                  {.op = Op::kGcmSeal, .size = 65537},
                  {.op = Op::kGcmSeal, .aad_size = 5000},
                  {.size = 100, .in_place = true},
-                 {.size = 100000}});
+                 {.size = 100000},
+                 {.op = Op::kXtsGbEncrypt, .size = 65536},
+                 {.op = Op::kXtsGbEncrypt, .size = 65552},
+                 {.op = Op::kXtsIeeeDecrypt, .size = 520},
+                 {.op = Op::kCbcDecrypt, .size = 100000},
+                 {.op = Op::kCbcDecrypt, .size = 512, .in_place = true}});
   std::string accepted;
   for (const Job& job : sample.jobs) {
     accepted += engine_->Accepts(job) ? 'y' : 'n';
   }
-  EXPECT_EQ(accepted, "ynnny");
-  sample.jobs[4].op = Op::kEcbEncrypt;
+  EXPECT_EQ(accepted, "ynnnyynnyn");
+  sample.jobs[4].op = Op::kCcmSeal;
+  sample.jobs[4].iv = sample.jobs[4].iv.first(12);
+  sample.jobs[4].input = sample.jobs[4].input.first(100000 - kTagBytes);
+  ASSERT_EQ(Validate(sample.jobs[4]), Result::kOk);
   EXPECT_FALSE(engine_->Accepts(sample.jobs[4]));
   sample.jobs[0].iv = {};
   EXPECT_FALSE(engine_->Accepts(sample.jobs[0]));
@@ -172,6 +180,33 @@ TEST_F(EngineTest, LeavesNoKeyOrPlaintextBehind) {
         std::span<const uint8_t>(sample.jobs[1].output).last(16),
         sample.jobs[2].input.last(16),
         std::span<const uint8_t>(sample.jobs[2].output).last(16)}) {
+    EXPECT_FALSE(stand_in::DeviceMemoryHolds(secret));
+    EXPECT_FALSE(stand_in::PinnedMemoryHolds(secret));
+  }
+}
+
+TEST_F(EngineTest, LeavesNoTweakKeyOrSectorBehind) {
+  Open();
+  Sample sample({{.op = Op::kXtsGbEncrypt, .size = 4096},
+                 {.op = Op::kXtsIeeeDecrypt, .size = 512},
+                 {.op = Op::kCbcDecrypt, .size = 512}});
+  ASSERT_EQ(engine_->Run(sample.jobs), Outcome::kDone);
+  sample.Verify();
+
+  const Job& sector = sample.jobs[0];
+  RoundKeys keys;
+  BestBackend().kernel->expand_key(sector.tweak_key->bytes().data(), keys);
+  uint8_t first_tweak[kBlockBytes];
+  Job tweaking = {.op = Op::kEcbEncrypt,
+                  .key = sector.tweak_key,
+                  .input = sector.iv,
+                  .output = first_tweak};
+  sm4::Run({&tweaking, 1});
+  using Bytes = std::span<const uint8_t>;
+  for (const Bytes secret :
+       {Bytes(reinterpret_cast<const uint8_t*>(&keys), 16), Bytes(first_tweak),
+        sector.input.last(16), Bytes(sample.jobs[1].output).last(16),
+        Bytes(sample.jobs[2].output).last(16)}) {
     EXPECT_FALSE(stand_in::DeviceMemoryHolds(secret));
     EXPECT_FALSE(stand_in::PinnedMemoryHolds(secret));
   }
@@ -267,6 +302,13 @@ TEST_F(EngineTest, EachLanesFirstLoadIsChecked) {
   Open();
   stand_in::SetFault(stand_in::Fault::kBadDownloads);
   Sample sample({{.size = 20000}});
+  EXPECT_EQ(engine_->Run(sample.jobs), Outcome::kFailed);
+}
+
+TEST_F(EngineTest, SectorsAreCheckedToo) {
+  Open();
+  stand_in::SetFault(stand_in::Fault::kBadDownloads);
+  Sample sample(std::vector<Spec>(40, {.op = Op::kXtsGbEncrypt, .size = 512}));
   EXPECT_EQ(engine_->Run(sample.jobs), Outcome::kFailed);
 }
 

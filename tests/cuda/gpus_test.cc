@@ -1,4 +1,4 @@
-// The server's GPU engines, when a device fails.
+// The server's GPU engines: what they are sent, and when a device fails.
 
 #include "server/engine/gpus.h"
 
@@ -8,13 +8,40 @@
 #include "common/limits.h"
 #include "server/engine/cpu_engine.h"
 #include "server/engine/router.h"
-#include "tests/cuda/libgcrypt_oracle.h"
+#include "tests/cuda/peer_oracle.h"
 #include "tests/cuda/stand_in/controls.h"
+#include "tests/server/held_engine.h"
 #include "tests/support/bytes.h"
 #include "tests/support/status.h"
 
 namespace sm4d::testing {
 namespace {
+
+TEST(Gpus, ShortSectorsAreWorthSendingWhereShortGcmJobsAreNot) {
+  HeldEngine cpu({.name = "cpu"});
+  HeldEngine gpu({.name = "gpu0"});
+  const auto goes_to_gpu = [&](sm4::Op op, size_t job_bytes) {
+    Router router({{&cpu, {.gcm_rate = 2e9, .xts_rate = 3e9}},
+                   {&gpu,
+                    {.latency = 100e-6,
+                     .gcm_rate = 6e9,
+                     .job_rate = 2e6,
+                     .xts_rate = 8e9,
+                     .xts_job_rate = 10e6}}},
+                  {});
+    const auto batch = SizedBatch(job_bytes, Priority::kBulk, op);
+    batch->jobs.resize(4096, batch->jobs[0]);
+    router.Submit(batch, [](const absl::Status&) {});
+    const bool sent = gpu.held() == 1;
+    cpu.FinishAll();
+    gpu.FinishAll();
+    return sent;
+  };
+  EXPECT_FALSE(goes_to_gpu(sm4::Op::kGcmSeal, 512));
+  EXPECT_TRUE(goes_to_gpu(sm4::Op::kXtsGbEncrypt, 512));
+  EXPECT_TRUE(goes_to_gpu(sm4::Op::kCbcDecrypt, 512));
+  EXPECT_FALSE(goes_to_gpu(sm4::Op::kXtsGbEncrypt, 16));
+}
 
 TEST(Gpus, ADriverThatNeverAnswersIsGivenUpOn) {
   stand_in::SetFault(stand_in::Fault::kHang);
@@ -54,7 +81,7 @@ TEST(Gpus, TheCpuFillsAFreshBufferAndTheOldIsNeverReused) {
                   .iv = Bytes(input).last(16),
                   .input = input,
                   .output = expected};
-  RunOnLibgcrypt(job);
+  RunOnPeer(job);
   const auto run = [&] {
     const auto batch = std::make_shared<Batch>();
     batch->urgency.priority = Priority::kBulk;

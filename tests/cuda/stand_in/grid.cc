@@ -93,6 +93,16 @@ class Block {
     return value;
   }
 
+  bool All(bool vote) {
+    threads_[threadIdx.x].offered = vote ? 1 : 0;
+    SyncWarp();
+    for (unsigned lanes = 1; lanes < kWarpLanes; ++lanes) {
+      vote = vote && threads_[threadIdx.x ^ lanes].offered != 0;
+    }
+    SyncWarp();
+    return vote;
+  }
+
   void* shared() { return shared_.data(); }
 
  private:
@@ -155,5 +165,9 @@ void __syncwarp() { stand_in::current_block->SyncWarp(); }
 
 uint32_t __shfl_xor_sync(uint32_t /*mask*/, uint32_t value, uint32_t lanes) {
   return stand_in::current_block->Exchange(value, lanes);
+}
+
+int __all_sync(uint32_t /*mask*/, int predicate) {
+  return stand_in::current_block->All(predicate != 0) ? 1 : 0;
 }
 // NOLINTEND(bugprone-reserved-identifier)

@@ -1,4 +1,5 @@
-// CTR and GCM on data that is already on a GPU, on the caller's stream.
+// CTR, GCM, XTS, CBC decryption and ECB on data that is already on a GPU, on
+// the caller's stream.
 
 #ifndef SM4_GPU_DEVICE_CIPHER_H_
 #define SM4_GPU_DEVICE_CIPHER_H_
@@ -19,14 +20,20 @@ namespace sm4::gpu {
 // A longer Job gets Result::kInputTooLong.
 inline constexpr uint64_t kMaxJobBytes = uint64_t{1} << 35;
 
-// Any other operation gets Result::kUnknownOp.
+// Any other operation gets Result::kUnknownOp. XTS steals no ciphertext here,
+// so a unit that is not whole blocks gets kPartialBlock. CBC in place gets
+// kOverlappingBuffers.
 constexpr bool Supports(Op op) {
-  return op == Op::kCtr || op == Op::kGcmSeal || op == Op::kGcmOpen;
+  using enum Op;
+  return op == kCtr || op == kGcmSeal || op == kGcmOpen ||
+         op == kXtsIeeeEncrypt || op == kXtsIeeeDecrypt ||
+         op == kXtsGbEncrypt || op == kXtsGbDecrypt || op == kCbcDecrypt ||
+         op == kEcbDecrypt || op == kEcbEncrypt;
 }
 
 struct CipherOptions {
   KernelChoice kernel = KernelChoice::kBitsliced;
-  // In one batch. Each costs about 850 bytes on the device and 200 on the host.
+  // In one batch. Each costs about 900 bytes on the device and 400 on the host.
   size_t max_jobs = 4096;
   // The IVs and aad of a batch's GCM Jobs together. One thread hashes each
   // Job's, so they should be short.

@@ -42,8 +42,9 @@ struct EngineOptions {
   size_t lanes = 4;
   // A load takes whatever is waiting, up to about this much.
   size_t load_bytes = size_t{8} << 20;
-  // CTR Jobs are cut to fit loads. A GCM Job cannot be, so this limits its
-  // text. Each lane takes twice this on the device, and twice this pinned.
+  // CTR, CBC and ECB Jobs are cut to fit loads. GCM and XTS Jobs cannot be, so
+  // this limits their text. Each lane takes twice this on the device, and twice
+  // this pinned.
   size_t max_gcm_bytes = size_t{16} << 20;
   // One load in this many is also run on the CPU and compared. So are each
   // lane's first two, and every Job whose tag the device rejects.
@@ -104,6 +105,7 @@ class Engine {
   ~Engine();
 
   // Whether the Job is valid, supported, within the limits and not in place.
+  // XTS must be whole blocks.
   bool Accepts(const Job& job) const;
 
   // Every Job must be accepted. Work starts in order, and shares loads.

@@ -8,7 +8,8 @@
 
 namespace sm4::gpu {
 
-// GHASH is constant-time with all of them.
+// For CTR and GCM. With all of them GHASH is constant-time, and XTS, CBC and
+// ECB are bitsliced.
 enum class KernelChoice : uint8_t {
   // No branch or address depends on a key or on data.
   kBitsliced,

@@ -32,6 +32,7 @@ extern thread_local constinit dim3 threadIdx, blockIdx, blockDim, gridDim;
 void __syncthreads();
 void __syncwarp();
 uint32_t __shfl_xor_sync(uint32_t mask, uint32_t value, uint32_t lanes);
+int __all_sync(uint32_t mask, int predicate);
 
 inline uint32_t min(uint32_t a, uint32_t b) { return a < b ? a : b; }
 
@@ -46,6 +47,12 @@ inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selector) {
     return (bytes >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
   };
   return pick(0) | pick(1) | pick(2) | pick(3);
+}
+
+inline uint32_t __brev(uint32_t x) {
+  uint32_t reversed = 0;
+  for (int i = 0; i < 32; ++i) reversed = reversed << 1 | (x >> i & 1);
+  return reversed;
 }
 
 inline uint32_t __funnelshift_l(uint32_t low, uint32_t high, uint32_t shift) {

@@ -1,5 +1,5 @@
-#ifndef TESTS_CUDA_LIBGCRYPT_ORACLE_H_
-#define TESTS_CUDA_LIBGCRYPT_ORACLE_H_
+#ifndef TESTS_CUDA_PEER_ORACLE_H_
+#define TESTS_CUDA_PEER_ORACLE_H_
 
 #include <algorithm>
 #include <vector>
@@ -8,8 +8,9 @@
 
 namespace sm4d::testing {
 
+// By libgcrypt, or by OpenSSL for the XTS of GB/T 17964, which libgcrypt lacks.
 // libgcrypt cannot seek, so it starts at the beginning of the keystream.
-inline void RunOnLibgcrypt(sm4::Job& job) {
+inline void RunOnPeer(sm4::Job& job) {
   const size_t skip = job.op == sm4::Op::kCtr ? job.offset : 0;
   std::vector<uint8_t> input(skip + job.input.size());
   std::vector<uint8_t> output(skip + job.output.size());
@@ -18,11 +19,13 @@ inline void RunOnLibgcrypt(sm4::Job& job) {
   whole.input = input;
   whole.output = output;
   whole.offset = 0;
-  peers::MakeLibgcrypt(job.op)->Run({&whole, 1});
+  auto peer = peers::MakeLibgcrypt(job.op);
+  if (peer == nullptr) peer = peers::MakeOpenSsl(job.op);
+  peer->Run({&whole, 1});
   std::copy_n(output.data() + skip, job.output.size(), job.output.data());
   job.result = whole.result;
 }
 
 }  // namespace sm4d::testing
 
-#endif  // TESTS_CUDA_LIBGCRYPT_ORACLE_H_
+#endif  // TESTS_CUDA_PEER_ORACLE_H_
