@@ -1,5 +1,6 @@
 """The daemon with GPUs that are stand-ins, and with none."""
 
+import base64
 import os
 import random
 import re
@@ -10,11 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 import formats
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-from programs import BIN, DAEMON, KEY, PATIENCE, assert_refused, run, wait_until
+from programs import BIN, DAEMON, KEY, PATIENCE, assert_refused, b64, run, wait_until
 
 STAND_IN = BIN / "sm4d_stand_in"
 DATA = random.Random(3).randbytes(1_200_003)
 IV = bytes.fromhex("00ff" * 4 + "ff" * 7 + "f0")
+XTS_KEY = b"one half for text, one for tweak"
 NO_DEVICES = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
 
 
@@ -39,6 +41,29 @@ def encrypted(key, mode, aad=None):
     if aad:
         encryptor.authenticate_additional_data(aad)
     return encryptor.update(DATA) + encryptor.finalize() + (encryptor.tag if aad else b"")
+
+
+def xts_encrypted(purpose, tweak, unit):
+    """Whole blocks, over pyca's ECB."""
+    first = Cipher(algorithms.SM4(XTS_KEY[16:]), modes.ECB()).encryptor().update(tweak)
+    order = "big" if purpose == "xts-gb" else "little"
+    mask = int.from_bytes(first, order)
+    cipher = Cipher(algorithms.SM4(XTS_KEY[:16]), modes.ECB()).encryptor()
+    blocks = []
+    for at in range(0, len(unit), 16):
+        block = cipher.update(
+            (int.from_bytes(unit[at : at + 16], order) ^ mask).to_bytes(16, order)
+        )
+        blocks.append((int.from_bytes(block, order) ^ mask).to_bytes(16, order))
+        if purpose == "xts-gb":
+            mask = mask >> 1 ^ (mask & 1) * (0xE1 << 120)
+        else:
+            mask = mask << 1 ^ (mask >> 127) * (1 << 128 | 0x87)
+    return b"".join(blocks)
+
+
+def column(data, size):
+    return {"data": b64(data), "lengths": [size] * (len(data) // size)}
 
 
 @pytest.mark.parametrize("kernel", ["bitsliced", "s-table", "t-table"])
@@ -66,6 +91,48 @@ def test_objects_and_raw_modes_run_on_the_gpu(start_with_gpus, kernel):
     assert gpu["bytes"] >= 5 * len(DATA)
     assert gpu["description"] == f"Stand-in, {kernel}"
     assert ("not constant-time" in daemon.log.read_text()) == (kernel != "bitsliced")
+    daemon.stop()
+
+
+@pytest.mark.parametrize(("purpose", "size"), [("xts-gb", 512), ("xts-ieee", 4096)])
+def test_sectors_run_on_the_gpu_and_stealing_on_the_cpu(start_with_gpus, purpose, size):
+    daemon = start_with_gpus("--gpu", "require", "--route", "gpu")
+    daemon.import_key("disk", XTS_KEY, purpose)
+    plain = DATA[: 1 << 20]
+    tweaks = [(2**32 - 9 + i).to_bytes(16, "little") for i in range(len(plain) // size)]
+    sealed = b"".join(
+        xts_encrypted(purpose, tweak, plain[i * size : (i + 1) * size])
+        for i, tweak in enumerate(tweaks)
+    )
+    for verb, given, wanted in [("Encrypt", plain, sealed), ("Decrypt", sealed, plain)]:
+        batch = {
+            "keys": [{"name": "disk"}],
+            "ivs": column(b"".join(tweaks), 16),
+            "inputs": column(given, size),
+        }
+        reply = daemon.call(f"sm4d.v1.RawService/{verb}RawBatch", {"batch": batch})
+        assert base64.b64decode(reply["outputs"]["data"]) == wanted
+
+    flags = ["raw", "encrypt", "--key", "disk", "--iv", IV.hex()]
+    unit = xts_encrypted(purpose, IV, plain)
+    assert daemon.ctl(*flags, data=plain) == unit
+    assert daemon.ctl(*flags, data=plain + b"x")[:-17] == unit[:-16]
+    cpu, gpu = engines(daemon).values()
+    assert gpu["bytes"] == 3 * len(plain)
+    assert cpu["batches"]["unsupported"] == 1
+    daemon.stop()
+
+
+@pytest.mark.parametrize(("purpose", "iv"), [("cbc", IV), ("ecb", None)])
+def test_old_data_is_decrypted_on_the_gpu(start_with_gpus, purpose, iv):
+    daemon = start_with_gpus("--gpu", "require", "--route", "gpu")
+    daemon.import_key("old", KEY[::-1], purpose)
+    encryptor = Cipher(algorithms.SM4(KEY[::-1]), modes.CBC(iv) if iv else modes.ECB()).encryptor()
+    padding = 16 - len(DATA) % 16
+    sealed = encryptor.update(DATA + bytes([padding] * padding))
+    flags = ["--iv", iv.hex()] if iv else []
+    assert daemon.ctl("raw", "decrypt", "--key", "old", *flags, data=sealed) == DATA
+    assert engines(daemon)["gpu0"]["bytes"] == len(sealed)
     daemon.stop()
 
 
