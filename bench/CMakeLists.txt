@@ -1,13 +1,15 @@
 find_package(benchmark REQUIRED)
 
-add_executable(sm4bench
-  child.cc cpu_suite.cc echo_server.cc interleave.cc json_line.cc main.cc peers/ipp.cc
-  report.cc service_suite.cc testbed.cc workload.cc)
+file(GLOB bench_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
+list(FILTER bench_sources EXCLUDE REGEX "^gpu_")
+add_executable(sm4bench ${bench_sources} peers/ipp.cc)
+# Peers and simulators are found in the checkout's toolchain.
+target_compile_definitions(sm4bench PRIVATE SM4D_CHECKOUT="${PROJECT_SOURCE_DIR}")
 target_precompile_headers(sm4bench REUSE_FROM sm4d_grpc_headers)
 add_dependencies(sm4bench sm4d sm4ctl)
 target_link_libraries(sm4bench PRIVATE
   sm4::sm4 sm4d_client sm4d_peers sm4d_program benchmark::benchmark
-  nlohmann_json::nlohmann_json OpenSSL::Crypto)
+  nlohmann_json::nlohmann_json OpenSSL::Crypto sqlite3)
 
 if(SM4D_CUDA)
   find_program(CUOBJDUMP cuobjdump REQUIRED)

@@ -15,33 +15,12 @@
 #include "bench/workload.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/duplex.h"
+#include "sm4d/v1/objects.grpc.pb.h"
 
 namespace sm4d::bench {
 namespace {
 
 constexpr size_t kGibibyte = 1024 * kMebibyte;
-
-double SecondsToRun(const std::vector<std::string>& command) {
-  const auto start = std::chrono::steady_clock::now();
-  Child(command, {0, 1, 2}).Wait();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
-      .count();
-}
-
-void WriteFile(const std::string& path, Bytes bytes) {
-  Check(Checked(File::Open(path, O_WRONLY | O_CREAT)).Write(bytes));
-}
-
-std::vector<uint8_t> ReadAndRemove(const std::string& path) {
-  std::vector<uint8_t> bytes(std::filesystem::file_size(path));
-  Checked(Checked(File::Open(path, O_RDONLY)).ReadFull(bytes));
-  std::filesystem::remove(path);
-  return bytes;
-}
-
-void Require(bool right, const std::string& what) {
-  if (!right) throw std::runtime_error(what + " gave wrong output");
-}
 
 // Undoes `openssl enc -sm4-ctr -nosalt -iter 1 -md sha256`.
 std::vector<uint8_t> DecryptOpenSsl(std::string_view password,
@@ -246,18 +225,19 @@ void RunServiceSuite(const sm4::Backend& backend, const Report& report) {
   report.Note(fmt::format("backend {}; daemon and clients share two cores",
                           backend.name));
   report.PrintHeading();
-  const std::vector<uint8_t> plaintext = RandomBytes(kGibibyte);
-  const Testbed bed(backend);
   if (report.Wants("stream/cli-decrypt")) {
-    MeasureCommandLine(bed, plaintext, report);
+    MeasureCommandLine(Testbed(backend), RandomBytes(kGibibyte), report);
   }
   if (report.Wants("stream/cpu-decrypt")) {
-    MeasureDaemonCpu(bed, backend, plaintext, report);
+    MeasureDaemonCpu(Testbed(backend), backend, RandomBytes(kGibibyte), report);
   }
   if (report.Wants("stream/memory-daemon") ||
       report.Wants("stream/memory-client")) {
-    MeasureMemory(backend, plaintext, report);
+    MeasureMemory(backend, RandomBytes(kGibibyte), report);
   }
+  RunStorageCases(backend, report);
+  RunIngestCases(backend, report);
+  RunCallCases(backend, report);
 }
 
 }  // namespace sm4d::bench

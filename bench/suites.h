@@ -15,6 +15,14 @@ void RunCpuSuite(const sm4::Backend& backend, const Report& report);
 // Runs the sm4d and sm4ctl that stand beside this program.
 void RunServiceSuite(const sm4::Backend& backend, const Report& report);
 
+// These are its parts.
+void RunCallCases(const sm4::Backend& backend, const Report& report);
+void RunStorageCases(const sm4::Backend& backend, const Report& report);
+void RunIngestCases(const sm4::Backend& backend, const Report& report);
+
+// Counts what the edge SDK costs, in simulators.
+void RunEdgeSuite(const Report& report);
+
 // Needs cuobjdump and no GPU. It also throws if a kernel spills.
 void RunGpuStaticSuite(const Report& report);
 

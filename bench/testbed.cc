@@ -1,6 +1,7 @@
 #include "bench/testbed.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
 
 #include <cstdlib>
 #include <thread>
@@ -17,7 +18,47 @@ std::string ProgramNamed(const std::string& name) {
   return fs::canonical("/proc/self/exe").parent_path() / name;
 }
 
+std::string Saved(const std::string& path, const std::string& text) {
+  WriteFile(path, AsBytes(text));
+  return path;
+}
+
 }  // namespace
+
+double SecondsToRun(const std::vector<std::string>& command) {
+  const auto start = std::chrono::steady_clock::now();
+  Child(command, {0, 1, 2}).Wait();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+void WriteFile(const std::string& path, Bytes bytes) {
+  Check(Checked(File::Open(path, O_WRONLY | O_CREAT)).Write(bytes));
+}
+
+std::vector<uint8_t> ReadAndRemove(const std::string& path) {
+  std::vector<uint8_t> bytes(std::filesystem::file_size(path));
+  Checked(Checked(File::Open(path, O_RDONLY)).ReadFull(bytes));
+  std::filesystem::remove(path);
+  return bytes;
+}
+
+void Require(bool right, const std::string& what) {
+  if (!right) throw std::runtime_error(what + " gave wrong output");
+}
+
+std::string FreeLoopbackAddress() {
+  const File probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "a socket");
+  sockaddr_in address = {.sin_family = AF_INET,
+                         .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  auto* const generic = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof(address);
+  if (bind(probe.descriptor(), generic, size) != 0 ||
+      getsockname(probe.descriptor(), generic, &size) != 0) {
+    Check(FileError("bind", "a loopback port"));
+  }
+  return fmt::format("127.0.0.1:{}", ntohs(address.sin_port));
+}
 
 Testbed::Folder::Folder() {
   std::string pattern = "/dev/shm/sm4bench-XXXXXX";
@@ -30,10 +71,11 @@ Testbed::Folder::~Folder() {
   fs::remove_all(path, ignored);
 }
 
-Testbed::Testbed(const sm4::Backend& backend)
+Testbed::Testbed(const sm4::Backend& backend, const std::string& settings)
     : log_(Checked(File::Open(Path("log"), O_WRONLY | O_CREAT))),
       daemon_({ProgramNamed("sm4d"), "--state", Path("state"), "--gpu", "off",
-               "--cpu-backend", std::string(backend.name)},
+               "--cpu-backend", std::string(backend.name), "--config",
+               Saved(Path("sm4d.toml"), settings)},
               {0, 1, log_.descriptor()}),
       echo_({ProgramNamed("sm4bench"), std::string(kEchoServerCommand),
              echo_socket()}),

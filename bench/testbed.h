@@ -25,11 +25,21 @@ T Checked(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
+// Throws unless `right`.
+void Require(bool right, const std::string& what);
+double SecondsToRun(const std::vector<std::string>& command);
+void WriteFile(const std::string& path, Bytes bytes);
+std::vector<uint8_t> ReadAndRemove(const std::string& path);
+// "127.0.0.1:PORT".
+std::string FreeLoopbackAddress();
+
 class Testbed {
  public:
   static constexpr char kKey[] = "bench";
 
-  explicit Testbed(const sm4::Backend& backend);
+  // `settings` is the daemon's TOML file, which lies in the folder.
+  explicit Testbed(const sm4::Backend& backend,
+                   const std::string& settings = "");
 
   const Client& client() const { return client_; }
   const Child& daemon() const { return daemon_; }

@@ -1,12 +1,14 @@
-add_library(sm4d_common STATIC
-  atomic_file.cc file.cc key_file.cc layout.cc state_paths.cc status.cc unix_socket.cc)
+file(GLOB common_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
+list(REMOVE_ITEM common_sources channel_settings.cc program.cc)
+add_library(sm4d_common STATIC ${common_sources})
 target_include_directories(sm4d_common PUBLIC
   ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/cpu/include)
 target_precompile_headers(sm4d_common REUSE_FROM sm4d_core_headers)
 target_compile_features(sm4d_common PUBLIC cxx_std_20)
 target_compile_definitions(sm4d_common PUBLIC SM4D_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sm4d_common PUBLIC
-  absl::any_invocable absl::cord absl::status absl::statusor absl::strings fmt::fmt)
+  absl::any_invocable absl::cord absl::status absl::statusor absl::strings fmt::fmt
+  PRIVATE OpenSSL::Crypto)
 
 # Apart, so that the daemon's core need not link gRPC.
 add_library(sm4d_channel STATIC channel_settings.cc)

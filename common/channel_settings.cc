@@ -49,7 +49,6 @@ grpc::ChannelArguments TunedChannelArguments() {
   // So that a daemon that hangs is noticed.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMilliseconds);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
   return arguments;
 }
 

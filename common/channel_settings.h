@@ -17,6 +17,14 @@ namespace sm4d {
 // What a stream should carry in one message.
 inline constexpr size_t kStreamMessageBytes = kMebibyte;
 
+// The trailer that marks a RESOURCE_EXHAUSTED as overload, and not a call that
+// is too large. gRPC's own retries heed it.
+inline constexpr char kRetryAfterHeader[] = "grpc-retry-pushback-ms";
+
+// The details of an UNAVAILABLE that is the daemon's answer, and not a broken
+// connection: a google.rpc.Status that holds only that code.
+inline constexpr char kFromDaemon[] = "\x08\x0e";
+
 struct SocketServer {
   std::unique_ptr<grpc::Server> server;
   std::unique_ptr<SocketListener> listener;

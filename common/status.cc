@@ -7,6 +7,20 @@
 #include <system_error>
 
 namespace sm4d {
+namespace {
+
+constexpr char kOverloaded[] = "sm4d/overloaded";
+
+}  // namespace
+
+absl::Status Overloaded(absl::Status status) {
+  status.SetPayload(kOverloaded, absl::Cord());
+  return status;
+}
+
+bool IsOverloaded(const absl::Status& status) {
+  return status.GetPayload(kOverloaded).has_value();
+}
 
 absl::Status FileError(std::string_view action, std::string_view path) {
   const int error = errno;

@@ -22,6 +22,11 @@ absl::Status Error(Code code, fmt::format_string<Arguments...> format,
   return {code, fmt::format(format, std::forward<Arguments>(arguments)...)};
 }
 
+// Marks a kResourceExhausted as one that passes: the same call may be made
+// again.
+absl::Status Overloaded(absl::Status status);
+bool IsOverloaded(const absl::Status& status);
+
 inline std::string MessageOf(const absl::Status& status) {
   return std::string(status.message());
 }

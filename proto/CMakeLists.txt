@@ -45,6 +45,7 @@ function(sm4d_add_proto_library library)
   target_link_libraries(${library} PUBLIC gRPC::grpc++ protobuf::libprotobuf absl::cord fmt::fmt)
 endfunction()
 
-sm4d_add_proto_library(sm4d_proto STUBS
-  FILES sm4d/v1/daemon sm4d/v1/keys sm4d/v1/objects sm4d/v1/raw sm4d/v1/records)
+file(GLOB api CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} sm4d/v1/*.proto)
+list(TRANSFORM api REPLACE "\\.proto$" "")
+sm4d_add_proto_library(sm4d_proto STUBS FILES ${api})
 sm4d_add_proto_library(sm4d_health_proto FILES grpc/health/v1/health)

@@ -1,10 +1,9 @@
 #include "server/daemon.h"
 
 #include <algorithm>
+#include <future>
 #include <utility>
 
-#include "server/db/migrations.h"
-#include "server/keyring/master_key.h"
 #include "server/state_folder.h"
 
 namespace sm4d {
@@ -28,25 +27,23 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(
   SM4D_ASSIGN_OR_RETURN(File lock, ClaimStateFolder(options.state));
   SM4D_ASSIGN_OR_RETURN(std::unique_ptr<Database> database,
                         OpenSqlite(options.state / "sm4d.db"));
-  SM4D_RETURN_IF_ERROR(Migrate(*database, SqliteMigrations()));
-
-  const bool own_root = options.root_key.empty();
-  const RootKeyFile root = {
-      .path = own_root ? options.state / "root.key" : options.root_key,
-      .may_create = own_root};
-  SM4D_ASSIGN_OR_RETURN(KeyWrapper master,
-                        OpenMasterKey(*database, root, *options.backend));
-  SM4D_ASSIGN_OR_RETURN(std::unique_ptr<Keyring> keyring,
-                        Keyring::Open(*database, std::move(master)));
-  return std::unique_ptr<Daemon>(
-      new Daemon(options, std::move(gpus), std::move(lock), std::move(database),
-                 std::move(keyring)));
+  DaemonOptions complete = options;
+  complete.keyring.state = options.state;
+  SM4D_ASSIGN_OR_RETURN(
+      std::unique_ptr<Keyring> keyring,
+      OpenKeyring(*database, complete.keyring, *options.backend));
+  std::unique_ptr<Daemon> daemon(
+      new Daemon(complete, std::move(gpus), std::move(lock),
+                 std::move(database), std::move(keyring)));
+  SM4D_RETURN_IF_ERROR(daemon->StartServices());
+  return daemon;
 }
 
 Daemon::Daemon(const DaemonOptions& options, Gpus gpus, File lock,
                std::unique_ptr<Database> database,
                std::unique_ptr<Keyring> keyring)
-    : backend_(*options.backend),
+    : options_(options),
+      backend_(*options.backend),
       lock_(std::move(lock)),
       database_(std::move(database)),
       keyring_(std::move(keyring)),
@@ -60,7 +57,10 @@ Daemon::Daemon(const DaemonOptions& options, Gpus gpus, File lock,
       cpu_(backend_, compute_threads_),
       router_(MeasureEngines(), options.routing),
       batcher_(router_, {.width = options.compute_threads}),
-      keys_(*keyring_, storage_threads_),
+      key_resources_{options_.keyring, backend_, *database_, *keyring_,
+                     storage_threads_},
+      backups_(key_resources_),
+      keys_(key_resources_, backups_),
       records_(keys_, batcher_),
       stream_resources_{.keys = keys_,
                         .batcher = batcher_,
@@ -69,7 +69,44 @@ Daemon::Daemon(const DaemonOptions& options, Gpus gpus, File lock,
                         .slots = stream_slots_,
                         .window = StreamWindow(options.compute_threads)},
       objects_(stream_resources_),
-      raw_(stream_resources_, options.whole_messages) {}
+      raw_(stream_resources_, options.whole_messages),
+      storage_(stream_resources_) {}
+
+absl::Status Daemon::StartServices() {
+  SM4D_ASSIGN_OR_RETURN(
+      telemetry_, TelemetryService::Start(options_.telemetry,
+                                          {.state = options_.state,
+                                           .backend = backend_,
+                                           .key_database = *database_,
+                                           .master = keyring_->master(),
+                                           .storage_thread = storage_threads_,
+                                           .batcher = batcher_,
+                                           .backups = backups_}));
+  std::promise<absl::Status> started;
+  storage_threads_.Post(Priority::kInteractive,
+                        [&] { started.set_value(backups_.Start()); });
+  SM4D_RETURN_IF_ERROR(started.get_future().get());
+  ticker_ = std::jthread([this](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any never;
+    do {
+      never.wait_for(lock, stop, std::chrono::seconds(1), [] { return false; });
+      Tick();
+    } while (!stop.stop_requested());
+  });
+  return absl::OkStatus();
+}
+
+void Daemon::Tick() {
+  std::packaged_task<void()> work([this] {
+    keys_.Tick();
+    backups_.Tick();
+  });
+  const std::future<void> done = work.get_future();
+  storage_threads_.Post(Priority::kBulk, std::move(work));
+  done.wait();
+}
 
 std::vector<Router::Candidate> Daemon::MeasureEngines() {
   std::vector<Router::Candidate> engines = {
@@ -82,21 +119,29 @@ std::vector<Router::Candidate> Daemon::MeasureEngines() {
 
 // Aborted streams may have left work behind, which uses the other members.
 Daemon::~Daemon() {
+  if (telemetry_ != nullptr) {
+    telemetry_->StopListening();
+    telemetry_->Stop();
+  }
+  ticker_ = {};
   storage_threads_.Join();
   batcher_.Stop();
   gpus_.engines.clear();
   compute_threads_.Join();
 }
 
-DaemonStatus Daemon::Status(const Caller& caller) const {
+DaemonStatus Daemon::Status() const {
+  std::vector<std::string> warnings = backups_.Warnings();
+  std::ranges::move(telemetry_->Warnings(), std::back_inserter(warnings));
   return {.started_at = started_at_,
           .cpu_backend = backend_.name,
           .compute_threads = compute_threads_.size(),
-          .keys = keys_.AccessFor(caller).size(),
+          .keys = keys_.key_count(),
           .open_streams = stream_slots_.taken(),
           .engines = router_.status(),
           .why_no_gpu = gpus_.why_none,
-          .shared_batches = batcher_.shared_batches()};
+          .shared_batches = batcher_.shared_batches(),
+          .warnings = std::move(warnings)};
 }
 
 }  // namespace sm4d

@@ -11,22 +11,25 @@
 #include "common/file.h"
 #include "server/engine/cpu_engine.h"
 #include "server/engine/gpus.h"
+#include "server/service/gate.h"
 #include "server/service/object_service.h"
 #include "server/service/raw_service.h"
 #include "server/service/record_service.h"
+#include "server/service/storage_service.h"
+#include "server/service/telemetry_service.h"
 
 namespace sm4d {
 
 struct DaemonOptions {
   std::filesystem::path state;
-  // Must exist. If empty, root.key in the state folder, made with the keyring.
-  std::filesystem::path root_key;
+  KeyringOptions keyring;
   const sm4::Backend* backend = &sm4::BestBackend();
   size_t compute_threads = UsableCores();
   size_t buffer_bytes = 1024 * kMebibyte;
   size_t max_streams = kMaxOpenStreams;
   WholeMessageLimits whole_messages;
   RouterOptions routing;
+  TelemetryOptions telemetry;
 };
 
 struct DaemonStatus {
@@ -39,6 +42,7 @@ struct DaemonStatus {
   // Empty if one was in service at the start.
   std::string why_no_gpu;
   uint64_t shared_batches;
+  std::vector<std::string> warnings;
 };
 
 // Every call must have had its reply, and every stream must have finished,
@@ -55,15 +59,23 @@ class Daemon {
   RecordService& records() { return records_; }
   ObjectService& objects() { return objects_; }
   RawService& raw() { return raw_; }
-  DaemonStatus Status(const Caller& caller) const;
+  StorageService& storage() { return storage_; }
+  BackupService& backups() { return backups_; }
+  TelemetryService& telemetry() { return *telemetry_; }
+  Gate& gate() { return gate_; }
+  DaemonStatus Status() const;
 
  private:
   Daemon(const DaemonOptions& options, Gpus gpus, File lock,
          std::unique_ptr<Database> database, std::unique_ptr<Keyring> keyring);
 
   std::vector<Router::Candidate> MeasureEngines();
+  absl::Status StartServices();
+  // Returns once the storage thread has done the periodic work.
+  void Tick();
 
   const std::time_t started_at_ = std::time(nullptr);
+  const DaemonOptions options_;
   const sm4::Backend& backend_;
   const File lock_;
   const std::unique_ptr<Database> database_;
@@ -76,11 +88,17 @@ class Daemon {
   CpuEngine cpu_;
   Router router_;
   Batcher batcher_;
+  const KeyResources key_resources_;
+  BackupService backups_;
   KeyService keys_;
   RecordService records_;
   const StreamResources stream_resources_;
   ObjectService objects_;
   RawService raw_;
+  StorageService storage_;
+  std::unique_ptr<TelemetryService> telemetry_;
+  Gate gate_;
+  std::jthread ticker_;
 };
 
 }  // namespace sm4d

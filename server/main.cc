@@ -19,6 +19,8 @@ namespace sm4d {
 namespace {
 
 struct Flags {
+  std::string config;
+  std::string telemetry_tcp, telemetry_udp, telemetry_mqtt;
   std::string state;
   std::string root_key;
   std::string cpu_backend;
@@ -40,7 +42,18 @@ std::vector<std::string> BackendNames(bool usable_only) {
 }
 
 absl::StatusOr<DaemonOptions> OptionsFrom(const Flags& flags) {
-  DaemonOptions options = {.state = flags.state, .root_key = flags.root_key};
+  DaemonOptions options = {.state = flags.state};
+  if (!flags.config.empty()) {
+    SM4D_ASSIGN_OR_RETURN(Settings settings, Settings::Load(flags.config));
+    ReadKeyringSettings(settings, options.keyring);
+    ReadTelemetrySettings(settings, options.telemetry);
+    SM4D_RETURN_IF_ERROR(settings.Finish());
+  }
+  if (!flags.root_key.empty()) options.keyring.root_key = flags.root_key;
+  if (!flags.telemetry_tcp.empty()) options.telemetry.tcp = flags.telemetry_tcp;
+  if (!flags.telemetry_udp.empty()) options.telemetry.udp = flags.telemetry_udp;
+  if (!flags.telemetry_mqtt.empty())
+    options.telemetry.mqtt = flags.telemetry_mqtt;
   if (flags.state.empty()) {
     SM4D_ASSIGN_OR_RETURN(options.state, DefaultStateFolder());
   }
@@ -115,7 +128,7 @@ absl::Status Serve(const Flags& flags) {
                         Daemon::Start(options, std::move(gpus)));
   const std::filesystem::path socket = SocketIn(options.state);
   SM4D_ASSIGN_OR_RETURN(const auto server, RpcServer::Start(*daemon, socket));
-  LogGpus(daemon->Status(Administrator()));
+  LogGpus(daemon->Status());
   spdlog::info("sm4d {} serves on {}, with the {} backend on {} threads",
                SM4D_VERSION, Quoted(socket.native()), options.backend->name,
                options.compute_threads);
@@ -127,6 +140,7 @@ absl::Status Serve(const Flags& flags) {
       "again",
       daemon->objects().open_streams());
   pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
+  daemon->telemetry().StopListening();
   return absl::OkStatus();
 }
 
@@ -163,6 +177,10 @@ int Main(int argc, char** argv) {
                  "one has room [fastest]")
       ->type_name("WHERE")
       ->check(CLI::IsMember({"fastest", "gpu"}));
+  app.add_option("--config", flags.config);
+  app.add_option("--telemetry-tcp", flags.telemetry_tcp);
+  app.add_option("--telemetry-udp", flags.telemetry_udp);
+  app.add_option("--telemetry-mqtt", flags.telemetry_mqtt);
   app.add_flag("--list-backends", flags.list_backends,
                "Print the usable CPU backends, fastest first");
   if (const auto exit_status = ParseCommandLine(app, argc, argv)) {

@@ -12,14 +12,13 @@ if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(cuda)
 endif()
 
-add_executable(server_test
-  server/batcher_test.cc server/engine_test.cc server/router_test.cc
-  server/key_file_test.cc server/keyring_test.cc
-  server/object_stream_test.cc server/raw_test.cc)
+file(GLOB server_tests CONFIGURE_DEPENDS server/*.cc)
+add_executable(server_test ${server_tests})
 target_link_libraries(server_test PRIVATE sm4d_core cpu_test_messages sm4d_test_settings)
 target_precompile_headers(server_test REUSE_FROM sm4d_test_headers)
 add_test(NAME server COMMAND server_test)
 
-add_executable(client_test client/client_test.cc)
+file(GLOB client_tests CONFIGURE_DEPENDS client/*.cc)
+add_executable(client_test ${client_tests})
 target_link_libraries(client_test PRIVATE sm4d_client sm4d_rpc sm4d_test_settings)
 add_test(NAME client COMMAND client_test)

@@ -22,6 +22,11 @@ void AddStatusCommand(CLI::App& app, Actions& actions);
 void AddKeyCommands(CLI::App& app, Actions& actions);
 void AddCryptCommands(CLI::App& app, Actions& actions);
 void AddRawCommands(CLI::App& app, Actions& actions);
+void AddAccessCommands(CLI::App& app, Actions& actions);
+void AddBackupCommands(CLI::App& app, Actions& actions);
+void AddDiskCommands(CLI::App& app, Actions& actions);
+void AddDeviceCommands(CLI::App& app, Actions& actions);
+void AddTelemetryCommands(CLI::App& app, Actions& actions);
 void AddInspectCommand(CLI::App& app, Actions& actions);
 
 }  // namespace sm4d::cli

@@ -10,14 +10,27 @@ namespace {
 
 int Main(int argc, char** argv) {
   CLI::App app("Encrypts, decrypts and manages keys through sm4d.", "sm4ctl");
-  // Subcommands inherit this, so the two options may also follow them.
+  // Subcommands inherit this, so these options may also follow them.
   app.fallthrough();
-  std::string server;
+  ClientOptions options;
   bool json = false;
-  app.add_option("--server", server,
-                 "unix:PATH [$SM4D_SERVER, or the default socket]")
+  app.add_option("--server", options.address,
+                 "unix:PATH, or HOST:PORT for TLS [$SM4D_SERVER, or the "
+                 "default socket]")
       ->type_name("ADDR")
       ->check(NotEmpty());
+  const auto add_file = [&app](const char* flag, std::string& path,
+                               const char* help) {
+    app.add_option(flag, path, help)->type_name("FILE")->check(NotEmpty());
+  };
+  add_file("--token-file", options.token_file,
+           "Prove who calls with this token [$SM4D_TOKEN_FILE]");
+  add_file("--ca-file", options.ca_file,
+           "Trust these authorities [$SM4D_CA_FILE, or the system's]");
+  add_file("--cert-file", options.cert_file,
+           "Prove who calls with this certificate [$SM4D_CERT_FILE]");
+  add_file("--cert-key-file", options.cert_key_file,
+           "Its private key [$SM4D_CERT_KEY_FILE]");
   app.add_flag("--json", json, "Print results as JSON");
 
   Actions actions;
@@ -26,6 +39,11 @@ int Main(int argc, char** argv) {
   AddCryptCommands(app, actions);
   AddInspectCommand(app, actions);
   AddRawCommands(app, actions);
+  AddDiskCommands(app, actions);
+  AddDeviceCommands(app, actions);
+  AddTelemetryCommands(app, actions);
+  AddAccessCommands(app, actions);
+  AddBackupCommands(app, actions);
   app.require_subcommand(1);
   if (const auto exit_status = ParseCommandLine(app, argc, argv)) {
     return *exit_status;
@@ -33,7 +51,7 @@ int Main(int argc, char** argv) {
 
   TuneProcessForGrpc();
   HandleInterrupts();
-  const absl::StatusOr<Client> client = Client::Create(server);
+  const absl::StatusOr<Client> client = Client::Connect(options);
   const absl::Status status =
       client.ok()
           ? actions.at(ChosenCommands(app).back())(*client, Printer(json))

@@ -69,6 +69,11 @@ absl::Status ShowStatus(const Client& client, const Printer& printer) {
     json["why_no_gpu"] = status.why_no_gpu();
     table.push_back({"no gpu", status.why_no_gpu()});
   }
+  json["warnings"] = Json::array();
+  for (const std::string& warning : status.warnings()) {
+    json["warnings"].push_back(warning);
+    table.push_back({"warning", warning});
+  }
   return printer.Print(json, Aligned(table));
 }
 

@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "client/cpp/connection.h"
+#include "sm4d/v1/daemon.grpc.pb.h"
+#include "sm4d/v1/keys.grpc.pb.h"
 
 namespace sm4d {
 namespace {
@@ -26,9 +28,13 @@ absl::StatusOr<Request> Naming(std::string_view name) {
 
 }  // namespace
 
-absl::StatusOr<Client> Client::Create(std::string_view address) {
-  SM4D_ASSIGN_OR_RETURN(auto connection, Connection::Create(address));
+absl::StatusOr<Client> Client::Connect(const ClientOptions& options) {
+  SM4D_ASSIGN_OR_RETURN(auto connection, Connection::Connect(options));
   return Client(std::move(connection));
+}
+
+absl::StatusOr<Client> Client::Create(std::string_view address) {
+  return Connect({.address = std::string(address)});
 }
 
 Client::Client(std::shared_ptr<Connection> connection)

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "client/cpp/options.h"
 #include "client/cpp/streams.h"
 #include "common/layout.h"
 #include "common/purpose.h"
@@ -65,12 +66,13 @@ using ItemResults = std::vector<absl::StatusOr<std::string>>;
 // kUnavailable.
 class Client {
  public:
-  // `address` is "unix:PATH", or the path of a socket or a state folder. If
-  // empty it is $SM4D_SERVER or, failing that, the socket in the default state
-  // folder.
+  static absl::StatusOr<Client> Connect(const ClientOptions& options);
+  // With ClientOptions that give only the address.
   static absl::StatusOr<Client> Create(std::string_view address = {});
 
   const std::string& address() const;
+  // For the classes that make the other services' calls.
+  const std::shared_ptr<Connection>& connection() const { return connection_; }
 
   absl::StatusOr<v1::GetStatusResponse> GetStatus() const;
 

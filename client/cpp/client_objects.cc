@@ -3,6 +3,7 @@
 #include "client/cpp/client.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/duplex.h"
+#include "sm4d/v1/objects.grpc.pb.h"
 
 namespace sm4d {
 namespace {

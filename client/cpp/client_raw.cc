@@ -8,6 +8,7 @@
 #include "client/cpp/connection.h"
 #include "client/cpp/duplex.h"
 #include "common/key_name.h"
+#include "sm4d/v1/raw.grpc.pb.h"
 
 namespace sm4d {
 namespace {

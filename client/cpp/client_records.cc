@@ -8,6 +8,7 @@
 #include "client/cpp/connection.h"
 #include "common/key_name.h"
 #include "common/limits.h"
+#include "sm4d/v1/records.grpc.pb.h"
 
 namespace sm4d {
 namespace {

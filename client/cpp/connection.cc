@@ -1,66 +1,97 @@
 #include "client/cpp/connection.h"
 
+#include <absl/strings/match.h>
 #include <fcntl.h>
 #include <grpcpp/create_channel_posix.h>
 
 #include <cstdlib>
 #include <utility>
 
+#include "client/cpp/credentials.h"
 #include "common/channel_settings.h"
 #include "common/key_name.h"
 #include "common/state_paths.h"
+#include "common/units.h"
 #include "common/unix_socket.h"
 
 namespace sm4d {
 namespace {
 
+void FillFromEnvironment(ClientOptions& options) {
+  const auto fill = [](std::string& value, const char* variable) {
+    const char* set = std::getenv(variable);
+    if (value.empty() && set != nullptr) value = set;
+  };
+  fill(options.address, "SM4D_SERVER");
+  fill(options.token_file, "SM4D_TOKEN_FILE");
+  fill(options.ca_file, "SM4D_CA_FILE");
+  fill(options.cert_file, "SM4D_CERT_FILE");
+  fill(options.cert_key_file, "SM4D_CERT_KEY_FILE");
+}
+
+bool IsOnNetwork(std::string_view address) {
+  return !address.starts_with("unix:") && !address.starts_with('/') &&
+         address.find(':') != std::string_view::npos;
+}
+
 absl::StatusOr<std::string> SocketOf(std::string_view address) {
-  const char* from_environment = std::getenv("SM4D_SERVER");
-  if (address.empty() && from_environment != nullptr) {
-    address = from_environment;
-  }
+  std::filesystem::path path = address;
   if (address.empty()) {
     SM4D_ASSIGN_OR_RETURN(const auto state, DefaultStateFolder());
-    return SocketIn(state).native();
+    path = SocketIn(state);
   }
-  for (const std::string_view scheme : {"unix://", "unix:"}) {
-    if (address.starts_with(scheme)) {
-      return std::string(address.substr(scheme.size()));
-    }
+  for (const std::string_view scheme : {"unix:", "unix://"}) {
+    if (address.starts_with(scheme)) path = address.substr(scheme.size());
   }
-  if (address.starts_with('/') || address.find(':') == std::string_view::npos) {
-    return std::string(address);
-  }
-  return Error(Code::kInvalidArgument,
-               "the address {} is not a Unix socket; give unix:PATH",
-               Quoted(address));
+  std::error_code unreadable;
+  if (std::filesystem::is_directory(path, unreadable)) path = SocketIn(path);
+  SM4D_RETURN_IF_ERROR(CheckSocketPath(path));
+  return path.native();
 }
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Connection>> Connection::Create(
-    std::string_view address) {
-  SM4D_ASSIGN_OR_RETURN(std::string socket_path, SocketOf(address));
-  std::error_code unreadable;
-  if (std::filesystem::is_directory(socket_path, unreadable)) {
-    socket_path = SocketIn(socket_path);
+absl::StatusOr<std::shared_ptr<Connection>> Connection::Connect(
+    ClientOptions options) {
+  FillFromEnvironment(options);
+  std::shared_ptr<Connection> connection(new Connection);
+  SM4D_ASSIGN_OR_RETURN(connection->bearer_, BearerOf(options));
+  sm4::Wipe(options.token.data(), options.token.size());
+  if (!IsOnNetwork(options.address)) {
+    SM4D_ASSIGN_OR_RETURN(connection->socket_path_, SocketOf(options.address));
+    connection->address_ = "unix:" + connection->socket_path_;
+    return connection;
   }
-  SM4D_RETURN_IF_ERROR(CheckSocketPath(socket_path));
-  return std::make_shared<Connection>(socket_path);
+  if (!ParseHostPort(options.address).ok()) {
+    return Error(Code::kInvalidArgument,
+                 "the address {} is neither unix:PATH nor HOST:PORT",
+                 Quoted(options.address));
+  }
+  SM4D_ASSIGN_OR_RETURN(connection->tls_, TlsOf(options));
+  connection->address_ = options.address;
+  return connection;
 }
 
-Connection::Connection(const std::string& socket_path)
-    : socket_path_(socket_path), address_("unix:" + socket_path) {}
-
-Connection::Link::Link(File watched,
-                       const std::shared_ptr<grpc::ChannelInterface>& channel)
-    : socket(std::move(watched)),
-      stubs(channel, channel, channel, channel, channel) {}
-
-absl::StatusOr<std::shared_ptr<Connection::Link>> Connection::LiveLink() {
-  const std::scoped_lock lock(mutex_);
-  if (link_ != nullptr && !HasHungUp(link_->socket)) return link_;
-  link_.reset();
+absl::Status Connection::Revive() {
+  // A channel that has failed would wait out its back-off, though the daemon
+  // may be back.
+  if (channel_ != nullptr &&
+      (tls_ == nullptr
+           ? !HasHungUp(socket_)
+           : channel_->GetState(false) != GRPC_CHANNEL_TRANSIENT_FAILURE)) {
+    return absl::OkStatus();
+  }
+  stubs_.clear();
+  channel_.reset();
+  grpc::ChannelArguments arguments = TunedChannelArguments();
+  if (tls_ != nullptr) {
+    arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+    // gRPC would keep a copy of each message, in case it had to send it again.
+    arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+    channel_ = grpc::experimental::CreateCustomChannelWithInterceptors(
+        "dns:///" + address_, tls_, arguments, Presenting(bearer_));
+    return absl::OkStatus();
+  }
   absl::StatusOr<File> socket = ConnectToSocket(socket_path_);
   if (!socket.ok()) {
     return Error(Code::kUnavailable,
@@ -70,20 +101,42 @@ absl::StatusOr<std::shared_ptr<Connection::Link>> Connection::LiveLink() {
   }
   const int copy = fcntl(socket->descriptor(), F_DUPFD_CLOEXEC, 3);
   if (copy < 0) return FileError("connect to", address_);
-  link_ = std::make_shared<Link>(
-      *std::move(socket), grpc::CreateCustomInsecureChannelFromFd(
-                              "localhost", copy, TunedChannelArguments()));
-  return link_;
+  socket_ = *std::move(socket);
+  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
+  channel_ =
+      grpc::experimental::CreateCustomInsecureChannelWithInterceptorsFromFd(
+          "localhost", copy, arguments, Presenting(bearer_));
+  return absl::OkStatus();
 }
 
 absl::Status Connection::Explain(const grpc::Status& status) const {
-  if (status.error_code() != grpc::StatusCode::UNAVAILABLE) {
-    return {static_cast<Code>(status.error_code()), status.error_message()};
+  const std::string message = status.error_message();
+  if (status.error_code() != grpc::StatusCode::UNAVAILABLE ||
+      status.error_details() == kFromDaemon) {
+    return {static_cast<Code>(status.error_code()), message};
   }
-  return Error(Code::kUnavailable,
-               "lost the connection to the daemon at {} before the work was "
-               "done; see that sm4d is running, and try again",
-               Quoted(address_));
+  if (tls_ == nullptr) {
+    return Error(Code::kUnavailable,
+                 "lost the connection to the daemon at {} before the work was "
+                 "done; see that sm4d is running, and try again",
+                 Quoted(address_));
+  }
+  const bool is_tls = absl::StrContains(message, "andshake") ||
+                      absl::StrContains(message, "erification");
+  return Error(Code::kUnavailable, "no connection to the daemon at {}; {}: {}",
+               Quoted(address_),
+               is_tls ? "see that --ca-file signed its certificate, and that "
+                        "the certificate has this host's name"
+                      : "see that it listens there, and that it trusts any "
+                        "client certificate given",
+               Quoted(message));
+}
+
+absl::Status Connection::Explain(const grpc::Status& status,
+                                 const grpc::ClientContext& context) const {
+  const bool is_busy =
+      context.GetServerTrailingMetadata().count(kRetryAfterHeader) > 0;
+  return is_busy ? Overloaded(Explain(status)) : Explain(status);
 }
 
 absl::StatusOr<std::string> NameForWire(std::string_view key_name) {

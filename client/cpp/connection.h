@@ -5,36 +5,39 @@
 
 #include <grpcpp/grpcpp.h>
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
-#include <tuple>
+#include <typeindex>
 
+#include "client/cpp/options.h"
 #include "common/file.h"
-#include "sm4d/v1/daemon.grpc.pb.h"
-#include "sm4d/v1/keys.grpc.pb.h"
-#include "sm4d/v1/objects.grpc.pb.h"
-#include "sm4d/v1/raw.grpc.pb.h"
-#include "sm4d/v1/records.grpc.pb.h"
 
 namespace sm4d {
 
-// Thread-safe.
+// Thread-safe. Every call made through it carries the token, if there is one.
 class Connection {
  public:
-  // As Client::Create.
+  // Reads the files that `options` name, and connects only on first use.
+  static absl::StatusOr<std::shared_ptr<Connection>> Connect(
+      ClientOptions options);
   static absl::StatusOr<std::shared_ptr<Connection>> Create(
-      std::string_view address);
-
-  explicit Connection(const std::string& socket_path);
+      std::string_view address) {
+    return Connect({.address = std::string(address)});
+  }
 
   const std::string& address() const { return address_; }
 
-  // Connects if there is no connection, or if it has been closed.
+  // Connects if there is no connection, or if it has been closed. `Stub` is any
+  // class that is made from a channel.
   template <typename Stub>
   absl::StatusOr<std::shared_ptr<Stub>> StubFor() {
-    SM4D_ASSIGN_OR_RETURN(const std::shared_ptr<Link> link, LiveLink());
-    return std::shared_ptr<Stub>(link, &std::get<Stub>(link->stubs));
+    const std::scoped_lock lock(mutex_);
+    SM4D_RETURN_IF_ERROR(Revive());
+    std::shared_ptr<void>& stub = stubs_[typeid(Stub)];
+    if (stub == nullptr) stub = std::make_shared<Stub>(channel_);
+    return std::static_pointer_cast<Stub>(stub);
   }
 
   // Makes one unary call.
@@ -46,31 +49,35 @@ class Connection {
     SM4D_ASSIGN_OR_RETURN(const auto stub, StubFor<Stub>());
     grpc::ClientContext context;
     Response response;
-    SM4D_RETURN_IF_ERROR(
-        Explain((*stub.*method)(&context, request, &response)));
-    return response;
+    const grpc::Status status = (*stub.*method)(&context, request, &response);
+    if (status.ok()) return response;
+    return Explain(status, context);
   }
 
   absl::Status Explain(const grpc::Status& status) const;
+  // For a call that has ended. IsOverloaded tells of its result whether the
+  // daemon was only too busy.
+  absl::Status Explain(const grpc::Status& status,
+                       const grpc::ClientContext& context) const;
 
  private:
-  struct Link {
-    Link(File watched, const std::shared_ptr<grpc::ChannelInterface>& channel);
+  Connection() = default;
 
-    // gRPC has its own descriptor for it.
-    File socket;
-    std::tuple<v1::DaemonService::Stub, v1::KeyService::Stub,
-               v1::ObjectService::Stub, v1::RawService::Stub,
-               v1::RecordService::Stub>
-        stubs;
-  };
+  // Leaves a channel that is not known to be dead.
+  absl::Status Revive();
 
-  absl::StatusOr<std::shared_ptr<Link>> LiveLink();
+  std::string address_;
+  // One of these two is set.
+  std::string socket_path_;
+  std::shared_ptr<grpc::ChannelCredentials> tls_;
+  // The value of the authorization header. Empty for none.
+  SecretBytes bearer_;
 
-  const std::string socket_path_;
-  const std::string address_;
   std::mutex mutex_;
-  std::shared_ptr<Link> link_;
+  // For a Unix socket. gRPC has its own descriptor for it.
+  File socket_{-1, ""};
+  std::shared_ptr<grpc::Channel> channel_;
+  std::map<std::type_index, std::shared_ptr<void>> stubs_;
 };
 
 // Protobuf would refuse a name that is not UTF-8, and say less about why.

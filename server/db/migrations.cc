@@ -36,18 +36,18 @@ std::span<const Migration> SqliteMigrations() {
   return kMigrations;
 }
 
-absl::Status Migrate(Database& database,
+absl::Status Migrate(Database& database, std::string_view table,
                      std::span<const Migration> migrations) {
   return database.Transact([&]() -> absl::Status {
-    SM4D_RETURN_IF_ERROR(database.Execute(
-        "CREATE TABLE IF NOT EXISTS migrations (version INTEGER PRIMARY KEY)"));
+    SM4D_RETURN_IF_ERROR(database.Execute(fmt::format(
+        "CREATE TABLE IF NOT EXISTS {} (version INTEGER PRIMARY KEY)", table)));
     int64_t version = 0;
-    SM4D_RETURN_IF_ERROR(
-        database.Execute("SELECT COALESCE(MAX(version), 0) FROM migrations", {},
-                         [&](const SqlRow& row) {
-                           version = row.Integer(0);
-                           return absl::OkStatus();
-                         }));
+    SM4D_RETURN_IF_ERROR(database.Execute(
+        fmt::format("SELECT COALESCE(MAX(version), 0) FROM {}", table), {},
+        [&](const SqlRow& row) {
+          version = row.Integer(0);
+          return absl::OkStatus();
+        }));
     if (version < 0 || version > std::ssize(migrations)) {
       return Error(
           Code::kFailedPrecondition,
@@ -59,8 +59,8 @@ absl::Status Migrate(Database& database,
       for (const std::string_view statement : migration) {
         SM4D_RETURN_IF_ERROR(database.Execute(statement));
       }
-      SM4D_RETURN_IF_ERROR(
-          database.Execute("INSERT INTO migrations VALUES ($1)", {++version}));
+      SM4D_RETURN_IF_ERROR(database.Execute(
+          fmt::format("INSERT INTO {} VALUES ($1)", table), {++version}));
     }
     return absl::OkStatus();
   });

@@ -19,7 +19,15 @@ std::span<const Migration> SqliteMigrations();
 
 // Takes the steps that the database lacks, all or none. Refuses a database that
 // is newer than `migrations`.
-absl::Status Migrate(Database& database, std::span<const Migration> migrations);
+// `table` records the steps taken; each part with tables of its own has one.
+absl::Status Migrate(Database& database, std::string_view table,
+                     std::span<const Migration> migrations);
+
+// For the keyring's tables.
+inline absl::Status Migrate(Database& database,
+                            std::span<const Migration> migrations) {
+  return Migrate(database, "migrations", migrations);
+}
 
 }  // namespace sm4d
 

@@ -22,6 +22,7 @@ class Keyring {
                                                        KeyWrapper master);
 
   std::shared_ptr<const KeySnapshot> snapshot() const;
+  const KeyWrapper& master() const { return master_; }
 
   // Each returns the key as it then is.
   absl::StatusOr<NamedKeyPtr> Create(std::string_view name, Purpose purpose);

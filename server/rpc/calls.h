@@ -1,49 +1,83 @@
-// Between gRPC's calls and the services'.
+// Between gRPC's calls and the services'. Every RPC starts with ServeUnary or,
+// if it streams, with Door::Admit.
 
 #ifndef SERVER_RPC_CALLS_H_
 #define SERVER_RPC_CALLS_H_
 
+#include <absl/functional/function_ref.h>
 #include <grpcpp/grpcpp.h>
 
-#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
 #include <utility>
 
-#include "server/service/call.h"
+#include "server/service/gate.h"
 
 namespace sm4d {
 
-// Abseil's codes are gRPC's.
-inline grpc::Status ToGrpc(const absl::Status& status) {
-  return {static_cast<grpc::StatusCode>(status.code()), MessageOf(status)};
+using Context = grpc::CallbackServerContext;
+using Reactor = grpc::ServerUnaryReactor;
+
+// One call's way through the Gate. gRPC keeps it until the reply has been sent.
+class Door : public Context {
+ public:
+  // Makes each call's Context a Door. Through a Unix socket's, a call with no
+  // token is the administrator's.
+  static std::unique_ptr<grpc::ContextAllocator> Maker(Gate& gate,
+                                                       bool is_unix_socket);
+  static Door& Of(Context* context) { return *static_cast<Door*>(context); }
+
+  Door(Gate& gate, bool is_unix_socket)
+      : gate_(gate), is_unix_socket_(is_unix_socket) {}
+
+  // Whatever this returns, the call must end with the result of Close.
+  absl::Status Admit(const Method& method, size_t request_bytes = 0);
+  // For each message of a stream: fails once its token or grant is withdrawn.
+  absl::Status Readmit();
+  // Writes the audit line, and gives the status to send.
+  grpc::Status Close(const absl::Status& status);
+
+  // Interactive, unless a service changes its copy.
+  const Call& call() const { return visit_.call; }
+  Receipt& receipt() const { return *visit_.call.receipt; }
+
+  // These two end a unary call. For the second, `fill` puts a good result into
+  // the response, and returns the call's status.
+  void Finish(const absl::Status& status) { reactor_->Finish(Close(status)); }
+  template <typename T>
+  Reply<T> Finishing(auto fill) {
+    return [this, fill = std::move(fill)](absl::StatusOr<T> result) mutable {
+      Finish(result.ok() ? fill(*std::move(result)) : result.status());
+    };
+  }
+
+  // As ServeUnary, for a request that is not parsed yet.
+  sm4d::Reactor* Serve(const Method& method, size_t request_bytes,
+                       absl::FunctionRef<void(Door&)> serve);
+
+ private:
+  Gate& gate_;
+  const bool is_unix_socket_;
+  Visit visit_;
+  sm4d::Reactor* reactor_ = nullptr;
+};
+
+// Each RPC's request is named after it.
+template <typename Request>
+std::string_view MethodNameOf() {
+  static const std::string kName(Request::descriptor()->name());
+  return std::string_view(kName).substr(0, kName.rfind("Request"));
 }
 
-inline Call CallOf(grpc::CallbackServerContext* context, Priority priority) {
-  Call call = {.caller = Administrator(),
-               .urgency = {.priority = priority, .cancelled = [context] {
-                             return context->IsCancelled();
-                           }}};
-  // Far enough to mean none, and near enough not to overflow the clock.
-  constexpr std::chrono::years kNever(10);
-  const auto left = context->deadline() - std::chrono::system_clock::now();
-  if (left < kNever) call.urgency.deadline = Clock::now() + left;
-  return call;
-}
-
-// A Reply that ends the call, after `fill` has put a good result into the
-// response. `fill` returns the call's status.
-template <typename T>
-Reply<T> Finishing(grpc::ServerUnaryReactor* reactor, auto fill) {
-  return [reactor, fill](absl::StatusOr<T> result) {
-    reactor->Finish(
-        ToGrpc(result.ok() ? fill(*std::move(result)) : result.status()));
-  };
-}
-
-inline grpc::ServerUnaryReactor* FinishNow(grpc::CallbackServerContext* context,
-                                           const absl::Status& status) {
-  grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-  reactor->Finish(ToGrpc(status));
-  return reactor;
+// Runs `serve` if the call is admitted. It must see to it that Finish is
+// called, once, on any thread.
+template <typename Request>
+Reactor* ServeUnary(Context* context, Operation operation,
+                    const Request* request,
+                    absl::FunctionRef<void(Door&)> serve) {
+  return Door::Of(context).Serve({MethodNameOf<Request>(), operation},
+                                 request->ByteSizeLong(), serve);
 }
 
 }  // namespace sm4d

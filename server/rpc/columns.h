@@ -24,25 +24,27 @@ inline ColumnView ViewOf(const v1::Column& column) {
 }
 
 // A Reply that ends the call, with each item's output and status.
-inline Reply<BatchResults> FillingAll(grpc::ServerUnaryReactor* reactor,
-                                      v1::Column* column,
+inline Reply<BatchResults> FillingAll(Door& door, v1::Column* column,
                                       v1::ItemStatuses* statuses) {
-  return Finishing<BatchResults>(reactor, [=](BatchResults results) {
-    column->set_data(std::move(results.data));
-    column->mutable_lengths()->Add(results.lengths.begin(),
-                                   results.lengths.end());
-    statuses->mutable_codes()->Reserve(column->lengths_size());
-    for (const absl::Status& status : results.statuses) {
-      if (!status.ok() &&
-          std::cmp_less(statuses->errors_size(), kMaxBatchErrorMessages)) {
-        v1::ItemError& error = *statuses->add_errors();
-        error.set_index(statuses->codes_size());
-        error.set_message(MessageOf(status));
-      }
-      statuses->add_codes(status.raw_code());
-    }
-    return absl::OkStatus();
-  });
+  return door.Finishing<BatchResults>(
+      [=, &receipt = door.receipt()](BatchResults results) {
+        receipt.items = results.statuses.size();
+        receipt.bytes_out = results.data.size();
+        column->set_data(std::move(results.data));
+        column->mutable_lengths()->Add(results.lengths.begin(),
+                                       results.lengths.end());
+        statuses->mutable_codes()->Reserve(column->lengths_size());
+        for (const absl::Status& status : results.statuses) {
+          if (!status.ok() &&
+              receipt.NoteFailedItem(status) <= kMaxBatchErrorMessages) {
+            v1::ItemError& error = *statuses->add_errors();
+            error.set_index(statuses->codes_size());
+            error.set_message(MessageOf(status));
+          }
+          statuses->add_codes(status.raw_code());
+        }
+        return absl::OkStatus();
+      });
 }
 
 }  // namespace sm4d

@@ -21,28 +21,31 @@ void Describe(const EngineStatus& engine, v1::EngineStatus& out) {
   out.set_gcm_bytes_per_second(engine.costs.gcm_rate);
 }
 
+void Describe(const DaemonStatus& status, v1::GetStatusResponse& out) {
+  out.set_version(SM4D_VERSION);
+  out.mutable_start_time()->set_seconds(status.started_at);
+  out.set_cpu_backend(std::string(status.cpu_backend));
+  out.set_compute_threads(status.compute_threads);
+  out.set_keys(status.keys);
+  out.set_open_streams(status.open_streams);
+  out.set_why_no_gpu(status.why_no_gpu);
+  out.set_shared_batches(status.shared_batches);
+  for (const EngineStatus& engine : status.engines) {
+    Describe(engine, *out.add_engines());
+  }
+  for (const std::string& warning : status.warnings) out.add_warnings(warning);
+}
+
 class DaemonHandler : public v1::DaemonService::CallbackService {
  public:
   explicit DaemonHandler(const Daemon& daemon) : daemon_(daemon) {}
 
-  grpc::ServerUnaryReactor* GetStatus(
-      grpc::CallbackServerContext* context,
-      const v1::GetStatusRequest* /*request*/,
-      v1::GetStatusResponse* response) override {
-    const DaemonStatus status =
-        daemon_.Status(CallOf(context, Priority::kInteractive).caller);
-    response->set_version(SM4D_VERSION);
-    response->mutable_start_time()->set_seconds(status.started_at);
-    response->set_cpu_backend(std::string(status.cpu_backend));
-    response->set_compute_threads(status.compute_threads);
-    response->set_keys(status.keys);
-    response->set_open_streams(status.open_streams);
-    response->set_why_no_gpu(status.why_no_gpu);
-    response->set_shared_batches(status.shared_batches);
-    for (const EngineStatus& engine : status.engines) {
-      Describe(engine, *response->add_engines());
-    }
-    return FinishNow(context, absl::OkStatus());
+  Reactor* GetStatus(Context* context, const v1::GetStatusRequest* request,
+                     v1::GetStatusResponse* response) override {
+    return ServeUnary(context, Operation::kStatus, request, [&](Door& door) {
+      Describe(daemon_.Status(), *response);
+      door.Finish(absl::OkStatus());
+    });
   }
 
  private:
@@ -51,8 +54,8 @@ class DaemonHandler : public v1::DaemonService::CallbackService {
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeDaemonHandler(const Daemon& daemon) {
-  return std::make_unique<DaemonHandler>(daemon);
+void AddDaemonHandlers(Daemon& daemon, Handlers& handlers) {
+  handlers.push_back(std::make_unique<DaemonHandler>(daemon));
 }
 
 }  // namespace sm4d

@@ -6,16 +6,23 @@
 #include <grpcpp/grpcpp.h>
 
 #include <memory>
+#include <vector>
 
 #include "server/daemon.h"
 
 namespace sm4d {
 
-std::unique_ptr<grpc::Service> MakeDaemonHandler(const Daemon& daemon);
-std::unique_ptr<grpc::Service> MakeKeyHandler(KeyService& keys);
-std::unique_ptr<grpc::Service> MakeObjectHandler(ObjectService& objects);
-std::unique_ptr<grpc::Service> MakeRawHandler(RawService& raw);
-std::unique_ptr<grpc::Service> MakeRecordHandler(RecordService& records);
+using Handlers = std::vector<std::unique_ptr<grpc::Service>>;
+
+// Called once for each listener.
+void AddBackupHandlers(Daemon& daemon, Handlers& handlers);
+void AddDaemonHandlers(Daemon& daemon, Handlers& handlers);
+void AddKeyHandlers(Daemon& daemon, Handlers& handlers);
+void AddObjectHandlers(Daemon& daemon, Handlers& handlers);
+void AddRawHandlers(Daemon& daemon, Handlers& handlers);
+void AddRecordHandlers(Daemon& daemon, Handlers& handlers);
+void AddStorageHandlers(Daemon& daemon, Handlers& handlers);
+void AddTelemetryHandlers(Daemon& daemon, Handlers& handlers);
 
 }  // namespace sm4d
 

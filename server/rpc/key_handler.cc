@@ -5,9 +5,6 @@
 namespace sm4d {
 namespace {
 
-using Context = grpc::CallbackServerContext;
-using Reactor = grpc::ServerUnaryReactor;
-
 constexpr size_t kPageKeys = 1000;
 
 // With the versions from index `first` on.
@@ -23,8 +20,8 @@ void Describe(const NamedKey& key, size_t first, v1::Key& out) {
   }
 }
 
-Reply<NamedKeyPtr> Describing(Reactor* reactor, auto* response) {
-  return Finishing<NamedKeyPtr>(reactor, [response](const NamedKeyPtr& key) {
+Reply<NamedKeyPtr> Describing(Door& door, auto* response) {
+  return door.Finishing<NamedKeyPtr>([response](const NamedKeyPtr& key) {
     Describe(*key, 0, *response->mutable_key());
     return absl::OkStatus();
   });
@@ -35,72 +32,70 @@ absl::Status NoPurpose() {
                "the key's purpose is missing or unknown to this sm4d");
 }
 
-Call KeyCall(Context* context) {
-  return CallOf(context, Priority::kInteractive);
-}
-
 class KeyHandler : public v1::KeyService::CallbackService {
  public:
   explicit KeyHandler(KeyService& keys) : keys_(keys) {}
 
   Reactor* CreateKey(Context* context, const v1::CreateKeyRequest* request,
                      v1::CreateKeyResponse* response) override {
-    const std::optional<Purpose> purpose =
-        request->purpose() == v1::PURPOSE_UNSPECIFIED
-            ? Purpose::kAead
-            : PurposeNumbered(request->purpose());
-    if (!purpose) return FinishNow(context, NoPurpose());
-    Reactor* reactor = context->DefaultReactor();
-    keys_.Create(KeyCall(context), request->name(), *purpose,
-                 Describing(reactor, response));
-    return reactor;
+    return ServeUnary(context, Operation::kManage, request, [&](Door& door) {
+      const std::optional<Purpose> purpose =
+          request->purpose() == v1::PURPOSE_UNSPECIFIED
+              ? Purpose::kAead
+              : PurposeNumbered(request->purpose());
+      if (!purpose) return door.Finish(NoPurpose());
+      keys_.Create(door.call(), request->name(), *purpose,
+                   Describing(door, response));
+    });
   }
 
   Reactor* ImportKey(Context* context, const v1::ImportKeyRequest* request,
                      v1::ImportKeyResponse* response) override {
-    // The request is this call's alone, so its copy of the key can be wiped.
-    const std::string& material = request->material();
-    SecretBytes bytes(material.begin(), material.end());
-    sm4::Wipe(const_cast<char*>(material.data()), material.size());
+    return ServeUnary(context, Operation::kManage, request, [&](Door& door) {
+      // The request is this call's alone, so its copy of the key can be wiped.
+      const std::string& material = request->material();
+      SecretBytes bytes(material.begin(), material.end());
+      sm4::Wipe(const_cast<char*>(material.data()), material.size());
 
-    const std::optional<Purpose> purpose = PurposeNumbered(request->purpose());
-    if (!purpose) return FinishNow(context, NoPurpose());
-    Reactor* reactor = context->DefaultReactor();
-    keys_.Import(KeyCall(context), request->name(), *purpose, std::move(bytes),
-                 request->new_version(), Describing(reactor, response));
-    return reactor;
+      const std::optional<Purpose> purpose =
+          PurposeNumbered(request->purpose());
+      if (!purpose) return door.Finish(NoPurpose());
+      keys_.Import(door.call(), request->name(), *purpose, std::move(bytes),
+                   request->new_version(), Describing(door, response));
+    });
   }
 
   Reactor* RotateKey(Context* context, const v1::RotateKeyRequest* request,
                      v1::RotateKeyResponse* response) override {
-    Reactor* reactor = context->DefaultReactor();
-    keys_.Rotate(KeyCall(context), request->name(),
-                 Describing(reactor, response));
-    return reactor;
+    return ServeUnary(context, Operation::kManage, request, [&](Door& door) {
+      keys_.Rotate(door.call(), request->name(), Describing(door, response));
+    });
   }
 
   Reactor* GetKey(Context* context, const v1::GetKeyRequest* request,
                   v1::GetKeyResponse* response) override {
-    const KeyAccess access = keys_.AccessFor(KeyCall(context).caller);
-    Reactor* reactor = context->DefaultReactor();
-    Describing(reactor, response)(
-        request->has_key_id() ? access.DescribeById(AsBytes(request->key_id()))
-                              : access.Describe(request->name()));
-    return reactor;
+    return ServeUnary(context, Operation::kDescribe, request, [&](Door& door) {
+      const KeyAccess access = keys_.AccessFor(door.call());
+      Describing(door,
+                 response)(request->has_key_id()
+                               ? access.DescribeById(AsBytes(request->key_id()))
+                               : access.Describe(request->name()));
+    });
   }
 
   Reactor* ListKeys(Context* context, const v1::ListKeysRequest* request,
                     v1::ListKeysResponse* response) override {
-    const std::vector<NamedKeyPtr> page =
-        keys_.AccessFor(KeyCall(context).caller)
-            .List(request->page_token(), kPageKeys);
-    for (const NamedKeyPtr& key : page) {
-      Describe(*key, key->versions.size() - 1, *response->add_keys());
-    }
-    if (page.size() == kPageKeys) {
-      response->set_next_page_token(page.back()->name);
-    }
-    return FinishNow(context, absl::OkStatus());
+    return ServeUnary(context, Operation::kDescribe, request, [&](Door& door) {
+      const std::vector<NamedKeyPtr> page =
+          keys_.AccessFor(door.call()).List(request->page_token(), kPageKeys);
+      for (const NamedKeyPtr& key : page) {
+        Describe(*key, key->versions.size() - 1, *response->add_keys());
+      }
+      if (page.size() == kPageKeys) {
+        response->set_next_page_token(page.back()->name);
+      }
+      door.Finish(absl::OkStatus());
+    });
   }
 
  private:
@@ -109,8 +104,8 @@ class KeyHandler : public v1::KeyService::CallbackService {
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeKeyHandler(KeyService& keys) {
-  return std::make_unique<KeyHandler>(keys);
+void AddKeyHandlers(Daemon& daemon, Handlers& handlers) {
+  handlers.push_back(std::make_unique<KeyHandler>(daemon.keys()));
 }
 
 }  // namespace sm4d

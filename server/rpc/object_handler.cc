@@ -5,8 +5,6 @@
 namespace sm4d {
 namespace {
 
-using Context = grpc::CallbackServerContext;
-
 std::string KeyOf(const v1::EncryptObjectRequest& request) {
   return request.key();
 }
@@ -52,13 +50,13 @@ class ObjectHandler
   BytesReactor* EncryptObject(Context* context) override {
     return StartReactor<
         ObjectReactor<v1::EncryptObjectRequest, v1::EncryptObjectResponse>>(
-        context, objects_, Direction::kEncrypt);
+        Operation::kEncrypt, context, objects_, Direction::kEncrypt);
   }
 
   BytesReactor* DecryptObject(Context* context) override {
     return StartReactor<
         ObjectReactor<v1::DecryptObjectRequest, v1::DecryptObjectResponse>>(
-        context, objects_, Direction::kDecrypt);
+        Operation::kDecrypt, context, objects_, Direction::kDecrypt);
   }
 
  private:
@@ -67,8 +65,8 @@ class ObjectHandler
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeObjectHandler(ObjectService& objects) {
-  return std::make_unique<ObjectHandler>(objects);
+void AddObjectHandlers(Daemon& daemon, Handlers& handlers) {
+  handlers.push_back(std::make_unique<ObjectHandler>(daemon.objects()));
 }
 
 }  // namespace sm4d

@@ -6,9 +6,6 @@
 namespace sm4d {
 namespace {
 
-using Context = grpc::CallbackServerContext;
-using Reactor = grpc::ServerUnaryReactor;
-
 KeyChoice ChoiceOf(const v1::RawKey& key) {
   return {.name = key.name(), .version = key.version()};
 }
@@ -78,32 +75,36 @@ class RawHandler
   Reactor* EncryptRawBatch(Context* context,
                            const v1::EncryptRawBatchRequest* request,
                            v1::EncryptRawBatchResponse* response) override {
-    return Run(context, Direction::kEncrypt, request->batch(),
-               response->mutable_outputs(), response->mutable_statuses());
+    return ServeUnary(context, Operation::kEncrypt, request, [&](Door& door) {
+      Run(door, Direction::kEncrypt, request->batch(),
+          response->mutable_outputs(), response->mutable_statuses());
+    });
   }
 
   Reactor* DecryptRawBatch(Context* context,
                            const v1::DecryptRawBatchRequest* request,
                            v1::DecryptRawBatchResponse* response) override {
-    return Run(context, Direction::kDecrypt, request->batch(),
-               response->mutable_outputs(), response->mutable_statuses());
+    return ServeUnary(context, Operation::kDecrypt, request, [&](Door& door) {
+      Run(door, Direction::kDecrypt, request->batch(),
+          response->mutable_outputs(), response->mutable_statuses());
+    });
   }
 
   BytesReactor* EncryptRawStream(Context* context) override {
     return StartReactor<
         RawReactor<v1::EncryptRawStreamRequest, v1::EncryptRawStreamResponse>>(
-        context, raw_, Direction::kEncrypt);
+        Operation::kEncrypt, context, raw_, Direction::kEncrypt);
   }
 
   BytesReactor* DecryptRawStream(Context* context) override {
     return StartReactor<
         RawReactor<v1::DecryptRawStreamRequest, v1::DecryptRawStreamResponse>>(
-        context, raw_, Direction::kDecrypt);
+        Operation::kDecrypt, context, raw_, Direction::kDecrypt);
   }
 
  private:
-  Reactor* Run(Context* context, Direction direction, const v1::RawBatch& batch,
-               v1::Column* outputs, v1::ItemStatuses* statuses) {
+  void Run(Door& door, Direction direction, const v1::RawBatch& batch,
+           v1::Column* outputs, v1::ItemStatuses* statuses) {
     std::vector<KeyChoice> keys;
     keys.reserve(batch.keys_size());
     for (const v1::RawKey& key : batch.keys()) keys.push_back(ChoiceOf(key));
@@ -115,12 +116,9 @@ class RawHandler
                                .aads = ViewOf(batch.aads()),
                                .offsets = ViewOf(batch.offsets())};
     if (const absl::Status known = TakeSettings(batch, request); !known.ok()) {
-      return FinishNow(context, known);
+      return door.Finish(known);
     }
-    Reactor* reactor = context->DefaultReactor();
-    raw_.Run(CallOf(context, Priority::kInteractive), request,
-             FillingAll(reactor, outputs, statuses));
-    return reactor;
+    raw_.Run(door.call(), request, FillingAll(door, outputs, statuses));
   }
 
   RawService& raw_;
@@ -128,8 +126,8 @@ class RawHandler
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeRawHandler(RawService& raw) {
-  return std::make_unique<RawHandler>(raw);
+void AddRawHandlers(Daemon& daemon, Handlers& handlers) {
+  handlers.push_back(std::make_unique<RawHandler>(daemon.raw()));
 }
 
 }  // namespace sm4d

@@ -5,9 +5,6 @@
 namespace sm4d {
 namespace {
 
-using Context = grpc::CallbackServerContext;
-using Reactor = grpc::ServerUnaryReactor;
-
 // A lone item, seen as a batch.
 class OneItem {
  public:
@@ -24,15 +21,12 @@ class OneItem {
   RecordInputs inputs_;
 };
 
-Reply<BatchResults> FillingOne(Reactor* reactor, std::string* out) {
-  return Finishing<BatchResults>(reactor, [out](BatchResults results) {
+Reply<BatchResults> FillingOne(Door& door, std::string* out) {
+  return door.Finishing<BatchResults>([out, &door](BatchResults results) {
+    door.receipt().bytes_out = results.data.size();
     *out = std::move(results.data);
     return results.statuses[0];
   });
-}
-
-Call RecordCall(Context* context) {
-  return CallOf(context, Priority::kInteractive);
 }
 
 class RecordHandler : public v1::RecordService::CallbackService {
@@ -42,47 +36,49 @@ class RecordHandler : public v1::RecordService::CallbackService {
   Reactor* EncryptRecord(Context* context,
                          const v1::EncryptRecordRequest* request,
                          v1::EncryptRecordResponse* response) override {
-    Reactor* reactor = context->DefaultReactor();
-    const std::string_view key = request->key();
-    records_.Encrypt(RecordCall(context), {&key, 1}, {},
-                     OneItem(request->plaintext(), request->context()).inputs(),
-                     FillingOne(reactor, response->mutable_record()));
-    return reactor;
+    return ServeUnary(context, Operation::kEncrypt, request, [&](Door& door) {
+      const std::string_view key = request->key();
+      records_.Encrypt(
+          door.call(), {&key, 1}, {},
+          OneItem(request->plaintext(), request->context()).inputs(),
+          FillingOne(door, response->mutable_record()));
+    });
   }
 
   Reactor* DecryptRecord(Context* context,
                          const v1::DecryptRecordRequest* request,
                          v1::DecryptRecordResponse* response) override {
-    Reactor* reactor = context->DefaultReactor();
-    records_.Decrypt(RecordCall(context),
-                     OneItem(request->record(), request->context()).inputs(),
-                     FillingOne(reactor, response->mutable_plaintext()));
-    return reactor;
+    return ServeUnary(context, Operation::kDecrypt, request, [&](Door& door) {
+      records_.Decrypt(door.call(),
+                       OneItem(request->record(), request->context()).inputs(),
+                       FillingOne(door, response->mutable_plaintext()));
+    });
   }
 
   Reactor* EncryptRecords(Context* context,
                           const v1::EncryptRecordsRequest* request,
                           v1::EncryptRecordsResponse* response) override {
-    Reactor* reactor = context->DefaultReactor();
-    const std::vector<std::string_view> keys(request->keys().begin(),
-                                             request->keys().end());
-    records_.Encrypt(
-        RecordCall(context), keys, ViewOf(request->key_indexes()),
-        {ViewOf(request->plaintexts()), ViewOf(request->contexts())},
-        FillingAll(reactor, response->mutable_records(),
-                   response->mutable_statuses()));
-    return reactor;
+    return ServeUnary(context, Operation::kEncrypt, request, [&](Door& door) {
+      const std::vector<std::string_view> keys(request->keys().begin(),
+                                               request->keys().end());
+      records_.Encrypt(
+          door.call(), keys, ViewOf(request->key_indexes()),
+          {ViewOf(request->plaintexts()), ViewOf(request->contexts())},
+          FillingAll(door, response->mutable_records(),
+                     response->mutable_statuses()));
+    });
   }
 
   Reactor* DecryptRecords(Context* context,
                           const v1::DecryptRecordsRequest* request,
                           v1::DecryptRecordsResponse* response) override {
-    Reactor* reactor = context->DefaultReactor();
-    records_.Decrypt(RecordCall(context),
-                     {ViewOf(request->records()), ViewOf(request->contexts())},
-                     FillingAll(reactor, response->mutable_plaintexts(),
-                                response->mutable_statuses()));
-    return reactor;
+    return ServeUnary(context, Operation::kDecrypt, request, [&](Door& door) {
+      records_.Decrypt(
+          door.call(),
+          {ViewOf(request->records()), ViewOf(request->contexts())},
+          FillingAll(door, response->mutable_plaintexts(),
+                     response->mutable_statuses()));
+    });
   }
 
  private:
@@ -91,8 +87,8 @@ class RecordHandler : public v1::RecordService::CallbackService {
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeRecordHandler(RecordService& records) {
-  return std::make_unique<RecordHandler>(records);
+void AddRecordHandlers(Daemon& daemon, Handlers& handlers) {
+  handlers.push_back(std::make_unique<RecordHandler>(daemon.records()));
 }
 
 }  // namespace sm4d

@@ -5,6 +5,7 @@
 #include <grpcpp/impl/service_type.h>
 
 #include "grpc/health/v1/health.pb.h"
+#include "server/rpc/calls.h"
 #include "server/rpc/handlers.h"
 
 namespace sm4d {
@@ -12,17 +13,18 @@ namespace sm4d {
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
     Daemon& daemon, const std::filesystem::path& socket) {
   std::unique_ptr<RpcServer> rpc(new RpcServer);
-  rpc->handlers_.push_back(MakeDaemonHandler(daemon));
-  rpc->handlers_.push_back(MakeKeyHandler(daemon.keys()));
-  rpc->handlers_.push_back(MakeObjectHandler(daemon.objects()));
-  rpc->handlers_.push_back(MakeRawHandler(daemon.raw()));
-  rpc->handlers_.push_back(MakeRecordHandler(daemon.records()));
+  for (const auto add : {AddBackupHandlers, AddDaemonHandlers, AddKeyHandlers,
+                         AddObjectHandlers, AddRawHandlers, AddRecordHandlers,
+                         AddStorageHandlers, AddTelemetryHandlers}) {
+    add(daemon, rpc->handlers_);
+  }
 
   grpc::EnableDefaultHealthCheckService(true);
   google::protobuf::LinkMessageReflection<
       grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
+  builder.SetContextAllocator(Door::Maker(daemon.gate(), true));
   for (const auto& handler : rpc->handlers_) {
     builder.RegisterService(handler.get());
   }

@@ -24,15 +24,21 @@ using BytesReactor =
 template <typename Request, typename Response>
 class StreamReactor : public BytesReactor, private StreamPeer {
  public:
-  explicit StreamReactor(grpc::CallbackServerContext* context)
-      : context_(context) {}
+  explicit StreamReactor(Context* context) : door_(Door::Of(context)) {}
+
+  void Admit(Operation operation) {
+    const absl::Status admitted =
+        door_.Admit({MethodNameOf<Request>(), operation, /*is_stream=*/true});
+    admitted.ok() ? RequestInput() : Finish(admitted);
+  }
 
   void RequestInput() override { StartRead(&incoming_); }
 
   void OnReadDone(bool ok) override {
     Request request;
-    absl::Status status;
-    if (ok &&
+    absl::Status status = door_.Readmit();
+    if (ok) door_.receipt().bytes_in += incoming_.Length();
+    if (ok && status.ok() &&
         !grpc::SerializationTraits<Request>::Deserialize(&incoming_, &request)
              .ok()) {
       status = Error(Code::kInvalidArgument, "a message does not parse");
@@ -76,9 +82,10 @@ class StreamReactor : public BytesReactor, private StreamPeer {
   virtual absl::Status CheckLater(const Request& request) = 0;
 
   absl::Status Begin(const Request& first, bool ok) {
-    SM4D_ASSIGN_OR_RETURN(
-        const std::shared_ptr<Stream> opened,
-        Open(CallOf(context_, Priority::kBulk), first, *this));
+    Call call = door_.call();
+    call.urgency.priority = Priority::kBulk;
+    SM4D_ASSIGN_OR_RETURN(const std::shared_ptr<Stream> opened,
+                          Open(std::move(call), first, *this));
     {
       const std::scoped_lock lock(mutex_);
       stream_ = opened;
@@ -88,7 +95,7 @@ class StreamReactor : public BytesReactor, private StreamPeer {
   }
 
   void Feed(Stream& open, const Request& request, bool ok) {
-    if (context_->IsCancelled()) {
+    if (door_.IsCancelled()) {
       open.Abort(absl::CancelledError("the call was cancelled"));
     } else if (ok) {
       open.Push(absl::Cord(request.data()));
@@ -103,6 +110,7 @@ class StreamReactor : public BytesReactor, private StreamPeer {
   }
 
   void Send(absl::Cord output) override {
+    door_.receipt().bytes_out += output.size();
     Response response;
     SetData(response, output);
     bool owned = false;
@@ -116,20 +124,20 @@ class StreamReactor : public BytesReactor, private StreamPeer {
   }
 
   void Finish(absl::Status status) override {
-    BytesReactor::Finish(ToGrpc(status));
+    BytesReactor::Finish(door_.Close(status));
   }
 
-  grpc::CallbackServerContext* const context_;
+  Door& door_;
   grpc::ByteBuffer incoming_;
   grpc::ByteBuffer outgoing_;
   std::mutex mutex_;
   std::shared_ptr<Stream> stream_;
 };
 
-template <typename Reactor, typename... Arguments>
-BytesReactor* StartReactor(Arguments&&... arguments) {
-  auto* reactor = new Reactor(std::forward<Arguments>(arguments)...);
-  reactor->RequestInput();
+template <typename Subclass, typename... Arguments>
+BytesReactor* StartReactor(Operation operation, Arguments&&... arguments) {
+  auto* reactor = new Subclass(std::forward<Arguments>(arguments)...);
+  reactor->Admit(operation);
   return reactor;
 }
 

@@ -9,20 +9,16 @@
 
 #include "common/bytes.h"
 #include "common/limits.h"
+#include "server/auth/caller.h"
+#include "server/auth/receipt.h"
 #include "server/engine/engine.h"
 
 namespace sm4d {
 
-struct Caller {
-  std::string name;
-};
-
-// Whoever can open the Unix socket, which only its owner can.
-inline Caller Administrator() { return {"administrator"}; }
-
 struct Call {
   Caller caller;
   Urgency urgency;
+  std::shared_ptr<Receipt> receipt = std::make_shared<Receipt>();
 };
 
 // Called exactly once: on any thread, and perhaps before the request returns.

@@ -22,7 +22,7 @@ bool ObjectStream::WantsInput() {
 }
 
 absl::Status ObjectStream::StartHeader() {
-  const KeyAccess keys = resources().keys.AccessFor(call().caller);
+  const KeyAccess keys = resources().keys.AccessFor(call());
   std::shared_ptr<HeaderWork> work;
   if (request_.direction == Direction::kEncrypt) {
     SM4D_ASSIGN_OR_RETURN(KeyLease key, keys.LeaseToEncrypt(request_.key_name));

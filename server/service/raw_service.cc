@@ -99,7 +99,7 @@ RawService::RawService(const StreamResources& resources,
 void RawService::Run(Call call, const RawBatchRequest& request,
                      Reply<BatchResults> reply) {
   absl::StatusOr<std::vector<RawItem>> items =
-      SplitIntoItems(resources_.keys.AccessFor(call.caller), request);
+      SplitIntoItems(resources_.keys.AccessFor(call), request);
   if (!items.ok()) {
     reply(items.status());
     return;
@@ -132,7 +132,7 @@ void RawService::Run(Call call, const RawBatchRequest& request,
 
 absl::StatusOr<std::shared_ptr<Stream>> RawService::Open(
     Call call, const RawStreamRequest& request, StreamPeer& peer) {
-  const KeyAccess access = resources_.keys.AccessFor(call.caller);
+  const KeyAccess access = resources_.keys.AccessFor(call);
   SM4D_ASSIGN_OR_RETURN(RawKey key,
                         access.LeaseForRaw(request.key, request.direction));
   const RawCipher cipher = {.direction = request.direction,

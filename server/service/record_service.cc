@@ -85,14 +85,14 @@ void RecordService::Encrypt(Call call,
                             std::span<const uint32_t> key_indexes,
                             const RecordInputs& inputs,
                             Reply<BatchResults> reply) {
-  auto batch = SealingBatch(keys_.AccessFor(call.caller), key_names,
-                            key_indexes, inputs);
+  auto batch =
+      SealingBatch(keys_.AccessFor(call), key_names, key_indexes, inputs);
   Submit(std::move(call), std::move(batch), std::move(reply));
 }
 
 void RecordService::Decrypt(Call call, const RecordInputs& inputs,
                             Reply<BatchResults> reply) {
-  auto batch = OpeningBatch(keys_.AccessFor(call.caller), inputs);
+  auto batch = OpeningBatch(keys_.AccessFor(call), inputs);
   Submit(std::move(call), std::move(batch), std::move(reply));
 }
 

@@ -165,7 +165,7 @@ TEST_F(RawTest, AStreamMayBeCutAnywhere) {
       ExpectStreams(MakeSample(mode, size, dice.Size(20)), dice.Seed());
     }
   });
-  EXPECT_EQ(daemon_->Status(Administrator()).open_streams, 0u);
+  EXPECT_EQ(daemon_->Status().open_streams, 0u);
 }
 
 TEST_F(RawTest, ABatchMixesModesAndAForgedItemFailsAlone) {

@@ -1,0 +1,7 @@
+#include "client/cli/command.h"
+
+namespace sm4d::cli {
+
+void AddAccessCommands(CLI::App& /*app*/, Actions& /*actions*/) {}
+
+}  // namespace sm4d::cli

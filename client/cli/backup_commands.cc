@@ -1,0 +1,7 @@
+#include "client/cli/command.h"
+
+namespace sm4d::cli {
+
+void AddBackupCommands(CLI::App& /*app*/, Actions& /*actions*/) {}
+
+}  // namespace sm4d::cli

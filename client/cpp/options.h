@@ -1,0 +1,28 @@
+// Where a daemon is, and how to prove to it who calls.
+
+#ifndef CLIENT_CPP_OPTIONS_H_
+#define CLIENT_CPP_OPTIONS_H_
+
+#include <string>
+
+namespace sm4d {
+
+// Each that is left empty comes from the variable named beside it.
+struct ClientOptions {
+  // "HOST:PORT", which means TLS; or "unix:PATH", or the path of a socket or a
+  // state folder. $SM4D_SERVER, or else the socket in the default state folder.
+  std::string address;
+  // The token itself, or else a file that holds it: $SM4D_TOKEN_FILE.
+  std::string token;
+  std::string token_file;
+  // PEM. The authorities to trust: $SM4D_CA_FILE, or else the system's.
+  std::string ca_file;
+  // PEM. A client certificate and its key: $SM4D_CERT_FILE,
+  // $SM4D_CERT_KEY_FILE.
+  std::string cert_file;
+  std::string cert_key_file;
+};
+
+}  // namespace sm4d
+
+#endif  // CLIENT_CPP_OPTIONS_H_

@@ -1,0 +1,112 @@
+#include "common/pem.h"
+
+#include <fcntl.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+
+#include <memory>
+
+#include "common/file.h"
+#include "common/limits.h"
+
+namespace sm4d {
+namespace {
+
+template <typename T>
+using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+constexpr size_t kMaxPemBytes = 4 * kMebibyte;
+
+// Its memory is wiped when freed.
+Owned<BIO> NewBuffer() { return {BIO_new(BIO_s_secmem()), BIO_free_all}; }
+
+Bytes Contents(BIO* buffer) {
+  char* data = nullptr;
+  const size_t size = BIO_get_mem_data(buffer, &data);
+  return AsBytes({data, size});
+}
+
+absl::StatusOr<Owned<BIO>> ReadPem(const std::filesystem::path& path) {
+  SM4D_ASSIGN_OR_RETURN(const File file, File::Open(path, O_RDONLY));
+  Owned<BIO> buffer = NewBuffer();
+  SecretBytes part;
+  for (size_t size = 1, total = 0; size > 0 && total < kMaxPemBytes;
+       total += size) {
+    part.resize(16 * kKibibyte);
+    SM4D_ASSIGN_OR_RETURN(size, file.ReadFull(part));
+    part.resize(size);
+    // PEM is ASCII, so this leaves it whole of byte-order marks and UTF-16.
+    std::erase_if(part, [](uint8_t byte) { return byte == 0 || byte > 127; });
+    BIO_write(buffer.get(), part.data(), static_cast<int>(part.size()));
+  }
+  return buffer;
+}
+
+struct Certificates {
+  std::string pem;
+  Owned<X509> first = {nullptr, X509_free};
+};
+
+absl::StatusOr<Certificates> ReadCertificates(
+    const std::filesystem::path& path) {
+  SM4D_ASSIGN_OR_RETURN(const Owned<BIO> in, ReadPem(path));
+  const Owned<BIO> out = NewBuffer();
+  Certificates read;
+  while (X509* next = PEM_read_bio_X509(in.get(), nullptr, nullptr, nullptr)) {
+    Owned<X509> certificate(next, X509_free);
+    PEM_write_bio_X509(out.get(), next);
+    if (read.first == nullptr) read.first = std::move(certificate);
+  }
+  const bool at_end =
+      ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+  ERR_clear_error();
+  if (read.first == nullptr || !at_end) {
+    return Error(Code::kInvalidArgument,
+                 "{} does not hold whole certificates in PEM form (BEGIN "
+                 "CERTIFICATE)",
+                 Quoted(path.native()));
+  }
+  read.pem = AsText(Contents(out.get()));
+  return read;
+}
+
+}  // namespace
+
+absl::StatusOr<Identity> ReadIdentity(const std::filesystem::path& chain,
+                                      const std::filesystem::path& key) {
+  SM4D_ASSIGN_OR_RETURN(Certificates certificates, ReadCertificates(chain));
+  SM4D_ASSIGN_OR_RETURN(const Owned<BIO> in, ReadPem(key));
+  const auto no_password = [](char*, int, int, void*) { return -1; };
+  const Owned<EVP_PKEY> secret(
+      PEM_read_bio_PrivateKey(in.get(), nullptr, no_password, nullptr),
+      EVP_PKEY_free);
+  const bool matches =
+      secret != nullptr &&
+      X509_check_private_key(certificates.first.get(), secret.get()) == 1;
+  ERR_clear_error();
+  if (secret == nullptr) {
+    return Error(Code::kInvalidArgument,
+                 "{} does not hold a private key in PEM form, with no password",
+                 Quoted(key.native()));
+  }
+  if (!matches) {
+    return Error(Code::kInvalidArgument,
+                 "{} is not the key of the first certificate in {}",
+                 Quoted(key.native()), Quoted(chain.native()));
+  }
+  const Owned<BIO> out = NewBuffer();
+  PEM_write_bio_PrivateKey(out.get(), secret.get(), nullptr, nullptr, 0,
+                           nullptr, nullptr);
+  const Bytes pem = Contents(out.get());
+  std::tm end = {};
+  ASN1_TIME_to_tm(X509_get0_notAfter(certificates.first.get()), &end);
+  return Identity{std::move(certificates.pem),
+                  SecretBytes(pem.begin(), pem.end()), timegm(&end)};
+}
+
+absl::StatusOr<std::string> ReadAuthorities(const std::filesystem::path& file) {
+  SM4D_ASSIGN_OR_RETURN(Certificates certificates, ReadCertificates(file));
+  return std::move(certificates.pem);
+}
+
+}  // namespace sm4d

@@ -1,0 +1,8 @@
+#include "server/rpc/calls.h"
+#include "server/rpc/handlers.h"
+
+namespace sm4d {
+
+void AddBackupHandlers(Daemon& /*daemon*/, Handlers& /*handlers*/) {}
+
+}  // namespace sm4d

@@ -1,0 +1,67 @@
+#include "server/rpc/calls.h"
+
+#include <chrono>
+
+#include "common/channel_settings.h"
+
+namespace sm4d {
+namespace {
+
+class DoorMaker : public grpc::ContextAllocator {
+ public:
+  DoorMaker(Gate& gate, bool is_unix_socket)
+      : gate_(gate), is_unix_socket_(is_unix_socket) {}
+
+  Context* NewCallbackServerContext() override {
+    return new Door(gate_, is_unix_socket_);
+  }
+  void Release(Context* context) override { delete &Door::Of(context); }
+  void Release(grpc::GenericCallbackServerContext* /*context*/) override {}
+
+ private:
+  Gate& gate_;
+  const bool is_unix_socket_;
+};
+
+Urgency UrgencyOf(Context* context) {
+  Urgency urgency = {.cancelled = [context] { return context->IsCancelled(); }};
+  // Far enough to mean none, and near enough not to overflow the clock.
+  constexpr std::chrono::years kNever(10);
+  const auto left = context->deadline() - std::chrono::system_clock::now();
+  if (left < kNever) urgency.deadline = Clock::now() + left;
+  return urgency;
+}
+
+}  // namespace
+
+std::unique_ptr<grpc::ContextAllocator> Door::Maker(Gate& gate,
+                                                    bool is_unix_socket) {
+  return std::make_unique<DoorMaker>(gate, is_unix_socket);
+}
+
+absl::Status Door::Admit(const Method& method, size_t request_bytes) {
+  visit_.method = method;
+  visit_.call.urgency = UrgencyOf(this);
+  receipt().bytes_in = request_bytes;
+  return gate_.Admit(visit_);
+}
+
+absl::Status Door::Readmit() { return absl::OkStatus(); }
+
+grpc::Status Door::Close(const absl::Status& status) {
+  const absl::Status last = gate_.Close(visit_, status);
+  if (IsOverloaded(last)) AddTrailingMetadata(kRetryAfterHeader, "100");
+  // Abseil's codes are gRPC's.
+  return {static_cast<grpc::StatusCode>(last.code()), MessageOf(last),
+          absl::IsUnavailable(last) ? kFromDaemon : ""};
+}
+
+Reactor* Door::Serve(const Method& method, size_t request_bytes,
+                     absl::FunctionRef<void(Door&)> serve) {
+  reactor_ = DefaultReactor();
+  const absl::Status admitted = Admit(method, request_bytes);
+  admitted.ok() ? serve(*this) : Finish(admitted);
+  return reactor_;
+}
+
+}  // namespace sm4d
