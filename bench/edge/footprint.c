@@ -1,0 +1,48 @@
+/* The least whole AVR firmware that sends a CCM frame, to be weighed: it opens
+ * the EEPROM, reserves counters, seals 32 bytes, and checks the ack. It reads
+ * the payload and then the ack, and writes the frame. */
+
+#include <avr/eeprom.h>
+
+#include "avr_ports.h"
+#include "sm4_edge.h"
+
+#define PAYLOAD_BYTES 32
+
+static bool load(void* unused, uint8_t at, uint8_t* bytes, uint8_t len) {
+  (void)unused;
+  eeprom_read_block(bytes, (const void*)(uintptr_t)at, len);
+  return true;
+}
+
+static bool save(void* unused, uint8_t at, const uint8_t* bytes, uint8_t len) {
+  (void)unused;
+  eeprom_update_block(bytes, (void*)(uintptr_t)at, len);
+  return true;
+}
+
+static const sm4_storage storage = {load, save, NULL};
+static sm4_device device;
+static uint8_t frame[SM4_CCM_FRAME_BYTES(PAYLOAD_BYTES)];
+static uint8_t ack[SM4_CCM_FRAME_BYTES(0)];
+static size_t frame_len;
+
+static void receive(uint8_t* bytes, uint8_t len) {
+  while (len-- > 0) *bytes++ = AVR_PORT(PORT_DATA);
+}
+
+int main(void) {
+  uint8_t* payload = frame + SM4_HEADER_BYTES;
+  receive(payload, PAYLOAD_BYTES);
+  sm4_status status = sm4_device_open_ccm(&device, &storage);
+  if (status == SM4_OK) {
+    status = sm4_device_seal(&device, payload, PAYLOAD_BYTES, frame,
+                             sizeof frame, &frame_len);
+  }
+  if (status == SM4_OK) {
+    for (uint8_t i = 0; i < frame_len; ++i) AVR_PORT(PORT_DATA) = frame[i];
+    receive(ack, sizeof ack);
+    status = sm4_device_check_ack(&device, frame, frame_len, ack, sizeof ack);
+  }
+  AVR_PORT(PORT_EXIT) = status;
+}

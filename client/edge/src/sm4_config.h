@@ -1,0 +1,55 @@
+/* Chooses the core. Define SM4_CORE when compiling, or here where the build
+ * takes no flags, as in the Arduino IDE. No default leaks through timing. */
+
+#ifndef SM4_CONFIG_H_
+#define SM4_CONFIG_H_
+
+/* These two look up no table. */
+#define SM4_CORE_PORTABLE 1
+#define SM4_CORE_RV32_ZKSED 2
+
+/* These index a table with secrets, which is harmless on an AVR. */
+#define SM4_CORE_AVR_SPEED 3
+#define SM4_CORE_AVR_LOW_RAM 4
+#define SM4_CORE_AVR_SMALL 5
+
+/* So do these, which leaks if the table is read through a cache. */
+#define SM4_CORE_TABLE 6
+#define SM4_CORE_RV32I 7
+
+#ifndef SM4_CORE
+#if defined(__AVR_HAVE_MOVW__) && defined(__AVR_HAVE_LPMX__)
+#define SM4_CORE SM4_CORE_AVR_LOW_RAM
+#elif defined(__riscv_zksed) && __riscv_xlen == 32 && !defined(__riscv_32e)
+#define SM4_CORE SM4_CORE_RV32_ZKSED
+#else
+#define SM4_CORE SM4_CORE_PORTABLE
+#endif
+#endif
+
+#if SM4_CORE < SM4_CORE_PORTABLE || SM4_CORE > SM4_CORE_RV32I
+#error "SM4_CORE must be one of the SM4_CORE_ names in sm4_config.h"
+#endif
+
+#if SM4_CORE >= SM4_CORE_AVR_SPEED && SM4_CORE <= SM4_CORE_AVR_SMALL
+#define SM4_CORE_IS_AVR
+#if !defined(__AVR_HAVE_MOVW__) || !defined(__AVR_HAVE_LPMX__)
+#error "this SM4_CORE needs an AVR with MOVW and LPM Rd; leave it undefined"
+#endif
+#endif
+
+#if SM4_CORE == SM4_CORE_RV32I || SM4_CORE == SM4_CORE_RV32_ZKSED
+#if !defined(__riscv) || __riscv_xlen != 32 || defined(__riscv_32e)
+#error "this SM4_CORE needs RV32 with 32 registers; leave it undefined"
+#endif
+#endif
+
+/* A host's linker takes assembly without this note to want a stack that it can
+ * execute, even when the file is otherwise empty. */
+#if defined(__ASSEMBLER__) && defined(__linux__)
+/* clang-format off */
+.section .note.GNU-stack, "", %progbits
+/* clang-format on */
+#endif
+
+#endif /* SM4_CONFIG_H_ */

@@ -1,0 +1,142 @@
+/* Made from cpu/simd/sbox_circuit.h by tests/edge/suite.sh. Do not edit. */
+
+#ifndef SM4_SBOX_CIRCUIT_H_
+#define SM4_SBOX_CIRCUIT_H_
+
+#include <stdint.h>
+
+// x[i] holds bit i of many bytes. Replaces each byte by C inv(C x), which is
+// the S-box less its two constants, in 121 gates.
+static inline void sbox_circuit(uint32_t x[8]) {
+  const uint32_t t0 = x[2] ^ x[6];
+  const uint32_t t1 = x[1] ^ x[5];
+  const uint32_t t2 = x[0] ^ t1;
+  const uint32_t t3 = t0 ^ x[1];
+  const uint32_t t4 = x[4] ^ x[7];
+  const uint32_t t5 = t1 ^ t4;
+  const uint32_t t6 = x[2] ^ t4;
+  const uint32_t t7 = t6 ^ t1;
+  const uint32_t t8 = t3 ^ t5;
+  const uint32_t t9 = x[1] ^ x[3];
+  const uint32_t t10 = x[7] ^ t9;
+  const uint32_t t11 = t10 ^ x[0];
+  const uint32_t t12 = t11 ^ t6;
+  const uint32_t t13 = t10 ^ t7;
+  const uint32_t t14 = x[4] ^ t11;
+  const uint32_t t15 = t8 ^ t14;
+  const uint32_t t16 = t15 ^ x[1];
+  const uint32_t t17 = t5 ^ t16;
+  const uint32_t t18 = t1 & t14;
+  const uint32_t t19 = x[0] & t15;
+  const uint32_t t20 = t2 & t8;
+  const uint32_t t21 = t11 & t16;
+  const uint32_t t22 = t12 & t5;
+  const uint32_t t23 = t6 & t17;
+  const uint32_t t24 = t7 & t0;
+  const uint32_t t25 = t10 & x[1];
+  const uint32_t t26 = t13 & t3;
+  const uint32_t t27 = t24 ^ t6;
+  const uint32_t t28 = t12 ^ t25;
+  const uint32_t t29 = t18 ^ t28;
+  const uint32_t t30 = t22 ^ t27;
+  const uint32_t t31 = t28 ^ t23;
+  const uint32_t t32 = t26 ^ t19;
+  const uint32_t t33 = t20 ^ t27;
+  const uint32_t t34 = t26 ^ t21;
+  const uint32_t t35 = t3 ^ t30;
+  const uint32_t t36 = t31 ^ x[5];
+  const uint32_t t37 = t36 ^ t34;
+  const uint32_t t38 = t35 ^ x[0];
+  const uint32_t t39 = t34 ^ t38;
+  const uint32_t t40 = t36 ^ t38;
+  const uint32_t t41 = t33 ^ t8;
+  const uint32_t t42 = t29 ^ t41;
+  const uint32_t t43 = t29 ^ t14;
+  const uint32_t t44 = t32 ^ t43;
+  const uint32_t t45 = t42 ^ t44;
+  const uint32_t t46 = t40 & t42;
+  const uint32_t t47 = t39 & t45;
+  const uint32_t t48 = t37 & t44;
+  const uint32_t t49 = t46 ^ t42;
+  const uint32_t t50 = t48 ^ t45;
+  const uint32_t t51 = t37 ^ t50;
+  const uint32_t t52 = t49 ^ t51;
+  const uint32_t t53 = t50 ^ t39;
+  const uint32_t t54 = t47 ^ t53;
+  const uint32_t t55 = t52 ^ t54;
+  const uint32_t t56 = t40 & t54;
+  const uint32_t t57 = t39 & t52;
+  const uint32_t t58 = t37 & t55;
+  const uint32_t t59 = t42 & t54;
+  const uint32_t t60 = t45 & t52;
+  const uint32_t t61 = t44 & t55;
+  const uint32_t t62 = t57 ^ t58;
+  const uint32_t t63 = t57 ^ t56;
+  const uint32_t t64 = t62 ^ t63;
+  const uint32_t t65 = t63 ^ t61;
+  const uint32_t t66 = t59 ^ t65;
+  const uint32_t t67 = t66 ^ t64;
+  const uint32_t t68 = t60 ^ t65;
+  const uint32_t t69 = t62 ^ t68;
+  const uint32_t t70 = t69 ^ t66;
+  const uint32_t t71 = t63 ^ t70;
+  const uint32_t t72 = t1 & t71;
+  const uint32_t t73 = x[0] & t67;
+  const uint32_t t74 = t2 & t68;
+  const uint32_t t75 = t11 & t64;
+  const uint32_t t76 = t12 & t62;
+  const uint32_t t77 = t6 & t63;
+  const uint32_t t78 = t7 & t70;
+  const uint32_t t79 = t10 & t66;
+  const uint32_t t80 = t13 & t69;
+  const uint32_t t81 = t14 & t71;
+  const uint32_t t82 = t15 & t67;
+  const uint32_t t83 = t8 & t68;
+  const uint32_t t84 = t16 & t64;
+  const uint32_t t85 = t5 & t62;
+  const uint32_t t86 = t17 & t63;
+  const uint32_t t87 = t0 & t70;
+  const uint32_t t88 = x[1] & t66;
+  const uint32_t t89 = t3 & t69;
+  const uint32_t t90 = t81 ^ t86;
+  const uint32_t t91 = t89 ^ t88;
+  const uint32_t t92 = t76 ^ t75;
+  const uint32_t t93 = t78 ^ t91;
+  const uint32_t t94 = t83 ^ t90;
+  const uint32_t t95 = t74 ^ t73;
+  const uint32_t t96 = t93 ^ t82;
+  const uint32_t t97 = t85 ^ t94;
+  const uint32_t t98 = t80 ^ t92;
+  const uint32_t t99 = t86 ^ t84;
+  const uint32_t t100 = t81 ^ t96;
+  const uint32_t t101 = t93 ^ t99;
+  const uint32_t t102 = t100 ^ t101;
+  const uint32_t t103 = t98 ^ t101;
+  const uint32_t t104 = t95 ^ t92;
+  const uint32_t t105 = t104 ^ t97;
+  const uint32_t t106 = t104 ^ t98;
+  const uint32_t t107 = t100 ^ t106;
+  const uint32_t t108 = t74 ^ t72;
+  const uint32_t t109 = t98 ^ t79;
+  const uint32_t t110 = t84 ^ t94;
+  const uint32_t t111 = t108 ^ t109;
+  const uint32_t t112 = t107 ^ t111;
+  const uint32_t t113 = t108 ^ t76;
+  const uint32_t t114 = t87 ^ t110;
+  const uint32_t t115 = t114 ^ t89;
+  const uint32_t t116 = t78 ^ t97;
+  const uint32_t t117 = t116 ^ t98;
+  const uint32_t t118 = t78 ^ t77;
+  const uint32_t t119 = t118 ^ t101;
+  const uint32_t t120 = t113 ^ t119;
+  x[0] = t105;
+  x[1] = t103;
+  x[2] = t107;
+  x[3] = t102;
+  x[4] = t117;
+  x[5] = t112;
+  x[6] = t120;
+  x[7] = t115;
+}
+
+#endif  // SM4_SBOX_CIRCUIT_H_

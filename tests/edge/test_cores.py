@@ -1,0 +1,148 @@
+"""Every core on every simulated chip, against libgcrypt."""
+
+import random
+
+import pytest
+from oracle import CCM, ERR_AUTH, ERR_LENGTH, GCM, KEY, OK, RANGE, ack, encrypt, frame, image
+from rig import Call, probe
+
+AVR_CORES = ["avr_speed", "avr_low_ram", "avr_small", "portable", "table"]
+SIMULATED = [
+    *(f"{chip}/{core}" for chip in ("atmega128", "atmega328p") for core in AVR_CORES),
+    *(f"rv32i/{core}" for core in ("rv32i", "portable", "table")),
+    "rv32i_zksed/rv32_zksed",
+]
+# These run under AddressSanitizer and UndefinedBehaviorSanitizer.
+NATIVE = ["native/portable", "native/table"]
+# The modes are the same C under every core, so one for each compiler and chip takes the most.
+DEFAULTS = ["atmega128/avr_small", "atmega328p/avr_low_ram", "rv32i/rv32i", "native/portable"]
+NONCE = bytes.fromhex("00001234567800000000abcd")
+MODES = {"c": "ccm", "g": "gcm"}
+
+
+@pytest.fixture
+def rng(request):
+    return random.Random(request.node.name)
+
+
+def check(target, cases):
+    """Each case is a call, its status, and the fields that it changes."""
+    for (call, status, changes), reply in zip(
+        cases, probe(target, [case[0] for case in cases]), strict=True
+    ):
+        assert (reply.status, reply.after) == (status, call._replace(**changes)), call
+
+
+def flip_a_bit(rng, data):
+    return (int.from_bytes(data) ^ 1 << rng.randrange(8 * len(data))).to_bytes(len(data))
+
+
+def aead_cases(rng, operation, key, nonce, aad, plaintext, tag_len):
+    ciphertext, tag = encrypt(MODES[operation], key, plaintext, nonce, aad, tag_len)
+    seal = Call(operation, key, nonce, aad, plaintext, bytes(tag_len))
+    opening = Call(operation.upper(), key, nonce, aad, ciphertext, tag)
+    field = rng.choice([name for name in Call._fields[1:] if getattr(opening, name)])
+    forged = opening._replace(**{field: flip_a_bit(rng, getattr(opening, field))})
+    return [
+        (seal, OK, {"data": ciphertext, "tag": tag}),
+        (opening, OK, {"data": plaintext}),
+        (forged, ERR_AUTH, {}),
+    ]
+
+
+def ctr_case(key, iv, data, split):
+    return Call("r", key, iv, bytes(split), data), OK, {"data": encrypt("ctr", key, data, iv)[0]}
+
+
+def frame_cases(rng, kind, size):
+    key, device, payload = rng.randbytes(16), rng.getrandbits(32), rng.randbytes(size)
+    first = rng.randrange(2**32 - RANGE)
+    stored = image(kind, (first, first), key, device)
+    sealed = frame(kind, first, payload, key, device)
+    changes = {
+        "key": image(kind, (first + RANGE, first), key, device),
+        "data": sealed.ljust(size + 25, b"\xa5"),
+    }
+    cases = [(Call("f", stored, data=bytes(9) + payload + b"\xa5" * 16), OK, changes)]
+    if size < 1000:
+        answer = ack(sealed, key)
+        cases.append((Call("a", stored, data=sealed, tag=answer), OK, {}))
+        cases.append((Call("a", stored, data=sealed, tag=flip_a_bit(rng, answer)), ERR_AUTH, {}))
+    return cases
+
+
+@pytest.mark.parametrize("target", SIMULATED + NATIVE)
+def test_core_agrees_with_libgcrypt(target, rng):
+    standard = bytes.fromhex("681edf34d206965e86b3e94f536e4246")
+    cases = [(Call("b", KEY, data=KEY), OK, {"data": standard})]
+    # These make some 8,000 look-ups, which leave no entry of the S-box out.
+    for _ in range(16):
+        key, block = rng.randbytes(16), rng.randbytes(16)
+        encrypted = encrypt("ecb", key, block)[0]
+        cases.append((Call("b", key, data=block), OK, {"data": encrypted}))
+        cases.append((Call("B", key, data=encrypted), OK, {"data": block}))
+    cases.append(ctr_case(KEY, rng.randbytes(16), rng.randbytes(37), 5))
+    for operation, kind in (("c", CCM), ("g", GCM)):
+        cases += aead_cases(rng, operation, KEY, NONCE, rng.randbytes(5), rng.randbytes(19), 16)
+        cases += frame_cases(rng, kind, 32)
+    check(target, cases)
+
+
+@pytest.mark.parametrize("target", DEFAULTS)
+def test_modes_at_every_length(target, rng):
+    cases = []
+    for size in [*range(35), 255, 256, 257]:
+        key, data, aad = rng.randbytes(16), rng.randbytes(size), rng.randbytes(size * 13 % 35)
+        cases.append(ctr_case(key, rng.randbytes(16), data, rng.randint(0, size)))
+        nonce = rng.randbytes(7 + size % 7)
+        cases += aead_cases(rng, "c", key, nonce, aad, data, rng.randrange(4, 17, 2))
+        nonce = rng.randbytes(rng.choice([12, 12, 1, 8, 16, 17]))
+        cases += aead_cases(rng, "g", key, nonce, aad, data, rng.randint(12, 16))
+    for operation in MODES:
+        cases += aead_cases(rng, operation, KEY, NONCE, rng.randbytes(300), b"abc", 12)
+    for kind in (CCM, GCM):
+        for size in (0, 1, 16, 17, 1024):
+            cases += frame_cases(rng, kind, size)
+    check(target, cases)
+
+
+@pytest.mark.parametrize("target", DEFAULTS)
+def test_counters_carry_as_the_standards_say(target, rng):
+    cases = [ctr_case(KEY, bytes(16 - n) + b"\xff" * n, bytes(33), 16) for n in (1, 2, 4, 8, 16)]
+    # Under this key and IV, GCM's 32-bit counter wraps round.
+    iv = bytes.fromhex("f4b75d0a0a144df151033bdaf59aaa4f")
+    cases += aead_cases(rng, "g", KEY, iv, b"", bytes(48), 16)
+    assert cases[-3][2]["tag"].hex() == "de21ad2624ef47215acfc752cf3c1457"
+    check(target, cases)
+
+
+@pytest.mark.parametrize("target", DEFAULTS)
+def test_bad_lengths_touch_nothing(target):
+    sizes = [("cC", 6, 8), ("cC", 14, 8), ("cC", 12, 2), ("cC", 12, 7), ("cC", 12, 18)]
+    sizes += [("cC", 268, 8), ("cC", 12, 264), ("gG", 0, 16), ("gG", 12, 11), ("gG", 12, 17)]
+    calls = [
+        Call(operation, KEY, bytes(nonce), b"", b"abc", bytes(tag))
+        for operations, nonce, tag in sizes
+        for operation in operations
+    ]
+    calls.append(Call("f", image(GCM), data=bytes(1025 + 25)))
+    check(target, [(call, ERR_LENGTH, {}) for call in calls])
+
+
+@pytest.mark.parametrize("target", SIMULATED)
+def test_no_secret_changes_the_count(target, rng):
+    """Cycles on AVR, and instructions on RV32, as this compiler built it."""
+
+    def calls(fill):
+        key = fill(16)
+        yield Call("k", key)
+        yield Call("b", key, data=fill(16))
+        for operation in "cgCG":  # The two that open both fail.
+            yield Call(operation, key, fill(13), fill(3), fill(17), fill(16))
+        yield Call("f", image(CCM, key=key), data=fill(30))
+
+    fills = [bytes, lambda size: b"\xff" * size, rng.randbytes, rng.randbytes]
+    counts = [reply.count for reply in probe(target, [c for fill in fills for c in calls(fill)])]
+    first = counts[: len(counts) // len(fills)]
+    assert min(first) > 200
+    assert counts == first * len(fills)
