@@ -33,12 +33,11 @@ void sm4_store_word(uint8_t* bytes, uint32_t word) {
 }
 
 /* GCM's counter can be secret, so the carry is never tested. */
-void sm4_increment(sm4_block* counter, uint8_t len) {
-  uint8_t* byte = counter->bytes + SM4_BLOCK_BYTES;
+void sm4_increment(uint8_t* end, uint8_t len) {
   unsigned carry = 1;
   while (len-- > 0) {
-    carry += *--byte;
-    *byte = (uint8_t)carry;
+    carry += *--end;
+    *end = (uint8_t)carry;
     carry >>= 8;
   }
 }

@@ -25,6 +25,10 @@
 /* The S-box's output x, held as y = rotl(x, 24). */
 #define ROTATED 22
 
+        .section .progmem.sm4_fk, "a", @progbits
+fk:     .byte 0xa3, 0xb1, 0xba, 0xc6, 0x56, 0xaa, 0x33, 0x50
+        .byte 0x67, 0x7d, 0x91, 0x97, 0xb2, 0x70, 0x22, 0xdc
+
 #if SM4_CORE == SM4_CORE_AVR_SPEED
 #define LOOK_UP ld
         .global __do_copy_data
@@ -36,10 +40,6 @@
 #endif
         .balign 256
 sbox:   .byte SM4_SBOX
-
-        .section .progmem.sm4_fk, "a", @progbits
-fk:     .byte 0xa3, 0xb1, 0xba, 0xc6, 0x56, 0xaa, 0x33, 0x50
-        .byte 0x67, 0x7d, 0x91, 0x97, 0xb2, 0x70, 0x22, 0xdc
 
 /* to ^= rotl(from, 8 * bytes) */
 .macro xor_word to, from, bytes=0

@@ -10,7 +10,7 @@ void sm4_ctr_crypt(const sm4_key* key, sm4_ctr* ctr, uint8_t* data,
   while (len-- > 0) {
     if (ctr->used == SM4_BLOCK_BYTES) {
       sm4_encrypt_block(key, &ctr->counter, &ctr->pad);
-      sm4_increment(&ctr->counter, SM4_BLOCK_BYTES);
+      sm4_increment(ctr->counter.bytes + SM4_BLOCK_BYTES, SM4_BLOCK_BYTES);
       ctr->used = 0;
     }
     *data++ ^= ctr->pad.bytes[ctr->used++];

@@ -21,7 +21,9 @@ extern "C" {
 #define SM4_MUST_CHECK
 #endif
 
-typedef enum {
+/* One of the values below. A byte makes smaller code on an AVR. */
+typedef uint8_t sm4_status;
+enum {
   SM4_OK = 0,
   SM4_ERR_LENGTH,   /* A length is out of range, or a buffer too short. */
   SM4_ERR_AUTH,     /* The tag is wrong, or the ack is not this frame's. */
@@ -29,7 +31,7 @@ typedef enum {
   SM4_ERR_NO_IMAGE, /* Storage is blank or damaged: write a new image. */
   SM4_ERR_FORMAT,   /* This firmware lacks the image's version or kind. */
   SM4_ERR_SPENT     /* No counter is left: the device needs a new key. */
-} sm4_status;
+};
 
 /* Zeroes memory, in a way that the compiler cannot drop. */
 void sm4_wipe(void* bytes, size_t len);
@@ -131,9 +133,9 @@ typedef struct {
   const sm4_storage* storage;
   sm4_seal_function seal; /* Null unless open. */
   uint32_t identity_crc;
-  uint32_t next_counter;
   uint16_t counters_left;
-  uint8_t kind_and_id[5];
+  uint8_t tag_len;
+  uint8_t next_header[SM4_HEADER_BYTES];
   sm4_key key;
 } sm4_device;
 

@@ -85,7 +85,7 @@ static void add_key_stream(gcm_state* gcm, const sm4_key* key, uint8_t* data,
                            size_t len) {
   while (len > 0) {
     const uint8_t step = sm4_up_to_a_block(len);
-    sm4_increment(&gcm->counter, 4);
+    sm4_increment(gcm->counter.bytes + SM4_BLOCK_BYTES, 4);
     sm4_encrypt_block(key, &gcm->counter, &gcm->pad);
     sm4_xor(data, gcm->pad.bytes, step);
     data += step;

@@ -5,6 +5,15 @@
 
 #include "sm4_edge.h"
 
+/* A call costs an AVR up to 20 bytes of stack, so these are placed by hand. */
+#ifdef __GNUC__
+#define SM4_INLINE static inline __attribute__((always_inline))
+#define SM4_OUT_OF_LINE static __attribute__((noinline))
+#else
+#define SM4_INLINE static inline
+#define SM4_OUT_OF_LINE static
+#endif
+
 /* Goes upwards, so the two may overlap if `to` is not above `from`. */
 void sm4_copy(uint8_t* to, const uint8_t* from, size_t len);
 void sm4_xor(uint8_t* into, const uint8_t* from, uint8_t len);
@@ -15,8 +24,8 @@ bool sm4_equal(const uint8_t* a, const uint8_t* b, uint8_t len);
 uint32_t sm4_load_word(const uint8_t* bytes);
 void sm4_store_word(uint8_t* bytes, uint32_t word);
 
-/* Adds one to the last `len` bytes of `counter`. */
-void sm4_increment(sm4_block* counter, uint8_t len);
+/* Adds one to the big-endian number in the `len` bytes before `end`. */
+void sm4_increment(uint8_t* end, uint8_t len);
 
 static inline uint8_t sm4_up_to_a_block(size_t len) {
   return len < SM4_BLOCK_BYTES ? (uint8_t)len : SM4_BLOCK_BYTES;
@@ -25,7 +34,8 @@ static inline uint8_t sm4_up_to_a_block(size_t len) {
 /* Wipes `device`, then fills in all but its `seal` from the image. */
 sm4_status sm4_read_identity(sm4_device* device, const sm4_storage* storage);
 
-/* Gives `device` a range of counters that storage already records as used. */
-sm4_status sm4_reserve_counters(sm4_device* device);
+/* Writes a frame's header, with a counter that storage already records as used
+ * and that no later call gives again. */
+sm4_status sm4_take_header(sm4_device* device, uint8_t header[SM4_HEADER_BYTES]);
 
 #endif /* SM4_INTERNAL_H_ */

@@ -6,7 +6,6 @@
 
 #include "sm4_internal.h"
 
-#define MAGIC 0x534d3445UL /* "SM4E" */
 #define VERSION 1
 #define VERSION_AT 4
 #define KIND_AT 5
@@ -14,32 +13,46 @@
 #define CRC_AT 28
 #define IDENTITY_BYTES 32
 #define SLOT_BYTES 8
+#define HEADER_COUNTER_AT 5
 #define RANGE 1024U
 
-/* Continues zlib's CRC-32. It covers the key, hence the mask. */
-static uint32_t extend_crc(uint32_t crc, const uint8_t* bytes, uint8_t len) {
-  crc = ~crc;
+/* Continues zlib's CRC-32, from and to its uninverted state. It covers the key,
+ * hence the mask. */
+SM4_OUT_OF_LINE uint32_t extend_crc(uint32_t state, const uint8_t* bytes, uint8_t len) {
   while (len-- > 0) {
-    crc ^= *bytes++;
+    state ^= *bytes++;
     for (uint8_t bit = 0; bit < 8; ++bit) {
-      crc = (crc >> 1) ^ ((0 - (crc & 1)) & 0xedb88320UL);
+      const uint32_t mask = 0 - (state & 1);
+      state = (state >> 1) ^ (mask & 0xedb88320UL);
     }
   }
-  return ~crc;
+  return state;
 }
 
-static bool read_region(const sm4_device* device, uint8_t offset,
-                        uint8_t* bytes, uint8_t len) {
-  return device->storage->read(device->storage->context, offset, bytes, len);
+/* Sets the checksum after `len` bytes, which follow those of `identity_crc`.
+ * Returns whether it was right already. */
+SM4_OUT_OF_LINE bool stamp(const sm4_device* device, uint8_t* bytes, uint8_t len) {
+  uint32_t crc = ~extend_crc(device->identity_crc, bytes, len);
+  uint8_t difference = 0;
+  for (uint8_t i = 4; i-- > 0; crc >>= 8) {
+    difference |= bytes[len + i] ^ (uint8_t)crc;
+    bytes[len + i] = (uint8_t)crc;
+  }
+  return difference == 0;
 }
 
-static sm4_status parse_identity(sm4_device* device, const uint8_t* identity) {
-  if (sm4_load_word(identity) != MAGIC) return SM4_ERR_NO_IMAGE;
+SM4_OUT_OF_LINE bool read_slot(const sm4_device* device, uint8_t offset, uint8_t* bytes) {
+  return device->storage->read(device->storage->context, offset, bytes, SLOT_BYTES);
+}
+
+static sm4_status parse_identity(sm4_device* device, uint8_t* identity) {
+  if (identity[0] != 'S' || identity[1] != 'M' || identity[2] != '4' || identity[3] != 'E') {
+    return SM4_ERR_NO_IMAGE;
+  }
   if (identity[VERSION_AT] != VERSION) return SM4_ERR_FORMAT;
-  const uint32_t crc = extend_crc(0, identity, CRC_AT);
-  if (crc != sm4_load_word(identity + CRC_AT)) return SM4_ERR_NO_IMAGE;
-  device->identity_crc = crc;
-  sm4_copy(device->kind_and_id, identity + KIND_AT, sizeof device->kind_and_id);
+  device->identity_crc = extend_crc(0xffffffffUL, identity, CRC_AT);
+  if (!stamp(device, identity + CRC_AT, 0)) return SM4_ERR_NO_IMAGE;
+  sm4_copy(device->next_header, identity + KIND_AT, HEADER_COUNTER_AT);
   sm4_expand_key(&device->key, identity + KEY_AT);
   return SM4_OK;
 }
@@ -49,35 +62,36 @@ sm4_status sm4_read_identity(sm4_device* device, const sm4_storage* storage) {
   sm4_wipe(device, sizeof *device);
   device->storage = storage;
   sm4_status status = SM4_ERR_STORAGE;
-  if (read_region(device, 0, identity, sizeof identity)) {
+  if (storage->read(storage->context, 0, identity, sizeof identity)) {
     status = parse_identity(device, identity);
   }
   sm4_wipe(identity, sizeof identity);
   return status;
 }
 
-/* The checksum covers the identity too, so another key's slot is no slot. */
-static void make_slot(const sm4_device* device, uint32_t limit,
-                      uint8_t slot[SLOT_BYTES]) {
-  sm4_store_word(slot, limit);
-  sm4_store_word(slot + 4, extend_crc(device->identity_crc, slot, 4));
+/* Writes the slot, and reads it back. */
+static bool write_slot(const sm4_device* device, uint8_t offset, uint32_t limit) {
+  uint8_t wanted[SLOT_BYTES];
+  uint8_t stored[SLOT_BYTES];
+  sm4_store_word(wanted, limit);
+  stamp(device, wanted, 4);
+  return device->storage->write(device->storage->context, offset, wanted, SLOT_BYTES) &&
+         read_slot(device, offset, stored) && sm4_equal(stored, wanted, SLOT_BYTES);
 }
 
-sm4_status sm4_reserve_counters(sm4_device* device) {
-  uint8_t stored[SLOT_BYTES];
-  uint8_t wanted[SLOT_BYTES];
+static sm4_status reserve_counters(sm4_device* device) {
+  uint8_t* next_counter = device->next_header + HEADER_COUNTER_AT;
   /* With one slot lost, the first pass restores it and the second reserves. */
   for (uint8_t pass = 0; pass < 2; ++pass) {
     uint32_t limit = 0;
     uint8_t intact = 0;
     uint8_t older = 0;
-    for (uint8_t at = IDENTITY_BYTES; at < SM4_STORAGE_BYTES;
-         at += SLOT_BYTES) {
-      if (!read_region(device, at, stored, SLOT_BYTES)) return SM4_ERR_STORAGE;
-      const uint32_t claimed = sm4_load_word(stored);
-      make_slot(device, claimed, wanted);
-      if (!sm4_equal(stored, wanted, SLOT_BYTES)) continue;
+    for (uint8_t at = IDENTITY_BYTES; at < SM4_STORAGE_BYTES; at += SLOT_BYTES) {
+      uint8_t slot[SLOT_BYTES];
+      if (!read_slot(device, at, slot)) return SM4_ERR_STORAGE;
+      if (!stamp(device, slot, 4)) continue;
       ++intact;
+      const uint32_t claimed = sm4_load_word(slot);
       if (claimed >= limit) {
         limit = claimed;
         older = at ^ SLOT_BYTES;
@@ -85,21 +99,25 @@ sm4_status sm4_reserve_counters(sm4_device* device) {
     }
     if (intact == 0) return SM4_ERR_NO_IMAGE;
     if (limit > 0xffffffffUL - RANGE) return SM4_ERR_SPENT;
-    /* Storage has gone back in time under a running device. */
-    if (intact == 2 && limit < device->next_counter) return SM4_ERR_NO_IMAGE;
-
-    make_slot(device, limit + RANGE, wanted);
-    const sm4_storage* storage = device->storage;
-    if (!storage->write(storage->context, older, wanted, SLOT_BYTES) ||
-        !read_region(device, older, stored, SLOT_BYTES) ||
-        !sm4_equal(stored, wanted, SLOT_BYTES)) {
-      break;
-    }
+    if (!write_slot(device, older, limit + RANGE)) break;
     if (intact == 2) {
-      device->next_counter = limit;
+      /* Storage has gone back in time under a running device. */
+      if (limit < sm4_load_word(next_counter)) return SM4_ERR_NO_IMAGE;
+      sm4_store_word(next_counter, limit);
       device->counters_left = RANGE;
       return SM4_OK;
     }
   }
   return SM4_ERR_STORAGE;
+}
+
+sm4_status sm4_take_header(sm4_device* device, uint8_t header[SM4_HEADER_BYTES]) {
+  if (device->counters_left == 0) {
+    const sm4_status status = reserve_counters(device);
+    if (status != SM4_OK) return status;
+  }
+  --device->counters_left;
+  sm4_copy(header, device->next_header, SM4_HEADER_BYTES);
+  sm4_increment(device->next_header + SM4_HEADER_BYTES, 4);
+  return SM4_OK;
 }
