@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build/edge"
 sys.path.append(str(ROOT / "tests/e2e"))
 
-from programs import PATIENCE, Daemon, wait_until  # noqa: E402
+from programs import BIN, PATIENCE, Daemon, wait_until  # noqa: E402, F401
 
 # The exit statuses of bench/edge/avr_sim.c.
 POWER_CUT, HALTED = 70, 71
@@ -154,17 +154,22 @@ class SerialServer:
             self.acks.append(ack)
         return data
 
-    def relay(self, board, acks, lose_acks=False):
-        """Runs until `acks` more have come from the daemon, repeats included."""
-        wanted = len(self.acks) + acks
-
+    def carry(self, board, deliver, until):
         def step():
             assert board.process.poll() is None, "the board has stopped"
             if board.listen(0):
                 self.send(board.take(len(board.said)))
-            data = self.receive()
-            if not lose_acks:
-                board.tell(data)
-            return len(self.acks) >= wanted
+            deliver(self.receive())
+            return until()
 
         wait_until(step)
+
+    def relay(self, board, readings):
+        """Runs until the daemon has acknowledged that many more frames."""
+        wanted = len(set(self.acks)) + readings
+        self.carry(board, board.tell, lambda: len(set(self.acks)) >= wanted)
+
+    def lose_an_ack(self, board):
+        """Delivers nothing until the daemon repeats itself."""
+        start = len(self.acks)
+        self.carry(board, bytes, lambda: len(set(self.acks[start:])) < len(self.acks[start:]))

@@ -14,8 +14,8 @@ SIMULATED = [
 ]
 # These run under AddressSanitizer and UndefinedBehaviorSanitizer.
 NATIVE = ["native/portable", "native/table"]
-# The modes are the same C under every core, so one for each compiler and chip takes the most.
-DEFAULTS = ["atmega128/avr_small", "atmega328p/avr_low_ram", "rv32i/rv32i", "native/portable"]
+# The modes are the same C under every core, so one core on each chip takes the long tests.
+ONE_A_CHIP = ["atmega128/avr_small", "atmega328p/avr_speed", "rv32i/rv32i", "native/portable"]
 NONCE = bytes.fromhex("00001234567800000000abcd")
 MODES = {"c": "ccm", "g": "gcm"}
 
@@ -88,7 +88,7 @@ def test_core_agrees_with_libgcrypt(target, rng):
     check(target, cases)
 
 
-@pytest.mark.parametrize("target", DEFAULTS)
+@pytest.mark.parametrize("target", ONE_A_CHIP)
 def test_modes_at_every_length(target, rng):
     cases = []
     for size in [*range(35), 255, 256, 257]:
@@ -106,7 +106,7 @@ def test_modes_at_every_length(target, rng):
     check(target, cases)
 
 
-@pytest.mark.parametrize("target", DEFAULTS)
+@pytest.mark.parametrize("target", ONE_A_CHIP)
 def test_counters_carry_as_the_standards_say(target, rng):
     cases = [ctr_case(KEY, bytes(16 - n) + b"\xff" * n, bytes(33), 16) for n in (1, 2, 4, 8, 16)]
     # Under this key and IV, GCM's 32-bit counter wraps round.
@@ -116,7 +116,7 @@ def test_counters_carry_as_the_standards_say(target, rng):
     check(target, cases)
 
 
-@pytest.mark.parametrize("target", DEFAULTS)
+@pytest.mark.parametrize("target", ONE_A_CHIP)
 def test_bad_lengths_touch_nothing(target):
     sizes = [("cC", 6, 8), ("cC", 14, 8), ("cC", 12, 2), ("cC", 12, 7), ("cC", 12, 18)]
     sizes += [("cC", 268, 8), ("cC", 12, 264), ("gG", 0, 16), ("gG", 12, 11), ("gG", 12, 17)]

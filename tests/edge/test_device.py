@@ -231,7 +231,9 @@ def test_only_this_very_frames_ack_counts(kind):
     answer = ack(sealed)
     assert device.check_ack(sealed, answer) == OK
     wrong = [sealed, ack(frame(kind, 6, b"")), ack(frame(kind, 5, b"!")), ack(sealed, bytes(16))]
-    wrong += [(int.from_bytes(answer) ^ 1 << n).to_bytes(len(answer)) for n in range(8 * len(answer))]
+    wrong += [
+        (int.from_bytes(answer) ^ 1 << n).to_bytes(len(answer)) for n in range(8 * len(answer))
+    ]
     assert {device.check_ack(sealed, other) for other in wrong} == {oracle.ERR_AUTH}
     for pair in ((sealed, answer[:-1]), (sealed, answer + b"\0"), (sealed[:-1], answer)):
         assert device.check_ack(*pair) == oracle.ERR_LENGTH

@@ -25,8 +25,9 @@ static size_t format(sm4_block* block, const sm4_aead* aead, size_t number) {
 }
 
 /* XORs the start of the key stream's block `index` into `data`. */
-SM4_INLINE void add_pad(ccm_state* ccm, const sm4_key* key, const sm4_aead* aead, size_t index,
-                    uint8_t* data, uint8_t len) {
+SM4_INLINE void add_pad(ccm_state* ccm, const sm4_key* key,
+                        const sm4_aead* aead, size_t index, uint8_t* data,
+                        uint8_t len) {
   format(&ccm->pad, aead, index);
   sm4_encrypt_block(key, &ccm->pad, &ccm->pad);
   sm4_xor(data, ccm->pad.bytes, len);
@@ -34,7 +35,7 @@ SM4_INLINE void add_pad(ccm_state* ccm, const sm4_key* key, const sm4_aead* aead
 
 /* Checks the lengths, then takes the first block and the aad into `mac`. */
 SM4_INLINE bool start_mac(const sm4_key* key, const sm4_aead* aead, size_t len,
-                      sm4_block* mac) {
+                          sm4_block* mac) {
   if (aead->nonce_len < 7 || aead->nonce_len > 13 || aead->tag_len < 4 ||
       aead->tag_len > 16 || aead->tag_len % 2 != 0 ||
       aead->aad_len > MAX_AAD_BYTES || format(mac, aead, len) != 0) {

@@ -19,7 +19,7 @@
 
 #ifndef SM4_CORE
 #if defined(__AVR_HAVE_MOVW__) && defined(__AVR_HAVE_LPMX__)
-#define SM4_CORE SM4_CORE_AVR_LOW_RAM
+#define SM4_CORE SM4_CORE_AVR_SMALL
 #elif defined(__riscv_zksed) && __riscv_xlen == 32 && !defined(__riscv_32e)
 #define SM4_CORE SM4_CORE_RV32_ZKSED
 #else

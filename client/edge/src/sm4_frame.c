@@ -12,7 +12,9 @@ static sm4_status open_with(sm4_device* device, const sm4_storage* storage,
   const sm4_status status = sm4_read_identity(device, storage);
   if (status != SM4_OK) return status;
   const uint8_t kind = device->next_header[0];
-  device->seal = kind == KIND_CCM ? sm4_ccm_seal : kind == KIND_GCM ? gcm : NULL;
+  device->seal = kind == KIND_CCM   ? sm4_ccm_seal
+                 : kind == KIND_GCM ? gcm
+                                    : NULL;
   device->tag_len = kind == KIND_CCM ? 8 : 16;
   if (device->seal != NULL) return SM4_OK;
   sm4_wipe(device, sizeof *device);
@@ -27,7 +29,7 @@ sm4_status sm4_device_open_ccm(sm4_device* device, const sm4_storage* storage) {
   return open_with(device, storage, NULL);
 }
 
-/* `aead` has its lengths and nonce set, and no aad. */
+/* Sets `aead` up for the message with this header, with no aad. */
 SM4_OUT_OF_LINE void describe(sm4_aead* aead, uint8_t nonce[NONCE_BYTES],
                               const uint8_t* header, uint8_t tag_len) {
   *aead = (sm4_aead){nonce, NONCE_BYTES, NULL, 0, tag_len};
@@ -53,7 +55,8 @@ sm4_status sm4_device_seal(sm4_device* device, const void* payload,
   describe(&aead, nonce, frame, device->tag_len);
   uint8_t* text = frame + SM4_HEADER_BYTES;
   sm4_copy(text, payload, payload_len);
-  return device->seal(&device->key, &aead, text, payload_len, text + payload_len);
+  return device->seal(&device->key, &aead, text, payload_len,
+                      text + payload_len);
 }
 
 sm4_status sm4_device_check_ack(const sm4_device* device, const uint8_t* frame,

@@ -36,6 +36,7 @@ sm4_status sm4_read_identity(sm4_device* device, const sm4_storage* storage);
 
 /* Writes a frame's header, with a counter that storage already records as used
  * and that no later call gives again. */
-sm4_status sm4_take_header(sm4_device* device, uint8_t header[SM4_HEADER_BYTES]);
+sm4_status sm4_take_header(sm4_device* device,
+                           uint8_t header[SM4_HEADER_BYTES]);
 
 #endif /* SM4_INTERNAL_H_ */

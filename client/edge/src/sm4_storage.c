@@ -18,7 +18,8 @@
 
 /* Continues zlib's CRC-32, from and to its uninverted state. It covers the key,
  * hence the mask. */
-SM4_OUT_OF_LINE uint32_t extend_crc(uint32_t state, const uint8_t* bytes, uint8_t len) {
+SM4_OUT_OF_LINE uint32_t extend_crc(uint32_t state, const uint8_t* bytes,
+                                    uint8_t len) {
   while (len-- > 0) {
     state ^= *bytes++;
     for (uint8_t bit = 0; bit < 8; ++bit) {
@@ -29,9 +30,10 @@ SM4_OUT_OF_LINE uint32_t extend_crc(uint32_t state, const uint8_t* bytes, uint8_
   return state;
 }
 
-/* Sets the checksum after `len` bytes, which follow those of `identity_crc`.
- * Returns whether it was right already. */
-SM4_OUT_OF_LINE bool stamp(const sm4_device* device, uint8_t* bytes, uint8_t len) {
+/* Appends the CRC of the identity and of these `len` bytes, so that another
+ * key's slot is no slot. Returns whether it stood there already. */
+SM4_OUT_OF_LINE bool stamp(const sm4_device* device, uint8_t* bytes,
+                           uint8_t len) {
   uint32_t crc = ~extend_crc(device->identity_crc, bytes, len);
   uint8_t difference = 0;
   for (uint8_t i = 4; i-- > 0; crc >>= 8) {
@@ -41,12 +43,15 @@ SM4_OUT_OF_LINE bool stamp(const sm4_device* device, uint8_t* bytes, uint8_t len
   return difference == 0;
 }
 
-SM4_OUT_OF_LINE bool read_slot(const sm4_device* device, uint8_t offset, uint8_t* bytes) {
-  return device->storage->read(device->storage->context, offset, bytes, SLOT_BYTES);
+SM4_OUT_OF_LINE bool read_slot(const sm4_device* device, uint8_t offset,
+                               uint8_t* bytes) {
+  return device->storage->read(device->storage->context, offset, bytes,
+                               SLOT_BYTES);
 }
 
 static sm4_status parse_identity(sm4_device* device, uint8_t* identity) {
-  if (identity[0] != 'S' || identity[1] != 'M' || identity[2] != '4' || identity[3] != 'E') {
+  if (identity[0] != 'S' || identity[1] != 'M' || identity[2] != '4' ||
+      identity[3] != 'E') {
     return SM4_ERR_NO_IMAGE;
   }
   if (identity[VERSION_AT] != VERSION) return SM4_ERR_FORMAT;
@@ -70,13 +75,16 @@ sm4_status sm4_read_identity(sm4_device* device, const sm4_storage* storage) {
 }
 
 /* Writes the slot, and reads it back. */
-static bool write_slot(const sm4_device* device, uint8_t offset, uint32_t limit) {
+static bool write_slot(const sm4_device* device, uint8_t offset,
+                       uint32_t limit) {
   uint8_t wanted[SLOT_BYTES];
   uint8_t stored[SLOT_BYTES];
   sm4_store_word(wanted, limit);
   stamp(device, wanted, 4);
-  return device->storage->write(device->storage->context, offset, wanted, SLOT_BYTES) &&
-         read_slot(device, offset, stored) && sm4_equal(stored, wanted, SLOT_BYTES);
+  return device->storage->write(device->storage->context, offset, wanted,
+                                SLOT_BYTES) &&
+         read_slot(device, offset, stored) &&
+         sm4_equal(stored, wanted, SLOT_BYTES);
 }
 
 static sm4_status reserve_counters(sm4_device* device) {
@@ -86,7 +94,8 @@ static sm4_status reserve_counters(sm4_device* device) {
     uint32_t limit = 0;
     uint8_t intact = 0;
     uint8_t older = 0;
-    for (uint8_t at = IDENTITY_BYTES; at < SM4_STORAGE_BYTES; at += SLOT_BYTES) {
+    for (uint8_t at = IDENTITY_BYTES; at < SM4_STORAGE_BYTES;
+         at += SLOT_BYTES) {
       uint8_t slot[SLOT_BYTES];
       if (!read_slot(device, at, slot)) return SM4_ERR_STORAGE;
       if (!stamp(device, slot, 4)) continue;
@@ -111,7 +120,8 @@ static sm4_status reserve_counters(sm4_device* device) {
   return SM4_ERR_STORAGE;
 }
 
-sm4_status sm4_take_header(sm4_device* device, uint8_t header[SM4_HEADER_BYTES]) {
+sm4_status sm4_take_header(sm4_device* device,
+                           uint8_t header[SM4_HEADER_BYTES]) {
   if (device->counters_left == 0) {
     const sm4_status status = reserve_counters(device);
     if (status != SM4_OK) return status;

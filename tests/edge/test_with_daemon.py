@@ -1,0 +1,48 @@
+"""The example firmware, an image from sm4ctl, and a real daemon."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from oracle import counter_of, payload_of
+from rig import PATIENCE, Board, SerialServer, TelemetryDaemon, with_length
+
+
+@pytest.fixture
+def daemon():
+    with tempfile.TemporaryDirectory(prefix="sm4d-") as name:
+        started = TelemetryDaemon(Path(name))
+        yield started
+        started.kill()
+
+
+@pytest.mark.parametrize(("chip", "suite"), [("atmega128", "gcm"), ("rv32i", "ccm")])
+def test_readings_arrive_after_a_power_cut_in_mid_frame(daemon, chip, suite, tmp_path):
+    folder, firmware = tmp_path / "board", f"{chip}/serial_line.elf"
+    daemon.enrol(4_000_000_000, suite, folder)
+    key = (folder / "eeprom.bin").read_bytes()[12:28]
+    with closing(SerialServer(daemon.port)) as line:
+        with Board(firmware, folder) as board:
+            line.send(with_length(board.frame())[:-2])
+        with Board(firmware, folder) as board:
+            sealed = board.frame()
+            line.relay(board, readings=2)
+    readings = [json.loads(row) for row in daemon.ctl("telemetry", "read").splitlines()]
+    assert [reading["counter"] for reading in readings[:2]] == [
+        counter_of(sealed) + n for n in (0, 1)
+    ]
+    assert readings[0]["device"] == 4_000_000_000
+    assert readings[0]["payload_hex"] == payload_of(sealed, key).hex()
+
+
+def test_the_demo():
+    demo = Path(__file__).with_name("demo.py")
+    rows = subprocess.check_output([sys.executable, demo], text=True, timeout=PATIENCE).splitlines()
+    readings = [json.loads(row) for row in rows if row.startswith("{")]
+    keys = [(reading["device"], reading["counter"]) for reading in readings]
+    assert len(keys) == len(set(keys))
+    assert {(1, 0), (1, 2048), (2, 0), (2, 1024)} <= set(keys)
