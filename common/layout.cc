@@ -3,16 +3,12 @@
 #include <algorithm>
 #include <cstring>
 
+#include "common/disk_header.h"
+
 namespace sm4d {
 namespace {
 
 constexpr size_t kMagicBytes = 4;
-
-KeyId KeyIdAt(Bytes record) {
-  KeyId id = {};
-  std::ranges::copy(record.subspan(1, id.size()), id.begin());
-  return id;
-}
 
 bool StartsLikeAnObject(Bytes start) {
   const size_t size = std::min(start.size(), kMagicBytes);
@@ -21,6 +17,12 @@ bool StartsLikeAnObject(Bytes start) {
 }
 
 }  // namespace
+
+KeyId KeyIdAt(Bytes record) {
+  KeyId id = {};
+  std::ranges::copy(record.subspan(1, id.size()), id.begin());
+  return id;
+}
 
 // A wrong input may be someone's plaintext, so no message repeats its bytes.
 absl::StatusOr<KeyId> KeyIdOfRecord(Bytes record, RecordType type) {
@@ -50,6 +52,11 @@ absl::StatusOr<ObjectHeader> ObjectHeader::Parse(Bytes start) {
   if (start.empty()) {
     return Error(Code::kInvalidArgument,
                  "the input is empty, so it is not an sm4d object");
+  }
+  if (DiskHeader::HasMagic(start)) {
+    return Error(Code::kInvalidArgument,
+                 "the input is a disk image, not an object; serve it with the "
+                 "nbdkit plugin");
   }
   if (!StartsLikeAnObject(start)) {
     return Error(Code::kInvalidArgument,

@@ -22,6 +22,9 @@ inline constexpr size_t kRecordNonceOffset = 21;
 inline constexpr size_t kRecordHeaderBytes = 33;
 inline constexpr size_t kRecordOverhead = 49;
 
+// For a record that is known to be whole.
+KeyId KeyIdAt(Bytes record);
+
 // Checks that `record` is long enough and has `type`, and gives its key.
 absl::StatusOr<KeyId> KeyIdOfRecord(Bytes record, RecordType type);
 
@@ -31,6 +34,8 @@ inline constexpr size_t kObjectHeaderBytes = 126;
 inline constexpr size_t kChunkBytes = 16384;
 inline constexpr size_t kSealedChunkBytes = kChunkBytes + 16;
 inline constexpr uint64_t kMaxChunks = uint64_t{1} << 38;
+// For one range call, so that its reply fits gRPC's default limit.
+inline constexpr size_t kMaxRangeCallChunks = 192;
 
 struct ObjectHeader {
   std::array<uint8_t, 5> prefix;

@@ -1,9 +1,13 @@
 // sm4ctl encrypt and sm4ctl decrypt.
 
 #include <memory>
+#include <optional>
+#include <utility>
 
+#include "client/cli/byte_counts.h"
 #include "client/cli/command.h"
 #include "client/cli/transfer.h"
+#include "client/cpp/object_reader.h"
 
 namespace sm4d::cli {
 namespace {
@@ -11,10 +15,43 @@ namespace {
 struct Options {
   std::string key;
   std::string context;
+  std::optional<ByteRange> range;
   Transfer transfer;
 };
 
+ByteRange ParseRange(std::string_view text) {
+  const size_t colon = text.find(':');
+  if (colon != std::string_view::npos) {
+    const std::string_view rest = text.substr(colon + 1);
+    const auto offset = ParseByteCount(text.substr(0, colon));
+    const auto length =
+        rest.empty() ? ByteRange().length : ParseByteCount(rest);
+    if (offset && length) return {*offset, *length};
+  }
+  throw CLI::ValidationError("--range",
+                             "give OFFSET:LENGTH in bytes, such as 1000:4096 "
+                             "or 2G:1M, or OFFSET: for all the rest");
+}
+
+absl::Status DecryptPart(const Client& client, const Options& options,
+                         const File& input, Sink& sink) {
+  if (!BytesLeftIn(input)) {
+    FileSource pipe(input);
+    return DecryptRange(client, options.context, pipe, *options.range, sink);
+  }
+  SM4D_ASSIGN_OR_RETURN(StoredObject object, StoredObject::InFile(input));
+  SM4D_ASSIGN_OR_RETURN(
+      const ObjectReader reader,
+      ObjectReader::Open(client, std::move(object), options.context));
+  return reader.Read(*options.range, sink);
+}
+
 absl::Status Crypt(const Client& client, const Options& options) {
+  if (options.range) {
+    return options.transfer.RunOnPart([&](const File& input, Sink& sink) {
+      return DecryptPart(client, options, input, sink);
+    });
+  }
   return options.transfer.Run([&](Source& source, Sink& sink) {
     return options.transfer.encrypts
                ? client.EncryptObject(options.key, options.context, source,
@@ -30,6 +67,15 @@ void AddCommand(CLI::App& command, bool encrypts, Actions& actions) {
     command.add_option("--key", options->key, "The key to encrypt with")
         ->type_name("NAME")
         ->required();
+  } else {
+    command
+        .add_option_function<std::string>(
+            "--range",
+            [options](const std::string& text) {
+              options->range = ParseRange(text);
+            },
+            "Only these bytes of the plaintext")
+        ->type_name("OFFSET:LENGTH");
   }
   command.add_option("--context", options->context,
                      encrypts ? "Text that decrypting will need again"

@@ -11,10 +11,6 @@
 namespace sm4d::cli {
 namespace {
 
-bool SameFile(const struct stat& a, const struct stat& b) {
-  return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
 bool HoldsData(const struct stat& info) {
   return S_ISREG(info.st_mode) || S_ISBLK(info.st_mode);
 }
@@ -26,6 +22,11 @@ bool NamesDescriptor(std::string_view path) {
 }
 
 }  // namespace
+
+bool SameFile(const struct stat& a, const struct stat& b) {
+  if (S_ISBLK(a.st_mode) && S_ISBLK(b.st_mode)) return a.st_rdev == b.st_rdev;
+  return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
 
 absl::StatusOr<File> OpenInput(const std::string& path) {
   SM4D_ASSIGN_OR_RETURN(File file,

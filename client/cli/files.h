@@ -16,6 +16,8 @@ inline constexpr std::string_view kStandardStream = "-";
 
 absl::StatusOr<File> OpenInput(const std::string& path);
 
+bool SameFile(const struct stat& a, const struct stat& b);
+
 // What is left to read, if `input` is a file or a disk.
 std::optional<uint64_t> BytesLeftIn(const File& input);
 
@@ -32,6 +34,8 @@ class Output {
 
   // Whether committing would replace a file that is not empty.
   bool replaces_data() const { return replaces_data_; }
+
+  bool replaces_input() const { return replaces_input_; }
 
   // Makes the output durable and gives it its name.
   absl::Status Commit();

@@ -4,6 +4,7 @@
 
 #include "client/cli/command.h"
 #include "client/cli/files.h"
+#include "client/cpp/disk_image.h"
 #include "common/limits.h"
 
 namespace sm4d::cli {
@@ -34,13 +35,51 @@ std::string DescribeKey(const Client& client, const KeyId& id, Json& json) {
                      json["key_version"].dump(), key->versions_size());
 }
 
+absl::Status InspectDisk(const Client& client, const Printer& printer,
+                         const HeaderCopies& copies) {
+  const DiskHeader& header = copies[0].ok() ? *copies[0] : *copies[1];
+  const DiskShape shape = header.shape();
+  const bool agree = copies[0] == copies[1];
+  Json json = {{"format", "disk"},
+               {"format_version", header.version},
+               {"key_id", Hex(header.key_id())},
+               {"key", nullptr},
+               {"key_version", nullptr},
+               {"disk_id", Hex(header.disk_id)},
+               {"mode", NameOf(shape.mode)},
+               {"sector_bytes", shape.sector_bytes},
+               {"disk_bytes", shape.disk_bytes},
+               {"header_copies_agree", agree}};
+  const std::string key = DescribeKey(client, header.key_id(), json);
+  return printer.Print(
+      json,
+      Aligned(
+          {{"format", fmt::format("disk, version {}", header.version)},
+           {"key id", Hex(header.key_id())},
+           {"key", key},
+           {"disk id", Hex(header.disk_id)},
+           {"mode", std::string(NameOf(shape.mode))},
+           {"sector", fmt::format("{} bytes", shape.sector_bytes)},
+           {"disk", fmt::format("{} bytes", shape.disk_bytes)},
+           {"headers",
+            agree ? "two equal copies"
+                  : "the copies differ; `sm4ctl disk rewrap` restores them"}}));
+}
+
 absl::Status Inspect(const Client& client, const Printer& printer,
                      const std::string& path) {
   SM4D_ASSIGN_OR_RETURN(const File input, OpenInput(path));
   std::array<uint8_t, kObjectHeaderBytes> start = {};
   SM4D_ASSIGN_OR_RETURN(const size_t size, input.ReadFull(start));
-  SM4D_ASSIGN_OR_RETURN(const ObjectHeader header,
-                        ObjectHeader::Parse(Bytes(start).first(size)));
+  const auto parsed = ObjectHeader::Parse(Bytes(start).first(size));
+  if (!parsed.ok()) {
+    const HeaderCopies copies = ReadHeaderCopies(input);
+    if (copies[0].ok() || copies[1].ok())
+      return InspectDisk(client, printer, copies);
+    if (DiskHeader::HasMagic(start)) return copies[0].status();
+    return parsed.status();
+  }
+  const ObjectHeader& header = *parsed;
   SM4D_ASSIGN_OR_RETURN(const uint64_t rest, CountRest(input));
   SM4D_ASSIGN_OR_RETURN(const uint64_t plaintext_bytes,
                         PlaintextBytesOfObject(size + rest));
@@ -70,7 +109,7 @@ absl::Status Inspect(const Client& client, const Printer& printer,
 void AddInspectCommand(CLI::App& app, Actions& actions) {
   CLI::App& command = *app.add_subcommand(
       "inspect",
-      "Show an object's key and size, without checking its contents");
+      "Show the key and size of an object or a disk, without checking it");
   auto path = std::make_shared<std::string>();
   command.add_option("IN", *path, "A file, or - for standard input")
       ->type_name("")

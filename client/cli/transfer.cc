@@ -61,4 +61,22 @@ absl::Status Transfer::Run(const Call& call) const {
   return output->Commit();
 }
 
+absl::Status Transfer::RunOnPart(
+    const std::function<absl::Status(const File&, Sink&)>& call) const {
+  SM4D_ASSIGN_OR_RETURN(
+      const File input,
+      OpenInput(input_path.value_or(std::string(kStandardStream))));
+  SM4D_ASSIGN_OR_RETURN(const std::unique_ptr<Output> output,
+                        Output::Open(output_path, 0600, input));
+  if (output->replaces_input()) {
+    return Error(Code::kInvalidArgument,
+                 "{} is the input, and a part of it would replace the whole; "
+                 "give -o another file",
+                 Quoted(output_path));
+  }
+  FileSink sink(output->file());
+  SM4D_RETURN_IF_ERROR(call(input, sink));
+  return output->Commit();
+}
+
 }  // namespace sm4d::cli

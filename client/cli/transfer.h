@@ -22,6 +22,10 @@ struct Transfer {
   // Opens both, makes the call, and commits the output if that went well.
   absl::Status Run(const Call& call) const;
 
+  // For a call that gives only part of the input, and so may not replace it.
+  absl::Status RunOnPart(
+      const std::function<absl::Status(const File&, Sink&)>& call) const;
+
   bool encrypts = false;
   std::optional<std::string> input_path;
   std::string output_path{kStandardStream};

@@ -19,6 +19,17 @@ void WidenPipe(const File& file) {
 
 }  // namespace
 
+absl::StatusOr<size_t> ReadFull(Source& source, MutableBytes buffer) {
+  size_t filled = 0;
+  while (filled < buffer.size()) {
+    SM4D_ASSIGN_OR_RETURN(const size_t size,
+                          source.Read(buffer.subspan(filled)));
+    if (size == 0) break;
+    filled += size;
+  }
+  return filled;
+}
+
 FileSource::FileSource(const File& file)
     : file_(file), interrupted_(eventfd(0, EFD_CLOEXEC), "an event") {
   WidenPipe(file);

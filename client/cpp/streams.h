@@ -25,6 +25,9 @@ class Source {
   virtual void Interrupt() {}
 };
 
+// Short only at the end.
+absl::StatusOr<size_t> ReadFull(Source& source, MutableBytes buffer);
+
 // Written on the caller's thread.
 class Sink {
  public:

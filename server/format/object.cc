@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "server/format/primitives.h"
+#include "server/format/unit_walker.h"
 
 namespace sm4d {
 namespace {
@@ -19,52 +20,6 @@ ChunkNonce NonceOf(const ChunkKey& key, uint64_t index) {
   }
   return nonce;
 }
-
-// Walks the chunks of a run's input.
-class ChunkWalker {
- public:
-  explicit ChunkWalker(const ChunkRun& run)
-      : next_(run.input.char_begin()),
-        left_(run.input.size()),
-        full_(InputChunkBytes(run.direction)) {}
-
-  size_t size() const { return std::min(left_, full_); }
-  bool fragmented() const { return Fragment().size() < size(); }
-
-  // Returns the chunk where it lies, which must not be fragmented.
-  Bytes Take() {
-    const Bytes chunk = Fragment().first(size());
-    Advance(chunk.size());
-    return chunk;
-  }
-
-  void Skip() { Advance(size()); }
-
-  void CopyTo(MutableBytes out) {
-    while (!out.empty()) {
-      const size_t count = std::min(Fragment().size(), out.size());
-      std::ranges::copy(Fragment().first(count), out.begin());
-      out = out.subspan(count);
-      Advance(count);
-    }
-  }
-
- private:
-  Bytes Fragment() const {
-    if (left_ == 0) return {};
-    const auto fragment = absl::Cord::ChunkRemaining(next_);
-    return AsBytes({fragment.data(), fragment.size()});
-  }
-
-  void Advance(size_t bytes) {
-    if (bytes > 0) absl::Cord::Advance(&next_, bytes);
-    left_ -= bytes;
-  }
-
-  absl::Cord::CharIterator next_;
-  size_t left_;
-  size_t full_;
-};
 
 }  // namespace
 
@@ -135,11 +90,8 @@ size_t ChunkRun::output_bytes() const {
 }
 
 size_t ChunkRun::buffer_bytes() const {
-  size_t bytes = output_bytes();
-  for (ChunkWalker walker(*this); walker.size() > 0; walker.Skip()) {
-    if (walker.fragmented()) bytes += walker.size();
-  }
-  return bytes;
+  return output_bytes() +
+         UnitWalker(input, InputChunkBytes(direction)).BytesToJoin();
 }
 
 ChunkBatch::ChunkBatch(std::shared_ptr<const ChunkKey> key, ChunkRun run,
@@ -155,21 +107,14 @@ ChunkBatch::ChunkBatch(std::shared_ptr<const ChunkKey> key, ChunkRun run,
   output_buffer = &buffer_;
 
   jobs.resize(nonces_.size());
-  ChunkWalker walker(run_);
+  UnitWalker walker(run_.input, InputChunkBytes(run_.direction));
   for (size_t i = 0; i < jobs.size(); ++i) {
     nonces_[i] = NonceOf(*key_, run_.first_index + i);
     sm4::Job& job = jobs[i];
     job = {.op = encrypts ? sm4::Op::kGcmSeal : sm4::Op::kGcmOpen,
            .key = &key_->key,
-           .iv = nonces_[i]};
-    if (walker.fragmented()) {
-      const MutableBytes chunk = joined.first(walker.size());
-      joined = joined.subspan(chunk.size());
-      walker.CopyTo(chunk);
-      job.input = chunk;
-    } else {
-      job.input = walker.Take();
-    }
+           .iv = nonces_[i],
+           .input = walker.Take(joined)};
     job.output = output.first(sm4::OutputSize(job));
     output = output.subspan(job.output.size());
   }
