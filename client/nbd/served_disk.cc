@@ -1,0 +1,107 @@
+#include "client/nbd/served_disk.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "client/cpp/client.h"
+#include "common/channel_settings.h"
+
+namespace sm4d::nbd {
+namespace {
+
+absl::StatusOr<StorageClient> Connect(const DiskSettings& settings) {
+  // However little patience there is, a slow answer is still of use.
+  constexpr std::chrono::seconds kShortestTimeout(5);
+  SM4D_ASSIGN_OR_RETURN(const Client client, Client::Create(settings.server));
+  return StorageClient(client,
+                       std::max(settings.patience.limit, kShortestTimeout));
+}
+
+// gRPC's threads would not survive nbdkit's fork, and an error that came after
+// the fork would reach nobody. So `work` runs in a process of its own.
+absl::Status InChildProcess(const std::function<absl::Status()>& work) {
+  std::array<int, 2> ends = {};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return FileError("make", "a pipe");
+  const File from_child(ends[0], "a pipe");
+  pid_t child = 0;
+  {
+    const File to_parent(ends[1], "a pipe");
+    child = fork();
+    if (child < 0) return FileError("start", "a process");
+    if (child == 0) {
+      const absl::Status status = work();
+      const std::string answer =
+          static_cast<char>(status.code()) + MessageOf(status);
+      _exit(to_parent.Write(AsBytes(answer)).ok() ? 0 : 1);
+    }
+  }
+  std::array<uint8_t, 4 * kKibibyte> answer = {};
+  SM4D_ASSIGN_OR_RETURN(const size_t size, from_child.ReadFull(answer));
+  while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
+  }
+  if (size == 0)
+    return Error(Code::kInternal, "the process that checks the header died");
+  return {static_cast<Code>(answer[0]),
+          std::string(AsText(Bytes(answer).subspan(1, size - 1)))};
+}
+
+absl::Status CheckWithDaemon(const DiskSettings& settings,
+                             const DiskHeader& header) {
+  SM4D_ASSIGN_OR_RETURN(const StorageClient storage, Connect(settings));
+  SM4D_RETURN_IF_ERROR(storage.DecryptSectors(header, 0, {}).status());
+  if (settings.access == ImageAccess::kRead) return absl::OkStatus();
+  return storage.EncryptSectors(header, 0, {}).status();
+}
+
+}  // namespace
+
+ServedDisk::ServedDisk(DiskSettings settings, File image, File folder,
+                       const ChosenHeader& chosen)
+    : settings_(std::move(settings)),
+      image_(std::move(image)),
+      folder_(std::move(folder)),
+      chosen_(chosen) {}
+
+absl::StatusOr<std::unique_ptr<ServedDisk>> ServedDisk::Open(
+    DiskSettings settings) {
+  TuneProcessForGrpc();
+  SM4D_ASSIGN_OR_RETURN(File image, OpenImage(settings.image, settings.access));
+  const auto open = [&](const DiskHeader& header) {
+    return InChildProcess([&] { return CheckWithDaemon(settings, header); });
+  };
+  SM4D_ASSIGN_OR_RETURN(const ChosenHeader chosen, ChooseHeader(image, open));
+  if (!chosen.copies_agree && settings.access == ImageAccess::kWrite) {
+    SM4D_RETURN_IF_ERROR(StoreHeader(image, chosen.header));
+  }
+  SM4D_ASSIGN_OR_RETURN(File folder, File::Open(".", O_PATH));
+  return std::unique_ptr<ServedDisk>(new ServedDisk(
+      std::move(settings), std::move(image), std::move(folder), chosen));
+}
+
+absl::Status ServedDisk::Start() {
+  // In the background nbdkit moves to /, but the socket and the credentials may
+  // have relative paths.
+  if (fchdir(folder_.descriptor()) != 0 && errno != EACCES) {
+    return FileError("return to", "the working directory");
+  }
+  SM4D_ASSIGN_OR_RETURN(StorageClient storage, Connect(settings_));
+  disk_.emplace(image_, chosen_.header, std::move(storage), settings_.patience);
+  return absl::OkStatus();
+}
+
+std::string ServedDisk::HeaderWarning() const {
+  if (chosen_.copies_agree) return {};
+  return fmt::format(
+      "one copy of the header of {} was damaged or out of date; {}",
+      Quoted(image_.name()),
+      settings_.access == ImageAccess::kWrite
+          ? "it has been restored from the other"
+          : "`sm4ctl disk rewrap` restores it");
+}
+
+}  // namespace sm4d::nbd
