@@ -1,0 +1,55 @@
+"""The client of sm4d, a service for bulk SM4 encryption. Start at `Client`."""
+
+from sm4d._client import Client, DataKey
+from sm4d._errors import (
+    AbortedError,
+    AlreadyExistsError,
+    BatchError,
+    CancelledError,
+    DataLossError,
+    DeadlineExceededError,
+    Error,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    OutOfRangeError,
+    OverloadedError,
+    PermissionDeniedError,
+    TooLargeError,
+    UnauthenticatedError,
+    UnavailableError,
+)
+from sm4d._keys import Key, Keys, KeyVersion, Purpose
+from sm4d._raw import RawCipher
+from sm4d._streams import Writer
+from sm4d._telemetry import Gap, Reading, Telemetry
+
+__all__ = [
+    "AbortedError",
+    "AlreadyExistsError",
+    "BatchError",
+    "CancelledError",
+    "Client",
+    "DataKey",
+    "DataLossError",
+    "DeadlineExceededError",
+    "Error",
+    "FailedPreconditionError",
+    "Gap",
+    "InvalidArgumentError",
+    "Key",
+    "KeyVersion",
+    "Keys",
+    "NotFoundError",
+    "OutOfRangeError",
+    "OverloadedError",
+    "PermissionDeniedError",
+    "Purpose",
+    "RawCipher",
+    "Reading",
+    "Telemetry",
+    "TooLargeError",
+    "UnauthenticatedError",
+    "UnavailableError",
+    "Writer",
+]

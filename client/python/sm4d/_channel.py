@@ -1,0 +1,109 @@
+"""Turns an address and credentials, or their defaults, into a gRPC channel."""
+
+import codecs
+import os
+import re
+from pathlib import Path
+from urllib.parse import quote
+
+import grpc
+
+from sm4d._files import PathName
+from sm4d._values import MIB
+
+_OPTIONS: list[tuple[str, int | str]] = [
+    # With its default probing of the link, gRPC can settle on a tiny window.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 2 * MIB),
+    ("grpc.http2.max_frame_size", MIB),
+    ("grpc.max_receive_message_length", 64 * MIB),
+    # So that a daemon that hangs is noticed, and one that is back is found soon.
+    ("grpc.keepalive_time_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    # Otherwise a new client would inherit an older one's wait to reconnect.
+    ("grpc.use_local_subchannel_pool", 1),
+]
+_MAX_SOCKET_PATH_BYTES = 107
+
+
+def resolve_address(address: PathName | None) -> str:
+    """Returns unix: and an absolute path, or HOST:PORT."""
+    if address is None:
+        address = os.environ.get("SM4D_SERVER") or _default_state_folder() / "sm4d.sock"
+    if isinstance(address, str):
+        if address.startswith("unix:"):
+            address = address.removeprefix("unix:").removeprefix("//")
+        elif ":" in address and not address.startswith(("/", ".")):
+            if not re.fullmatch(r"([\w.-]+|\[[\w:.%]+\]):\d{1,5}", address):
+                raise ValueError(f"{address!r} is not an address; give unix:PATH or HOST:PORT")
+            return address
+        if not address:
+            raise ValueError("the address is empty; give unix:PATH or HOST:PORT")
+    path = Path(address).absolute()
+    if path.is_dir():
+        path /= "sm4d.sock"
+    if len(bytes(path)) > _MAX_SOCKET_PATH_BYTES:
+        raise ValueError(f"a socket's path has at most {_MAX_SOCKET_PATH_BYTES} bytes: {path}")
+    return f"unix:{path}"
+
+
+def open_channel(
+    address: str,
+    ca_file: PathName | None,
+    cert_file: PathName | None,
+    cert_key_file: PathName | None,
+) -> grpc.Channel:
+    if address.startswith("unix:"):
+        target = "unix:" + quote(os.fsencode(address.removeprefix("unix:")))
+        return grpc.insecure_channel(target, [*_OPTIONS, ("grpc.default_authority", "localhost")])
+    authorities = _read_pem(ca_file, "SM4D_CA_FILE", "CERTIFICATE")
+    chain = _read_pem(cert_file, "SM4D_CERT_FILE", "CERTIFICATE")
+    key = _read_pem(cert_key_file, "SM4D_CERT_KEY_FILE", "PRIVATE KEY")
+    if (chain is None) != (key is None):
+        raise ValueError("a client certificate needs both cert_file and cert_key_file")
+    credentials = grpc.ssl_channel_credentials(authorities, key, chain)
+    return grpc.secure_channel(f"dns:///{address}", credentials, _OPTIONS)
+
+
+def authorization(token: str | None, token_file: PathName | None) -> tuple[tuple[str, str], ...]:
+    """The metadata that carries the token, if there is one."""
+    if token is not None and token_file is not None:
+        raise ValueError("give token or token_file, not both")
+    origin = "token"
+    if token is None:
+        token_file = token_file or os.environ.get("SM4D_TOKEN_FILE")
+        if not token_file:
+            return ()
+        token, origin = _read_text(token_file), os.fspath(token_file)
+    token = token.strip()
+    # gRPC would put a malformed one in its log.
+    if not re.fullmatch(r"[!-~]{1,4096}", token):
+        raise ValueError(f"{origin} must hold one token, as `sm4ctl token create` prints it")
+    return (("authorization", f"Bearer {token}"),)
+
+
+def _default_state_folder() -> Path:
+    state = Path(os.environ.get("XDG_STATE_HOME", ""))
+    return (state if state.is_absolute() else Path.home() / ".local/state") / "sm4d"
+
+
+def _read_text(path: PathName) -> str:
+    with open(path, "rb") as file:
+        data = file.read(16 * MIB)
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+
+
+def _read_pem(path: PathName | None, variable: str, label: str) -> bytes | None:
+    path = path or os.environ.get(variable)
+    if not path:
+        return None
+    text = "".join(f"{line.strip()}\n" for line in _read_text(path).splitlines() if line.strip())
+    # OpenSSL would ask for the password on the terminal.
+    if label == "PRIVATE KEY" and re.search(r"BEGIN ENCRYPTED|4,ENCRYPTED", text):
+        raise ValueError(f"{path} has a password; remove it with `openssl pkey`")
+    if f"{label}-----" not in text:
+        raise ValueError(f"{path} holds no {label.lower()} in PEM form")
+    return text.encode()

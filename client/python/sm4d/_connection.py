@@ -1,0 +1,112 @@
+"""Makes calls on a channel, and repeats those that may be repeated."""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar, cast
+
+import grpc
+from google.protobuf.message import Message
+
+from sm4d._errors import Error, OverloadedError, UnavailableError, error_for
+
+Response = TypeVar("Response", bound=Message)
+Result = TypeVar("Result")
+
+_FIRST_PAUSE = 0.02
+_LONGEST_PAUSE = 1.0
+
+
+class Connection:
+    def __init__(
+        self,
+        address: str,
+        channel: grpc.Channel,
+        metadata: tuple[tuple[str, str], ...],
+        timeout: float | None,
+        retry_for: float,
+    ) -> None:
+        self.address = address
+        self._channel = channel
+        self._metadata = metadata
+        self._timeout = timeout
+        self._retry_for = retry_for
+        self._methods: dict[object, grpc.UnaryUnaryMultiCallable[Message, bytes]] = {}
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def call(
+        self, request: Message, response: type[Response], *, repeatable: bool, wait: float = 0
+    ) -> Response:
+        """A call that is not `repeatable` is sent again only if it surely had no effect.
+
+        `wait` is how long the request asks the daemon to hold its answer back.
+        """
+        kind = type(request)
+        method = self._methods.get((kind, response))
+        if method is None:
+            method = self._channel.unary_unary(_path_of(kind, response), kind.SerializeToString)
+            self._methods[kind, response] = method
+        timeout = None if self._timeout is None else self._timeout + wait
+
+        def attempt() -> bytes:
+            return method(request, timeout=timeout, metadata=self._metadata)
+
+        return response.FromString(self.retrying(attempt, lambda sent: repeatable or not sent))
+
+    def stream(
+        self, kind: type[Message], requests: Iterator[Message], response: type[Response]
+    ) -> "grpc._CallIterator[Response]":
+        method = self._channel.stream_stream(
+            _path_of(kind, response), kind.SerializeToString, response.FromString
+        )
+        return method(requests, metadata=self._metadata)
+
+    def retrying(self, attempt: Callable[[], Result], may_repeat: Callable[[bool], bool]) -> Result:
+        """`may_repeat` is told whether the failed attempt may have had an effect."""
+        pause = _FIRST_PAUSE
+        give_up_at = None
+        while True:
+            try:
+                return attempt()
+            except grpc.RpcError as failure:
+                error, uncertain = self._explain(cast(grpc.Call, failure))
+            now = time.monotonic()
+            give_up_at = give_up_at or now + self._retry_for
+            asked = error.retry_after if isinstance(error, OverloadedError) else 0
+            delay = asked + pause * random.uniform(0.5, 1)
+            if not error.retryable or not may_repeat(uncertain) or now + delay > give_up_at:
+                raise error
+            time.sleep(delay)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def _explain(self, failure: grpc.Call) -> tuple[Error, bool]:
+        """The exception, and whether the call may have had an effect even so."""
+        code, details = failure.code(), failure.details() or ""
+        if code == grpc.StatusCode.RESOURCE_EXHAUSTED:
+            for name, value in failure.trailing_metadata() or ():
+                if name == "grpc-retry-pushback-ms" and value.isdigit():
+                    overloaded = OverloadedError(details)
+                    overloaded.retry_after = int(value) / 1000
+                    return overloaded, False
+        if code != grpc.StatusCode.UNAVAILABLE:
+            return error_for(code.value[0], details), False
+        # Should gRPC reword these, calls are only repeated less.
+        if details.startswith(("failed to connect to all addresses", "errors resolving")):
+            advice = "see that sm4d is running there"
+            if "handshake" in details.lower():
+                advice = "see that ca_file vouches for its certificate, and for that host name"
+            text = f"cannot reach the daemon at {self.address}; {advice} ({details})"
+            return UnavailableError(text), False
+        text = f"the daemon at {self.address} did not finish the call, which may have had an effect"
+        return UnavailableError(f"{text} ({details})"), True
+
+
+def _path_of(request: type[Message], response: type[Message]) -> str:
+    """In sm4d's API each method has messages of its own."""
+    for service in request.DESCRIPTOR.file.services_by_name.values():
+        for method in service.methods:
+            if (method.input_type, method.output_type) == (request.DESCRIPTOR, response.DESCRIPTOR):
+                return f"/{service.full_name}/{method.name}"
+    raise TypeError(f"no call takes a {request.__name__} and gives a {response.__name__}")

@@ -1,0 +1,151 @@
+"""Where streams read and write: a path, or an object of the caller's."""
+
+import contextlib
+import errno
+import io
+import os
+import secrets
+import stat
+from pathlib import Path
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+
+from sm4d._values import as_bytes
+
+PathName: TypeAlias = str | os.PathLike[str]
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes | None: ...
+
+
+class Seekable(Readable, Protocol):
+    def seek(self, offset: int, whence: int, /) -> object: ...
+    def tell(self) -> int: ...
+
+
+class Writable(Protocol):
+    def write(self, data: bytes, /) -> Any: ...
+
+
+File = TypeVar("File", bound=Readable)
+
+
+class Source(Generic[File]):
+    """Closes only a file that it opened."""
+
+    def __init__(self, source: PathName | File) -> None:
+        self._opened = None
+        self.file: File | io.FileIO
+        if isinstance(source, str | os.PathLike):
+            self.file = self._opened = io.FileIO(source)
+        elif hasattr(source, "read"):
+            self.file = source
+        else:
+            raise TypeError("the source must be a path or a binary file; put bytes in io.BytesIO")
+
+    def read(self, size: int) -> bytes:
+        data = self.file.read(size)
+        if data is None:
+            raise BlockingIOError(errno.EAGAIN, "the source must be a blocking file")
+        if isinstance(data, str):
+            raise TypeError("the source gives text; open it in binary mode")
+        return as_bytes(data)
+
+    def read_fully(self, size: int) -> bytes:
+        """Gives less only at the end."""
+        parts = []
+        while size > 0 and (part := self.read(size)):
+            parts.append(part)
+            size -= len(part)
+        return b"".join(parts)
+
+    def close(self) -> None:
+        if self._opened is not None:
+            self._opened.close()
+
+
+class Target:
+    """A file of the caller's, which stays open."""
+
+    def __init__(self, file: Writable) -> None:
+        self._file = file
+
+    def write(self, data: bytes) -> None:
+        if not isinstance(self._file, io.RawIOBase):
+            self._file.write(data)
+            return
+        while data:
+            count = self._file.write(data)
+            if count is None:
+                raise BlockingIOError(errno.EAGAIN, "the target must be a blocking file")
+            data = data[count:]
+
+    def publish(self) -> None:
+        if hasattr(self._file, "flush"):
+            self._file.flush()
+
+    def discard(self) -> None:
+        pass
+
+
+class _Device(Target):
+    """A device or pipe, which cannot be replaced."""
+
+    def __init__(self, path: PathName) -> None:
+        self._opened = io.FileIO(path, "w")
+        super().__init__(self._opened)
+
+    def publish(self) -> None:
+        self._opened.close()
+
+    def discard(self) -> None:
+        self._opened.close()
+
+
+class _AtomicFile(Target):
+    """Appears whole or not at all. A file that it replaces passes on its permissions."""
+
+    def __init__(self, path: Path, replaced: os.stat_result | None) -> None:
+        self._path = path
+        self._hidden = path.with_name(f".sm4d-{secrets.token_hex(8)}")
+        try:
+            descriptor = os.open(self._hidden, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        self._opened = io.FileIO(descriptor, "w")
+        super().__init__(self._opened)
+        if replaced is not None:
+            with contextlib.suppress(PermissionError):
+                os.fchown(descriptor, replaced.st_uid, replaced.st_gid)
+            with contextlib.suppress(PermissionError):
+                os.fchmod(descriptor, replaced.st_mode & 0o777)
+
+    def publish(self) -> None:
+        os.fsync(self._opened)
+        self._opened.close()
+        self._hidden.replace(self._path)
+        # Some folders can be written but not read.
+        with contextlib.suppress(PermissionError):
+            folder = os.open(self._path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+
+    def discard(self) -> None:
+        self._hidden.unlink(missing_ok=True)
+        self._opened.close()
+
+
+def open_target(target: PathName | Writable) -> Target:
+    if not isinstance(target, str | os.PathLike):
+        if not hasattr(target, "write"):
+            raise TypeError("the target must be a path or a binary file")
+        return Target(target)
+    try:
+        existing = os.stat(target)
+    except FileNotFoundError:
+        existing = None
+    if existing is not None and not stat.S_ISREG(existing.st_mode):
+        return _Device(target)
+    return _AtomicFile(Path(target).resolve(), existing)

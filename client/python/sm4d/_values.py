@@ -1,0 +1,17 @@
+"""The kinds of bytes that callers may give."""
+
+from typing import TypeAlias
+
+Bytes: TypeAlias = bytes | bytearray | memoryview
+Context: TypeAlias = Bytes | str
+
+MIB = 1 << 20
+
+
+def as_bytes(value: Bytes) -> bytes:
+    # bytes(value) would turn a number into that many zeros.
+    return value if type(value) is bytes else memoryview(value).tobytes()
+
+
+def context_bytes(context: Context) -> bytes:
+    return context.encode() if isinstance(context, str) else as_bytes(context)
