@@ -335,3 +335,33 @@ def test_bad_calls(raw, name):
     result = raw.grpcurl(f"sm4d.v1.RawService/EncryptRaw{form}", *messages)
     assert result.returncode != 0
     assert phrase in result.stderr.decode()
+
+
+@pytest.mark.parametrize("purpose", KEYS)
+def test_a_raw_key_seals_no_object_and_no_record(raw, purpose):
+    assert_refused(raw.attempt("encrypt", "--key", purpose, data=b"x"), f"purpose {purpose}")
+    result = raw.grpcurl("sm4d.v1.RecordService/EncryptRecord", {"key": purpose})
+    assert f"purpose {purpose}" in result.stderr.decode()
+
+
+def test_a_batch_gives_the_reason_for_each_key_that_it_cannot_use(raw):
+    raw.ctl("key", "create", "rotated", "--purpose", "ctr")
+    raw.ctl("key", "rotate", "rotated")
+    batch = {
+        "keys": [{"name": name} for name in ["rotated", "aead", "cbc", "ctr"]],
+        "key_indexes": [0, 1, 2, 3],
+        "inputs": column([bytes(16)] * 4),
+        "ivs": column([bytes(16)] * 4),
+    }
+    reply = raw.call("sm4d.v1.RawService/EncryptRawBatch", {"batch": batch})
+    assert reply["statuses"]["codes"] == [9, 9, 9, 0]
+    reasons = ["2 versions", "purpose aead", "only decrypts"]
+    for error, reason in zip(reply["statuses"]["errors"], reasons, strict=True):
+        assert reason in error["message"]
+    assert base64.b64decode(reply["outputs"]["data"]) == ctr(0, bytes(16))
+
+
+def test_a_ctr_stream_passes_the_sizes_that_32_bits_can_count(raw):
+    for offset in [2**32 - 2 * MIB - 1, 16 * 2**32 - 2 * MIB - 1]:
+        flags = ("--key", "ctr", "--iv", "0" * 32, "--offset", str(offset))
+        exchange(raw, flags, text(4 * MIB), ctr(0, text(4 * MIB), offset))
