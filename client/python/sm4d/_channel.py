@@ -17,6 +17,8 @@ _OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.http2.lookahead_bytes", 2 * MIB),
     ("grpc.http2.max_frame_size", MIB),
     ("grpc.max_receive_message_length", 64 * MIB),
+    # gRPC would keep a copy of each message, in case it had to send it again.
+    ("grpc.enable_retries", 0),
     # So that a daemon that hangs is noticed, and one that is back is found soon.
     ("grpc.keepalive_time_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
