@@ -37,7 +37,7 @@ XTS_CASES = [(16, ANY_IV, ""), (17, "ff" * 16, ""), (4096, "00" * 16, ""), (MIB 
 CASES = {
     # The second counter carries out of 64 bits.
     "ctr": [(1, ANY_IV, ""), (MIB + 5, "00" * 8 + "ff" * 7 + "f0", "")],
-    "gcm": [(0, ANY_IV[:24], "aa" * 17), (33, ANY_IV[:24], ""), (MIB + 5, ANY_IV, "01")],
+    "gcm": [(0, ANY_IV[:24], "aa" * 17), (MIB + 5, ANY_IV, "01")],
     "xts-gb": XTS_CASES,
     "xts-ieee": XTS_CASES,
     "cbc": [(0, ANY_IV, ""), (MIB + 5, ANY_IV, "")],

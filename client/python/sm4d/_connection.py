@@ -90,6 +90,8 @@ class Connection:
                     overloaded = OverloadedError(details)
                     overloaded.retry_after = int(value) / 1000
                     return overloaded, False
+        if code == grpc.StatusCode.UNIMPLEMENTED and not details:
+            details = f"the server at {self.address} lacks this call; it may be an older sm4d"
         if code != grpc.StatusCode.UNAVAILABLE:
             return error_for(code.value[0], details), False
         # Should gRPC reword these, calls are only repeated less.
