@@ -1,10 +1,14 @@
 // sm4ctl key.
 
+#include <absl/strings/numbers.h>
+
 #include <memory>
 
 #include "client/cli/command.h"
 #include "client/cli/files.h"
+#include "client/cpp/key_admin.h"
 #include "common/key_file.h"
+#include "common/units.h"
 
 namespace sm4d::cli {
 namespace {
@@ -27,6 +31,8 @@ struct Options {
   const KeyFileFlag* flag = nullptr;
   std::string file;
   bool new_version = false;
+  uint32_t version = 0;
+  std::chrono::seconds period{0};
 
   Purpose purpose() const {
     return PurposeNamed(purpose_name).value_or(Purpose::kAead);
@@ -47,11 +53,50 @@ const v1::KeyVersion& Newest(const v1::Key& key) {
                                 : *key.versions().rbegin();
 }
 
+std::string StateText(const v1::KeyVersion& version) {
+  constexpr std::array<const char*, 5> kNames = {
+      "unknown", "enabled", "disabled", "destroying", "destroyed"};
+  const auto state = static_cast<size_t>(version.state());
+  return kNames[state < kNames.size() ? state : 0];
+}
+
+// With when it is destroyed.
+std::string LongStateText(const v1::KeyVersion& version) {
+  if (!version.has_destroy_time()) return StateText(version);
+  return StateText(version) + " at " +
+         TimeText(version.destroy_time().seconds());
+}
+
+std::string PeriodText(const v1::Key& key) {
+  return DurationText(std::chrono::seconds(key.rotation_period().seconds()));
+}
+
+std::string ScheduleText(const v1::Key& key) {
+  if (!key.has_rotation_period()) return "only by hand";
+  return fmt::format(
+      "every {}, {}", PeriodText(key),
+      key.has_next_rotation_time()
+          ? "next at " + TimeText(key.next_rotation_time().seconds())
+          : "once its newest version is in use");
+}
+
+// Null for a time that is unset.
+Json TimeJson(const google::protobuf::Timestamp& time) {
+  return time.seconds() == 0 ? Json() : Json(TimeText(time.seconds()));
+}
+
+Json NumberOrNull(int64_t number) {
+  return number == 0 ? Json() : Json(number);
+}
+
 Json SummaryJson(const v1::Key& key) {
   return {{"name", key.name()},
           {"purpose", PurposeText(key)},
           {"version", Newest(key).version()},
-          {"key_id", IdText(Newest(key))}};
+          {"key_id", IdText(Newest(key))},
+          {"encrypting_version", NumberOrNull(key.encrypting_version())},
+          {"rotation_seconds", NumberOrNull(key.rotation_period().seconds())},
+          {"next_rotation", TimeJson(key.next_rotation_time())}};
 }
 
 Json FullJson(const v1::Key& key) {
@@ -61,7 +106,15 @@ Json FullJson(const v1::Key& key) {
         {{"version", version.version()},
          {"key_id", IdText(version)},
          {"created", TimeText(version.create_time().seconds())},
-         {"imported", version.imported()}});
+         {"imported", version.imported()},
+         {"state", StateText(version)},
+         {"destroy_time", TimeJson(version.destroy_time())},
+         {"backed_up", version.backed_up()},
+         {"awaits_backup", version.awaits_backup()},
+         {"encryptions", version.encryptions()},
+         {"decryptions", version.decryptions()},
+         {"last_used", TimeJson(version.last_use_time())},
+         {"renumbered_from", NumberOrNull(version.renumbered_from())}});
   }
   return json;
 }
@@ -69,6 +122,12 @@ Json FullJson(const v1::Key& key) {
 absl::Status Announce(const Printer& printer, std::string_view verb,
                       const absl::StatusOr<v1::Key>& key) {
   SM4D_RETURN_IF_ERROR(key.status());
+  if (Newest(*key).awaits_backup()) {
+    fmt::print(stderr,
+               "sm4ctl: warning: version {} is stored, but does not encrypt "
+               "until it is backed up; `sm4ctl status` says why it is not\n",
+               Newest(*key).version());
+  }
   return printer.Print(
       FullJson(*key),
       fmt::format("{} key {} ({}): version {}, id {}\n", verb, key->name(),
@@ -144,18 +203,101 @@ absl::Status List(const Client& client, const Printer& printer,
   return printer.Print(json, Aligned(table));
 }
 
+std::string OriginText(const v1::KeyVersion& version) {
+  if (version.renumbered_from() != 0) {
+    return fmt::format("restored, was {}", version.renumbered_from());
+  }
+  return version.imported() ? "imported" : "generated";
+}
+
 absl::Status Show(const Client& client, const Printer& printer,
                   const Options& options) {
   SM4D_ASSIGN_OR_RETURN(const v1::Key key, client.GetKey(options.name));
-  Table versions = {{"VERSION", "KEY ID", "CREATED", "ORIGIN"}};
+  Table facts = {{"name", key.name()}, {"purpose", PurposeText(key)}};
+  if (key.purpose() == v1::PURPOSE_AEAD) {
+    const uint32_t number = key.encrypting_version();
+    facts.push_back({"encrypts with", number == 0
+                                          ? "no version"
+                                          : fmt::format("version {}", number)});
+    facts.push_back({"rotates", ScheduleText(key)});
+  }
+  Table versions = {{"VERSION", "KEY ID", "CREATED", "ORIGIN", "BACKUP",
+                     "ENCRYPTIONS", "DECRYPTIONS", "LAST USED", "STATE"}};
   for (const v1::KeyVersion& version : key.versions()) {
+    const char* lacking = version.awaits_backup() ? "awaited" : "no";
     versions.push_back({std::to_string(version.version()), IdText(version),
                         TimeText(version.create_time().seconds()),
-                        version.imported() ? "imported" : "generated"});
+                        OriginText(version),
+                        version.backed_up() ? "yes" : lacking,
+                        std::to_string(version.encryptions()),
+                        std::to_string(version.decryptions()),
+                        version.has_last_use_time()
+                            ? TimeText(version.last_use_time().seconds())
+                            : "never",
+                        LongStateText(version)});
   }
-  return printer.Print(FullJson(key), Aligned({{"name", key.name()},
-                                               {"purpose", PurposeText(key)}}) +
-                                          "\n" + Aligned(versions));
+  return printer.Print(FullJson(key),
+                       Aligned(facts) + "\n" + Aligned(versions));
+}
+
+absl::Status Schedule(const Client& client, const Printer& printer,
+                      const Options& options) {
+  SM4D_ASSIGN_OR_RETURN(const v1::Key key, KeyAdmin(client).SetRotationPeriod(
+                                               options.name, options.period));
+  return printer.Print(
+      FullJson(key),
+      fmt::format("key {} rotates {}\n", key.name(), ScheduleText(key)));
+}
+
+template <auto Change>
+absl::Status ChangeState(const Client& client, const Printer& printer,
+                         const Options& options) {
+  SM4D_ASSIGN_OR_RETURN(const v1::Key key, (KeyAdmin(client).*Change)(
+                                               options.name, options.version));
+  std::string text;
+  for (const v1::KeyVersion& version : key.versions()) {
+    if (version.version() != options.version) continue;
+    text = fmt::format("version {} of key {} ", options.version, key.name());
+    text += version.state() == v1::KEY_VERSION_STATE_DESTROYING
+                ? fmt::format(
+                      "will be destroyed at {}; until then `sm4ctl key "
+                      "cancel-destroy` stops that\n",
+                      TimeText(version.destroy_time().seconds()))
+                : fmt::format("is {}\n", StateText(version));
+  }
+  if (key.purpose() == v1::PURPOSE_AEAD && key.encrypting_version() == 0) {
+    text +=
+        "the key has no version to encrypt with; `sm4ctl key rotate` adds "
+        "one\n";
+  }
+  return printer.Print(FullJson(key), text);
+}
+
+void AddPeriod(CLI::App& command, Options& options) {
+  CLI::App& group = *command.add_option_group("Period");
+  group.require_option(1);
+  const auto read = [&options](const std::string& text) {
+    const auto period = ParseDuration(text);
+    if (!period.ok() || period->count() == 0) {
+      throw CLI::ValidationError("--every", "give a time such as 12h or 90d");
+    }
+    options.period = *period;
+  };
+  group.add_option_function<std::string>("--every", read, "Such as 12h or 90d")
+      ->type_name("TIME");
+  group.add_flag("--never", "Rotate only by hand")->disable_flag_override();
+}
+
+// CLI11 would read 010 as eight.
+void AddVersion(CLI::App& command, Options& options) {
+  const auto read = [&options](const std::string& text) {
+    if (!absl::SimpleAtoi(text, &options.version) || options.version == 0) {
+      throw CLI::ValidationError("--version", "give a number from 1");
+    }
+  };
+  command.add_option_function<std::string>("--version", read, "Which version")
+      ->type_name("N")
+      ->required();
 }
 
 CLI::Option* AddPurpose(CLI::App& command, Options& options) {
@@ -186,11 +328,11 @@ void AddKeyFile(CLI::App& command, Options& options) {
 
 void AddKeyCommands(CLI::App& app, Actions& actions) {
   CLI::App& keys =
-      *app.add_subcommand("key", "Make, import, list and rotate keys");
+      *app.add_subcommand("key", "Make, import, rotate and retire keys");
   keys.require_subcommand(1);
   auto options = std::make_shared<Options>();
   const auto add = [&](const char* name, const char* help,
-                       auto* run) -> CLI::App& {
+                       decltype(&List) run) -> CLI::App& {
     CLI::App& command = *keys.add_subcommand(name, help);
     if (run != List) {
       command.add_option("NAME", options->name)->type_name("")->required();
@@ -212,6 +354,18 @@ void AddKeyCommands(CLI::App& app, Actions& actions) {
   add("list", "List the keys", List);
   add("show", "Show a key's versions", Show);
   add("rotate", "Add a random version, which encrypts from now on", Rotate);
+  AddPeriod(add("schedule", "Have an aead key rotate by itself", Schedule),
+            *options);
+  for (CLI::App* command :
+       {&add("disable", "Stop a version from encrypting and decrypting",
+             ChangeState<&KeyAdmin::DisableVersion>),
+        &add("enable", "Undo disable", ChangeState<&KeyAdmin::EnableVersion>),
+        &add("destroy", "Erase a disabled version, after a waiting period",
+             ChangeState<&KeyAdmin::DestroyVersion>),
+        &add("cancel-destroy", "Undo destroy, during the waiting period",
+             ChangeState<&KeyAdmin::CancelDestruction>)}) {
+    AddVersion(*command, *options);
+  }
 }
 
 }  // namespace sm4d::cli

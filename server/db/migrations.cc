@@ -32,6 +32,32 @@ std::span<const Migration> SqliteMigrations() {
                FOREIGN KEY (key_name, version)
                  REFERENCES key_versions (key_name, version)))",
       },
+      {
+          "ALTER TABLE keys ADD rotation_period INTEGER NOT NULL DEFAULT 0",
+          "ALTER TABLE keys ADD schedule_set_at INTEGER NOT NULL DEFAULT 0",
+          "ALTER TABLE key_versions ADD state TEXT NOT NULL DEFAULT 'enabled'",
+          "ALTER TABLE key_versions ADD revision INTEGER NOT NULL DEFAULT 0",
+          "ALTER TABLE key_versions ADD destroy_at INTEGER NOT NULL DEFAULT 0",
+          R"(ALTER TABLE key_versions
+               ADD renumbered_from INTEGER NOT NULL DEFAULT 0)",
+          // A BackupState.
+          "ALTER TABLE key_versions ADD backup INTEGER NOT NULL DEFAULT 0",
+          "ALTER TABLE key_versions ADD encryptions INTEGER NOT NULL DEFAULT 0",
+          "ALTER TABLE key_versions ADD decryptions INTEGER NOT NULL DEFAULT 0",
+          R"(ALTER TABLE key_versions
+               ADD last_used_at INTEGER NOT NULL DEFAULT 0)",
+          // The keys of earlier backups, under the master key.
+          R"(CREATE TABLE backup_keys (
+               key_id BLOB NOT NULL PRIMARY KEY,
+               wrapped BLOB NOT NULL))",
+          // What this keyring has written to the backup folder, oldest first.
+          R"(CREATE TABLE backup_files (
+               position INTEGER PRIMARY KEY,
+               name TEXT NOT NULL))",
+          R"(CREATE TABLE last_backup (
+               id INTEGER PRIMARY KEY CHECK (id = 1),
+               root_key_id BLOB NOT NULL))",
+      },
   };
   return kMigrations;
 }

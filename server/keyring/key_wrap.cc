@@ -5,6 +5,12 @@
 
 namespace sm4d {
 
+absl::StatusOr<KeyWrapper> KeyWrapper::Of(const sm4::Backend& backend,
+                                          Bytes key) {
+  SM4D_ASSIGN_OR_RETURN(KeyLease material, MakeKeyMaterial(key));
+  return KeyWrapper(backend, std::move(material));
+}
+
 absl::StatusOr<std::string> KeyWrapper::Wrap(Bytes key,
                                              std::string_view context) const {
   SM4D_ASSIGN_OR_RETURN(

@@ -16,6 +16,9 @@ class KeyWrapper {
   KeyWrapper(const sm4::Backend& backend, KeyLease key)
       : backend_(&backend), key_(std::move(key)) {}
 
+  // `key` has 16 bytes.
+  static absl::StatusOr<KeyWrapper> Of(const sm4::Backend& backend, Bytes key);
+
   const KeyId& id() const { return key_->id; }
 
   // `context` says whose key this is, so that a moved one does not unwrap.

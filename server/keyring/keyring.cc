@@ -1,6 +1,9 @@
 #include "server/keyring/keyring.h"
 
-#include <ctime>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "common/key_name.h"
@@ -10,77 +13,85 @@
 namespace sm4d {
 namespace {
 
-std::string WrapContext(const NamedKey& key, uint32_t version) {
-  return fmt::format("sm4d key {} {} {}", key.name, NameOf(key.purpose),
-                     version);
+constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
+
+int64_t NextDue(const NamedKey& key) {
+  int64_t due = key.NextRotation().value_or(kNever);
+  for (const KeyVersion& version : key.versions) {
+    if (version.state == VersionState::kDestroying) {
+      due = std::min(due, version.destroy_at);
+    }
+  }
+  return due;
 }
 
-absl::Status CheckBytes(Purpose purpose, Bytes bytes) {
-  if (bytes.size() != KeyBytesFor(purpose)) {
-    return Error(Code::kInvalidArgument,
-                 "the key has {} bytes, and {} are needed for purpose {}",
-                 bytes.size(), KeyBytesFor(purpose), NameOf(purpose));
+// A transition that has already been made leaves the state as it is.
+absl::StatusOr<VersionState> StateAfter(Transition transition,
+                                        const NamedKey& key,
+                                        const KeyVersion& version) {
+  using enum VersionState;
+  const VersionState state = version.state;
+  switch (transition) {
+    case Transition::kDisable:
+      return std::max(state, kDisabled);
+    case Transition::kEnable:
+      if (state > kDisabled) return NotEnabled(key, version);
+      return kEnabled;
+    case Transition::kDestroy:
+      if (state != kEnabled) return std::max(state, kDestroying);
+      return Error(Code::kFailedPrecondition,
+                   "version {1} of key {0} is enabled, and only a disabled one "
+                   "can be destroyed; first run `sm4ctl key disable {2} "
+                   "--version {1}`, and see that nothing needs it",
+                   Quoted(key.name), version.number, key.name);
+    case Transition::kCancelDestruction:
+      if (state == kDestroyed) return NotEnabled(key, version);
+      return std::min(state, kDisabled);
   }
-  if (EqualInConstantTime(bytes.first(sm4::kKeyBytes),
-                          bytes.subspan(sm4::kKeyBytes))) {
-    return Error(Code::kInvalidArgument,
-                 "the two halves of an XTS key must differ");
-  }
-  return absl::OkStatus();
+  return state;
 }
 
-absl::Status Damaged(std::string_view name) {
-  return Error(Code::kDataLoss,
-               "key {} in the key database is damaged; restore the database "
-               "from a backup",
-               Quoted(name));
+void Raise(std::atomic<int64_t>& count, int64_t floor) {
+  const int64_t now = count;
+  if (floor > now) count += floor - now;
 }
 
 }  // namespace
 
-Keyring::Keyring(Database& database, KeyWrapper master)
-    : database_(database), master_(std::move(master)) {}
+Keyring::Keyring(Database& database, KeyringOptions options,
+                 std::unique_ptr<MasterKey> master)
+    : database_(database),
+      options_(std::move(options)),
+      master_(std::move(master)),
+      table_(database, master_->wrapper()) {}
 
-absl::StatusOr<std::unique_ptr<Keyring>> Keyring::Open(Database& database,
-                                                       KeyWrapper master) {
-  std::unique_ptr<Keyring> keyring(new Keyring(database, std::move(master)));
+absl::StatusOr<std::unique_ptr<Keyring>> Keyring::Open(
+    Database& database, const KeyringOptions& options,
+    const sm4::Backend& backend) {
+  SM4D_ASSIGN_OR_RETURN(auto master,
+                        MasterKey::Open(database, options.root, backend));
+  std::unique_ptr<Keyring> keyring(
+      new Keyring(database, options, std::move(master)));
   SM4D_RETURN_IF_ERROR(keyring->Load());
   return keyring;
 }
 
-absl::Status Keyring::Load() {
-  std::vector<NamedKey> keys;
-  const auto read = [&](const SqlRow& row) -> absl::Status {
-    const std::string_view name = row.Text(0);
-    const std::optional<Purpose> purpose = PurposeNamed(row.Text(1));
-    if (!purpose) return Damaged(name);
-    if (keys.empty() || keys.back().name != name) {
-      keys.push_back({std::string(name), *purpose, {}});
-    }
-    // A version that has gone missing leaves the next with the wrong context.
-    NamedKey& key = keys.back();
-    const uint32_t number = key.versions.size() + 1;
-    const absl::StatusOr<SecretBytes> bytes =
-        master_.Unwrap(row.Blob(2), WrapContext(key, number));
-    if (!bytes.ok() || !CheckBytes(*purpose, *bytes).ok()) return Damaged(name);
-    SM4D_ASSIGN_OR_RETURN(KeyLease material, MakeKeyMaterial(*bytes));
-    key.versions.push_back({.number = number,
-                            .created_at = row.Integer(3),
-                            .imported = row.Integer(4) != 0,
-                            .material = std::move(material)});
-    return absl::OkStatus();
-  };
-  SM4D_RETURN_IF_ERROR(
-      database_.Execute("SELECT name, purpose, wrapped, created_at, imported "
-                        "FROM keys LEFT JOIN key_versions ON key_name = name "
-                        "ORDER BY name, version",
-                        {}, read));
-
-  auto loaded = std::make_shared<KeySnapshot>();
-  for (NamedKey& key : keys) {
-    loaded->Put(std::make_shared<const NamedKey>(std::move(key)));
+Keyring::~Keyring() {
+  if (const absl::Status status = StoreUseCounts(); !status.ok()) {
+    spdlog::warn("the use counts were not stored: {}", MessageOf(status));
   }
-  snapshot_ = std::move(loaded);
+}
+
+absl::Status Keyring::Load() {
+  // With no backup folder there is nothing to wait for.
+  if (options_.backup_folder.empty()) {
+    SM4D_RETURN_IF_ERROR(database_.Execute(
+        "UPDATE key_versions SET backup = $1 WHERE backup = $2",
+        {static_cast<int64_t>(BackupState::kNone),
+         static_cast<int64_t>(BackupState::kAwaited)}));
+  }
+  SM4D_ASSIGN_OR_RETURN(std::vector<NamedKey> keys, table_.Load());
+  Publish(std::move(keys));
   return absl::OkStatus();
 }
 
@@ -93,32 +104,184 @@ absl::StatusOr<NamedKeyPtr> Keyring::Create(std::string_view name,
                                             Purpose purpose) {
   const std::scoped_lock lock(change_mutex_);
   SM4D_ASSIGN_OR_RETURN(NamedKey key, NewKey(name, purpose));
-  return AddRandomVersion(std::move(key));
+  SM4D_RETURN_IF_ERROR(AddRandomVersion(key));
+  return CommitChange(std::move(key));
 }
 
 absl::StatusOr<NamedKeyPtr> Keyring::Rotate(std::string_view name) {
   const std::scoped_lock lock(change_mutex_);
-  SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr key, snapshot()->Find(name));
-  return AddRandomVersion(*key);
+  SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found, snapshot()->Find(name));
+  NamedKey key = *found;
+  SM4D_RETURN_IF_ERROR(AddRandomVersion(key));
+  return CommitChange(std::move(key));
 }
 
 absl::StatusOr<NamedKeyPtr> Keyring::Import(std::string_view name,
                                             Purpose purpose, Bytes bytes,
                                             bool new_version) {
-  SM4D_RETURN_IF_ERROR(CheckBytes(purpose, bytes));
+  SM4D_RETURN_IF_ERROR(CheckKeyBytes(purpose, bytes));
   const std::scoped_lock lock(change_mutex_);
-  if (!new_version) {
-    SM4D_ASSIGN_OR_RETURN(NamedKey key, NewKey(name, purpose));
-    return AddVersion(std::move(key), bytes, /*imported=*/true);
+  NamedKey key = {};
+  if (new_version) {
+    SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found, snapshot()->Find(name));
+    key = *found;
+  } else {
+    SM4D_ASSIGN_OR_RETURN(key, NewKey(name, purpose));
   }
-  SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr key, snapshot()->Find(name));
-  if (key->purpose != purpose) {
+  if (key.purpose != purpose) {
     return Error(Code::kFailedPrecondition,
                  "key {} has purpose {} for life, not {}; import under a new "
                  "name",
-                 Quoted(name), NameOf(key->purpose), NameOf(purpose));
+                 Quoted(name), NameOf(key.purpose), NameOf(purpose));
   }
-  return AddVersion(*key, bytes, /*imported=*/true);
+  SM4D_RETURN_IF_ERROR(AddVersion(key, bytes, /*imported=*/true));
+  return CommitChange(std::move(key));
+}
+
+absl::StatusOr<NamedKeyPtr> Keyring::SetRotationPeriod(std::string_view name,
+                                                       int64_t seconds) {
+  const int64_t shortest = options_.shortest_rotation.count();
+  if (seconds != 0 && (seconds < shortest || seconds > kLongestKeyPeriod)) {
+    return Error(Code::kInvalidArgument,
+                 "a rotation period must be from {} seconds, which is the "
+                 "setting keys.shortest_rotation, to 100 years",
+                 shortest);
+  }
+  const std::scoped_lock lock(change_mutex_);
+  SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found, snapshot()->Find(name));
+  if (found->rotation_period == seconds) return found;
+  if (found->purpose != Purpose::kAead) {
+    return Error(Code::kFailedPrecondition,
+                 "key {} has purpose {}, whose data does not say which version "
+                 "is its own, so it rotates only by hand",
+                 Quoted(name), NameOf(found->purpose));
+  }
+  NamedKey key = *found;
+  key.rotation_period = seconds;
+  key.schedule_set_at = std::max(options_.now(), key.schedule_set_at + 1);
+  return CommitChange(std::move(key));
+}
+
+absl::StatusOr<NamedKeyPtr> Keyring::Apply(Transition transition,
+                                           std::string_view name,
+                                           uint32_t number) {
+  const std::scoped_lock lock(change_mutex_);
+  SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found, snapshot()->Find(name));
+  SM4D_ASSIGN_OR_RETURN(const KeyVersion* before, found->Version(number));
+  SM4D_ASSIGN_OR_RETURN(const VersionState state,
+                        StateAfter(transition, *found, *before));
+  if (state == before->state) return found;
+  NamedKey key = *found;
+  KeyVersion& version = key.versions[number - 1];
+  version.state = state;
+  ++version.revision;
+  version.destroy_at = state == VersionState::kDestroying
+                           ? options_.now() + options_.destroy_wait.count()
+                           : 0;
+  return CommitChange(std::move(key));
+}
+
+absl::StatusOr<RootRotation> Keyring::RotateRoot() {
+  const std::scoped_lock lock(change_mutex_);
+  SM4D_ASSIGN_OR_RETURN(RootRotation rotation, master_->RotateRoot());
+  ++changes_;
+  return rotation;
+}
+
+absl::Status Keyring::RunSchedule() {
+  const int64_t now = options_.now();
+  if (now < next_due_) return absl::OkStatus();
+  const std::scoped_lock lock(change_mutex_);
+  const std::shared_ptr<const KeySnapshot> before = snapshot();
+  std::vector<NamedKey> changed;
+  std::vector<std::string> events;
+  for (const auto& [name, found] : before->keys()) {
+    if (now < NextDue(*found)) continue;
+    NamedKey& key = changed.emplace_back(*found);
+    const auto note = [&](std::string_view verb, const KeyVersion& version) {
+      events.push_back(fmt::format("the schedule {} key {}: version {}, id {}",
+                                   verb, key.name, version.number,
+                                   Hex(version.id)));
+    };
+    for (KeyVersion& version : key.versions) {
+      if (version.state != VersionState::kDestroying) continue;
+      if (now < version.destroy_at) continue;
+      version.state = VersionState::kDestroyed;
+      version.material = nullptr;
+      version.destroy_at = now;
+      ++version.revision;
+      note("destroyed", version);
+    }
+    if (now >= key.NextRotation().value_or(kNever)) {
+      SM4D_RETURN_IF_ERROR(AddRandomVersion(key));
+      note("rotated", key.versions.back());
+    }
+  }
+  SM4D_RETURN_IF_ERROR(Commit(std::move(changed)));
+  ++changes_;
+  for (const std::string& event : events) spdlog::info("{}", event);
+  return absl::OkStatus();
+}
+
+absl::Status Keyring::StoreUseCounts() {
+  struct Used {
+    const NamedKey* key;
+    const KeyVersion* version;
+    int64_t sum;
+  };
+  const std::scoped_lock lock(change_mutex_);
+  const std::shared_ptr<const KeySnapshot> keys = snapshot();
+  std::vector<Used> used;
+  for (const auto& [name, key] : keys->keys()) {
+    for (const KeyVersion& version : key->versions) {
+      const KeyUse& use = *version.use;
+      const int64_t sum = use.encryptions + use.decryptions;
+      if (sum != use.stored_sum) {
+        used.push_back({key.get(), &version, sum});
+      }
+    }
+  }
+  if (used.empty()) return absl::OkStatus();
+  SM4D_RETURN_IF_ERROR(database_.Transact([&]() -> absl::Status {
+    for (const Used& one : used) {
+      SM4D_RETURN_IF_ERROR(table_.StoreUse(*one.key, *one.version));
+    }
+    return absl::OkStatus();
+  }));
+  for (const Used& one : used) one.version->use->stored_sum = one.sum;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<MergeReport> Keyring::Merge(const std::vector<NamedKey>& saved,
+                                           bool dry_run) {
+  const std::scoped_lock lock(change_mutex_);
+  SM4D_ASSIGN_OR_RETURN(
+      MergePlan plan,
+      PlanMerge(*snapshot(), saved,
+                options_.now() + options_.destroy_wait.count()));
+  if (dry_run) return std::move(plan.report);
+  SM4D_RETURN_IF_ERROR(Commit(std::move(plan.keys)));
+  ++changes_;
+  for (const auto& [here, there] : plan.uses) {
+    Raise(here->encryptions, there->encryptions);
+    Raise(here->decryptions, there->decryptions);
+    here->last_used_at =
+        std::max<int64_t>(here->last_used_at, there->last_used_at);
+  }
+  return std::move(plan.report);
+}
+
+absl::Status Keyring::MarkBackedUp(const VersionCounts& counts) {
+  const std::scoped_lock lock(change_mutex_);
+  std::vector<NamedKey> changed;
+  for (const auto& [name, count] : counts) {
+    SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found, snapshot()->Find(name));
+    NamedKey& key = changed.emplace_back(*found);
+    for (KeyVersion& version : std::span(key.versions).first(count)) {
+      version.backup = BackupState::kDone;
+    }
+  }
+  return Commit(std::move(changed));
 }
 
 absl::StatusOr<NamedKey> Keyring::NewKey(std::string_view name,
@@ -130,79 +293,72 @@ absl::StatusOr<NamedKey> Keyring::NewKey(std::string_view name,
                  "version with `key rotate` or `key import --new-version`",
                  Quoted(name));
   }
-  return NamedKey{std::string(name), purpose, {}};
+  return NamedKey{std::string(name), purpose};
 }
 
-absl::StatusOr<NamedKeyPtr> Keyring::AddRandomVersion(NamedKey key) {
+absl::Status Keyring::AddRandomVersion(NamedKey& key) const {
   SM4D_ASSIGN_OR_RETURN(const SecretBytes bytes,
                         RandomKey(KeyBytesFor(key.purpose)));
-  return AddVersion(std::move(key), bytes, /*imported=*/false);
+  return AddVersion(key, bytes, /*imported=*/false);
 }
 
-absl::StatusOr<NamedKeyPtr> Keyring::AddVersion(NamedKey key, Bytes bytes,
-                                                bool imported) {
+absl::Status Keyring::AddVersion(NamedKey& key, Bytes bytes,
+                                 bool imported) const {
   if (key.versions.size() >= kMaxKeyVersions) {
     return Error(Code::kResourceExhausted,
                  "key {} has {} versions, which is the limit; make a new key",
                  Quoted(key.name), kMaxKeyVersions);
   }
-  const uint32_t number = key.versions.size() + 1;
-  SM4D_ASSIGN_OR_RETURN(const std::string wrapped,
-                        master_.Wrap(bytes, WrapContext(key, number)));
-  SM4D_ASSIGN_OR_RETURN(KeyLease material, MakeKeyMaterial(bytes));
-  key.versions.push_back({.number = number,
-                          .created_at = std::time(nullptr),
-                          .imported = imported,
-                          .material = std::move(material)});
+  SM4D_ASSIGN_OR_RETURN(const KeyLease material, MakeKeyMaterial(bytes));
+  key.versions.push_back(
+      {.number = static_cast<uint32_t>(key.versions.size() + 1),
+       .id = material->id,
+       .created_at = options_.now(),
+       .imported = imported,
+       .material = material,
+       .backup = options_.backup_folder.empty() ? BackupState::kNone
+                                                : BackupState::kAwaited});
+  return absl::OkStatus();
+}
+
+absl::StatusOr<NamedKeyPtr> Keyring::CommitChange(NamedKey key) {
+  const std::string name = key.name;
+  std::vector<NamedKey> keys;
+  keys.push_back(std::move(key));
+  SM4D_RETURN_IF_ERROR(Commit(std::move(keys)));
+  ++changes_;
+  return snapshot()->Find(name);
+}
+
+absl::Status Keyring::Commit(std::vector<NamedKey> keys) {
+  if (keys.empty()) return absl::OkStatus();
+  const std::shared_ptr<const KeySnapshot> before = snapshot();
   SM4D_RETURN_IF_ERROR(database_.Transact([&]() -> absl::Status {
-    SM4D_RETURN_IF_ERROR(InsertNewestVersion(key, AsBytes(wrapped)));
-    for (size_t at = 0; at < bytes.size(); at += sm4::kKeyBytes) {
-      SM4D_RETURN_IF_ERROR(HoldBytes(key, bytes.subspan(at, sm4::kKeyBytes)));
+    for (const NamedKey& key : keys) {
+      const auto found = before->keys().find(key.name);
+      SM4D_RETURN_IF_ERROR(table_.Store(
+          found == before->keys().end() ? nullptr : found->second.get(), key));
     }
     return absl::OkStatus();
   }));
+  Publish(std::move(keys));
+  return absl::OkStatus();
+}
 
-  auto stored = std::make_shared<const NamedKey>(std::move(key));
-  const std::shared_ptr<const KeySnapshot> previous = snapshot();
-  auto next = std::make_shared<KeySnapshot>(*previous);
-  next->Put(stored);
+void Keyring::Publish(std::vector<NamedKey> keys) {
+  // Held so that it is freed outside the lock.
+  const std::shared_ptr<const KeySnapshot> before = snapshot();
+  auto next = std::make_shared<KeySnapshot>(*before);
+  for (NamedKey& key : keys) {
+    next->Put(std::make_shared<const NamedKey>(std::move(key)));
+  }
+  int64_t due = kNever;
+  for (const auto& [name, key] : next->keys()) {
+    due = std::min(due, NextDue(*key));
+  }
+  next_due_ = due;
   const std::scoped_lock lock(snapshot_mutex_);
   snapshot_ = std::move(next);
-  return stored;
-}
-
-absl::Status Keyring::InsertNewestVersion(const NamedKey& key, Bytes wrapped) {
-  const KeyVersion& version = key.versions.back();
-  if (version.number == 1) {
-    SM4D_RETURN_IF_ERROR(database_.Execute("INSERT INTO keys VALUES ($1, $2)",
-                                           {key.name, NameOf(key.purpose)}));
-  }
-  return database_.Execute(
-      "INSERT INTO key_versions VALUES ($1, $2, $3, $4, $5, $6)",
-      {key.name, int64_t{version.number}, Bytes(version.material->id), wrapped,
-       int64_t{version.imported}, version.created_at});
-}
-
-absl::Status Keyring::HoldBytes(const NamedKey& key, Bytes bytes) {
-  SM4D_ASSIGN_OR_RETURN(const KeyId id, KeyIdOf(bytes));
-  const auto refuse = [](const SqlRow& holder) {
-    return Error(Code::kAlreadyExists,
-                 "these bytes are already held, by version {} of key {}; use "
-                 "that key, since sharing one between uses would weaken both",
-                 holder.Integer(1), Quoted(holder.Text(0)));
-  };
-  for (const int64_t slot : {0, 1}) {
-    if (key.purpose == (slot == 0 ? Purpose::kEcb : Purpose::kCbc)) continue;
-    // The constraint decides. This look only lets the error name the holder.
-    SM4D_RETURN_IF_ERROR(
-        database_.Execute("SELECT key_name, version FROM held_bytes "
-                          "WHERE key_id = $1 AND slot = $2",
-                          {Bytes(id), slot}, refuse));
-    SM4D_RETURN_IF_ERROR(database_.Execute(
-        "INSERT INTO held_bytes VALUES ($1, $2, $3, $4)",
-        {Bytes(id), slot, key.name, int64_t{key.versions.back().number}}));
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace sm4d

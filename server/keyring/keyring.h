@@ -3,51 +3,105 @@
 #ifndef SERVER_KEYRING_KEYRING_H_
 #define SERVER_KEYRING_KEYRING_H_
 
+#include <atomic>
+#include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string_view>
 
 #include "server/db/database.h"
-#include "server/keyring/key_wrap.h"
+#include "server/keyring/key_table.h"
+#include "server/keyring/master_key.h"
+#include "server/keyring/merge.h"
+#include "server/keyring/options.h"
 #include "server/keyring/snapshot.h"
 
 namespace sm4d {
+
+enum class Transition : uint8_t {
+  kDisable,
+  kEnable,
+  kDestroy,
+  kCancelDestruction
+};
+
+// How many versions each key had at some moment.
+using VersionCounts = std::map<std::string, size_t>;
 
 // Thread-safe. A change blocks until it is durable, and only then shows in
 // snapshots, so nothing is ever encrypted under a key that a crash could lose.
 class Keyring {
  public:
   // Unwraps every key, and fails if one is damaged.
-  static absl::StatusOr<std::unique_ptr<Keyring>> Open(Database& database,
-                                                       KeyWrapper master);
+  static absl::StatusOr<std::unique_ptr<Keyring>> Open(
+      Database& database, const KeyringOptions& options,
+      const sm4::Backend& backend);
+
+  // Stores the use counts.
+  ~Keyring();
 
   std::shared_ptr<const KeySnapshot> snapshot() const;
-  const KeyWrapper& master() const { return master_; }
+  const KeyringOptions& options() const { return options_; }
+  const KeyWrapper& master() const { return master_->wrapper(); }
+  KeyId root_id() const { return master_->root_id(); }
+
+  // For the database's thread.
+  Database& database() const { return database_; }
+  const MasterKey& master_key() const { return *master_; }
 
   // Each returns the key as it then is.
   absl::StatusOr<NamedKeyPtr> Create(std::string_view name, Purpose purpose);
   absl::StatusOr<NamedKeyPtr> Rotate(std::string_view name);
   absl::StatusOr<NamedKeyPtr> Import(std::string_view name, Purpose purpose,
                                      Bytes bytes, bool new_version);
+  // Zero seconds stop the schedule.
+  absl::StatusOr<NamedKeyPtr> SetRotationPeriod(std::string_view name,
+                                                int64_t seconds);
+  absl::StatusOr<NamedKeyPtr> Apply(Transition transition,
+                                    std::string_view name, uint32_t number);
+
+  absl::StatusOr<RootRotation> RotateRoot();
+
+  // Makes the rotations and destructions that are due.
+  absl::Status RunSchedule();
+  // When the first of those is due.
+  int64_t next_due() const { return next_due_; }
+
+  absl::Status StoreUseCounts();
+
+  // All or nothing.
+  absl::StatusOr<MergeReport> Merge(const std::vector<NamedKey>& saved,
+                                    bool dry_run);
+  absl::Status MarkBackedUp(const VersionCounts& counts);
+
+  // Grows with each change that a backup should have.
+  uint64_t changes() const { return changes_; }
 
  private:
-  Keyring(Database& database, KeyWrapper master);
+  Keyring(Database& database, KeyringOptions options,
+          std::unique_ptr<MasterKey> master);
 
   absl::Status Load();
   absl::StatusOr<NamedKey> NewKey(std::string_view name, Purpose purpose) const;
-  absl::StatusOr<NamedKeyPtr> AddRandomVersion(NamedKey key);
-  absl::StatusOr<NamedKeyPtr> AddVersion(NamedKey key, Bytes bytes,
-                                         bool imported);
-  absl::Status InsertNewestVersion(const NamedKey& key, Bytes wrapped);
-  absl::Status HoldBytes(const NamedKey& key, Bytes bytes);
+  absl::Status AddRandomVersion(NamedKey& key) const;
+  absl::Status AddVersion(NamedKey& key, Bytes bytes, bool imported) const;
+  absl::StatusOr<NamedKeyPtr> CommitChange(NamedKey key);
+  absl::Status Commit(std::vector<NamedKey> keys);
+  void Publish(std::vector<NamedKey> keys);
 
   // Held through a whole change, and guards the database.
   std::mutex change_mutex_;
   Database& database_;
-  const KeyWrapper master_;
+  const KeyringOptions options_;
+  const std::unique_ptr<MasterKey> master_;
+  const KeyTable table_;
+  std::atomic<int64_t> next_due_ = 0;
+  std::atomic<uint64_t> changes_ = 0;
 
   mutable std::mutex snapshot_mutex_;
-  std::shared_ptr<const KeySnapshot> snapshot_;
+  std::shared_ptr<const KeySnapshot> snapshot_ =
+      std::make_shared<KeySnapshot>();
 };
 
 }  // namespace sm4d

@@ -1,79 +1,17 @@
 #include "server/keyring/master_key.h"
 
-#include <fcntl.h>
 #include <spdlog/spdlog.h>
 
 #include <optional>
+#include <utility>
 
-#include "common/atomic_file.h"
-#include "common/key_file.h"
 #include "server/format/primitives.h"
 
 namespace sm4d {
 namespace {
 
-constexpr std::string_view kContext = "sm4d master key";
-
-absl::StatusOr<KeyWrapper> WrapperOf(Bytes key, const sm4::Backend& backend) {
-  SM4D_ASSIGN_OR_RETURN(KeyLease material, MakeKeyMaterial(key));
-  return KeyWrapper(backend, std::move(material));
-}
-
-absl::StatusOr<SecretBytes> ReadRootKey(const std::filesystem::path& path) {
-  SM4D_ASSIGN_OR_RETURN(const File file, File::Open(path, O_RDONLY));
-  SM4D_ASSIGN_OR_RETURN(const SecretBytes contents, ReadKeyFile(file));
-  absl::StatusOr<SecretBytes> key =
-      DecodeKey(contents, KeyEncoding::kHex, sm4::kKeyBytes);
-  if (!key.ok()) {
-    return Error(Code::kFailedPrecondition,
-                 "the root key {} is not 32 hex digits ({}); restore it from "
-                 "your copy",
-                 Quoted(path.native()), MessageOf(key.status()));
-  }
-  return key;
-}
-
-absl::StatusOr<SecretBytes> CreateRootKey(const std::filesystem::path& path) {
-  SM4D_ASSIGN_OR_RETURN(SecretBytes key, RandomKey(sm4::kKeyBytes));
-  SecretBytes line(2 * key.size() + 1, '\n');
-  WriteHex(key, line.data());
-  SM4D_ASSIGN_OR_RETURN(const auto file, AtomicFile::Create(path, 0600));
-  SM4D_RETURN_IF_ERROR(file->file().Write(line));
-  SM4D_RETURN_IF_ERROR(file->PublishAsNew());
-  spdlog::info(
-      "made the root key {}; without a copy of it no key can be "
-      "recovered",
-      Quoted(path.native()));
-  return key;
-}
-
-absl::StatusOr<KeyWrapper> CreateMasterKey(Database& database,
-                                           const RootKeyFile& root,
-                                           const sm4::Backend& backend) {
-  absl::StatusOr<SecretBytes> root_key = ReadRootKey(root.path);
-  if (root_key.ok()) {
-    spdlog::warn(
-        "found a root key but no keys, so starting an empty keyring; "
-        "if there were keys here, restore the database");
-  }
-  // A link to nowhere may be a volume that is not mounted yet.
-  std::error_code ignored;
-  if (root.may_create && absl::IsNotFound(root_key.status()) &&
-      !std::filesystem::is_symlink(root.path, ignored)) {
-    root_key = CreateRootKey(root.path);
-  }
-  SM4D_RETURN_IF_ERROR(root_key.status());
-  SM4D_ASSIGN_OR_RETURN(const KeyWrapper wrapper,
-                        WrapperOf(*root_key, backend));
-  SM4D_ASSIGN_OR_RETURN(const SecretBytes master, RandomKey(sm4::kKeyBytes));
-  SM4D_ASSIGN_OR_RETURN(const std::string wrapped,
-                        wrapper.Wrap(master, kContext));
-  SM4D_RETURN_IF_ERROR(database.Transact([&] {
-    return database.Execute("INSERT INTO master_key VALUES (1, $1)",
-                            {AsBytes(wrapped)});
-  }));
-  return WrapperOf(master, backend);
-}
+constexpr std::string_view kMasterContext = "sm4d master key";
+constexpr std::string_view kBackupContext = "sm4d backup key";
 
 absl::Status Damaged() {
   return Error(Code::kDataLoss,
@@ -81,46 +19,90 @@ absl::Status Damaged() {
                "database from a backup");
 }
 
-absl::StatusOr<KeyWrapper> UnwrapMasterKey(Bytes wrapped,
-                                           const RootKeyFile& root,
-                                           const sm4::Backend& backend) {
-  const absl::StatusOr<KeyId> needed =
-      KeyIdOfRecord(wrapped, RecordType::kValue);
-  if (!needed.ok()) return Damaged();
-  const absl::StatusOr<SecretBytes> root_key = ReadRootKey(root.path);
-  if (absl::IsNotFound(root_key.status())) {
+// Null if none has that id.
+const SecretBytes* KeyWithId(const std::vector<SecretBytes>& keys,
+                             const KeyId& id) {
+  for (const SecretBytes& key : keys) {
+    const absl::StatusOr<KeyId> its = KeyIdOf(key);
+    if (its.ok() && *its == id) return &key;
+  }
+  return nullptr;
+}
+
+absl::StatusOr<RootKeys> RootKeysForNewDatabase(const RootKeySource& source) {
+  absl::StatusOr<RootKeys> roots = source.Read();
+  if (roots.ok()) {
+    spdlog::warn(
+        "found a root key but no keys, so starting an empty keyring; "
+        "if there were keys here, restore a backup");
+  }
+  // A link to nowhere may be a volume that is not mounted yet.
+  std::error_code ignored;
+  if (!source.may_create || !absl::IsNotFound(roots.status()) ||
+      std::filesystem::is_symlink(source.file, ignored)) {
+    return roots;
+  }
+  SM4D_ASSIGN_OR_RETURN(RootKeys made, source.WriteNewKey({}));
+  spdlog::info("made {}; without a copy of it no key can be recovered",
+               source.Describe());
+  return made;
+}
+
+absl::StatusOr<RootKeys> RootKeysIncluding(const KeyId& needed,
+                                           const RootKeySource& source) {
+  absl::StatusOr<RootKeys> roots = source.Read();
+  if (absl::IsNotFound(roots.status())) {
     return Error(Code::kFailedPrecondition,
-                 "the root key {} is missing, and the stored keys need it (id "
-                 "{}); restore it, or name it with --root-key",
-                 Quoted(root.path.native()), Hex(*needed));
+                 "{} is missing, and the stored keys need it (id {}); restore "
+                 "it, or name it with --root-key",
+                 source.Describe(), Hex(needed));
   }
-  SM4D_RETURN_IF_ERROR(root_key.status());
-  SM4D_ASSIGN_OR_RETURN(const KeyWrapper wrapper,
-                        WrapperOf(*root_key, backend));
-  if (wrapper.id() != *needed) {
-    return Error(
-        Code::kFailedPrecondition,
-        "the root key {} is the wrong one: it has id {}, and the stored "
-        "keys need id {}; restore that one",
-        Quoted(root.path.native()), Hex(wrapper.id()), Hex(*needed));
+  SM4D_RETURN_IF_ERROR(roots.status());
+  if (KeyWithId(*roots, needed) == nullptr) {
+    SM4D_ASSIGN_OR_RETURN(const KeyId id, KeyIdOf(roots->front()));
+    return Error(Code::kFailedPrecondition,
+                 "{} is the wrong one: it has id {}, and the stored keys need "
+                 "id {}; restore that one, or to rotate, list it on the line "
+                 "after the new one",
+                 source.Describe(), Hex(id), Hex(needed));
   }
-  const absl::StatusOr<SecretBytes> master = wrapper.Unwrap(wrapped, kContext);
-  if (!master.ok() || master->size() != sm4::kKeyBytes) return Damaged();
+  return roots;
+}
+
+void WarnIfOpenToOthers(const RootKeySource& source) {
   using std::filesystem::perms;
   std::error_code unreadable;
-  if ((std::filesystem::status(root.path, unreadable).permissions() &
+  if (source.is_file() &&
+      (std::filesystem::status(source.file, unreadable).permissions() &
        perms::others_all) != perms::none) {
-    spdlog::warn("the root key {} is open to other users; give it mode 0600",
-                 Quoted(root.path.native()));
+    spdlog::warn("{} is open to other users; give it mode 0600",
+                 source.Describe());
   }
-  return WrapperOf(*master, backend);
+}
+
+absl::StatusOr<SecretBytes> UnwrapKey(const sm4::Backend& backend, Bytes under,
+                                      Bytes wrapped, std::string_view context) {
+  SM4D_ASSIGN_OR_RETURN(const KeyWrapper wrapper,
+                        KeyWrapper::Of(backend, under));
+  SM4D_ASSIGN_OR_RETURN(SecretBytes key, wrapper.Unwrap(wrapped, context));
+  if (key.size() != sm4::kKeyBytes) return Damaged();
+  return key;
 }
 
 }  // namespace
 
-absl::StatusOr<KeyWrapper> OpenMasterKey(Database& database,
-                                         const RootKeyFile& root,
-                                         const sm4::Backend& backend) {
+MasterKey::MasterKey(Database& database, RootKeySource source,
+                     const sm4::Backend& backend, SecretBytes key,
+                     KeyWrapper wrapper)
+    : database_(database),
+      source_(std::move(source)),
+      backend_(backend),
+      key_(std::move(key)),
+      wrapper_(std::move(wrapper)) {}
+
+absl::StatusOr<std::unique_ptr<MasterKey>> MasterKey::Open(
+    Database& database, const RootKeySource& source,
+    const sm4::Backend& backend) {
   std::optional<std::string> wrapped;
   // Keys with no master key over them are damage, not a new database.
   SM4D_RETURN_IF_ERROR(database.Execute(
@@ -130,8 +112,176 @@ absl::StatusOr<KeyWrapper> OpenMasterKey(Database& database,
         wrapped = row.Text(0);
         return absl::OkStatus();
       }));
-  return wrapped ? UnwrapMasterKey(AsBytes(*wrapped), root, backend)
-                 : CreateMasterKey(database, root, backend);
+
+  RootKeys roots;
+  KeyId root_id = {};
+  SecretBytes key;
+  if (wrapped) {
+    const auto needed = KeyIdOfRecord(AsBytes(*wrapped), RecordType::kValue);
+    if (!needed.ok()) return Damaged();
+    root_id = *needed;
+    SM4D_ASSIGN_OR_RETURN(roots, RootKeysIncluding(root_id, source));
+    auto unwrapped = UnwrapKey(backend, *KeyWithId(roots, root_id),
+                               AsBytes(*wrapped), kMasterContext);
+    if (!unwrapped.ok()) return Damaged();
+    key = *std::move(unwrapped);
+  } else {
+    SM4D_ASSIGN_OR_RETURN(roots, RootKeysForNewDatabase(source));
+    SM4D_ASSIGN_OR_RETURN(key, RandomKey(sm4::kKeyBytes));
+  }
+  WarnIfOpenToOthers(source);
+
+  SM4D_ASSIGN_OR_RETURN(KeyWrapper wrapper, KeyWrapper::Of(backend, key));
+  std::unique_ptr<MasterKey> master(new MasterKey(
+      database, source, backend, std::move(key), std::move(wrapper)));
+  master->root_id_ = root_id;
+  SM4D_RETURN_IF_ERROR(master->MoveTo(roots.front()));
+  return master;
+}
+
+absl::Status MasterKey::MoveTo(Bytes root) {
+  SM4D_ASSIGN_OR_RETURN(const KeyWrapper over, KeyWrapper::Of(backend_, root));
+  SM4D_ASSIGN_OR_RETURN(const SecretBytes backup_key, BackupKeyFor(over.id()));
+  SM4D_ASSIGN_OR_RETURN(std::string wrapped_backup_key,
+                        over.Wrap(backup_key, kBackupContext));
+  if (over.id() != root_id()) {
+    const bool is_new = root_id() == KeyId();
+    source_.SyncFile();
+    SM4D_ASSIGN_OR_RETURN(const std::string wrapped,
+                          over.Wrap(key_, kMasterContext));
+    SM4D_RETURN_IF_ERROR(database_.Transact([&]() -> absl::Status {
+      if (is_new) {
+        return database_.Execute("INSERT INTO master_key VALUES (1, $1)",
+                                 {AsBytes(wrapped)});
+      }
+      SM4D_ASSIGN_OR_RETURN(const SecretBytes former, BackupKeyFor(root_id()));
+      SM4D_RETURN_IF_ERROR(InsertBackupKey(former));
+      return database_.Execute("UPDATE master_key SET wrapped = $1",
+                               {AsBytes(wrapped)});
+    }));
+    if (!is_new) {
+      spdlog::info("rotated {} from id {} to id {}; keep a copy of the new one",
+                   source_.Describe(), Hex(root_id()), Hex(over.id()));
+    }
+  }
+  root_id_ = over.id();
+  wrapped_backup_key_ = std::move(wrapped_backup_key);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<RootRotation> MasterKey::RotateRoot() {
+  SM4D_ASSIGN_OR_RETURN(RootKeys roots, source_.Read());
+  if (KeyWithId(roots, root_id()) == roots.data()) {
+    if (!source_.is_file()) {
+      return Error(Code::kFailedPrecondition,
+                   "{} is still the one in use; have it give a new key on the "
+                   "line before that one, then {}",
+                   source_.Describe(),
+                   source_.command.empty() ? "restart sm4d" : "try again");
+    }
+    absl::StatusOr<RootKeys> written = source_.WriteNewKey(std::move(roots));
+    if (!written.ok()) {
+      return Error(Code::kFailedPrecondition,
+                   "{}; put a new key on the file's first line yourself, and "
+                   "try again",
+                   MessageOf(written.status()));
+    }
+    roots = *std::move(written);
+  }
+  const KeyId former_id = root_id_;
+  SM4D_RETURN_IF_ERROR(MoveTo(roots.front()));
+  return RootRotation{root_id(), former_id, source_.Describe()};
+}
+
+// One for each root key, so that a former root key opens no later backup.
+absl::StatusOr<SecretBytes> MasterKey::BackupKeyFor(
+    const KeyId& root_id) const {
+  return HkdfExpand(key_, {AsBytes(kBackupContext), root_id}, sm4::kKeyBytes);
+}
+
+absl::StatusOr<std::string> MasterKey::SealBackup(
+    Bytes contents, int64_t created_microseconds) const {
+  const size_t size = kBackupHeaderBytes + kRecordOverhead + contents.size();
+  if (size > kMaxBackupBytes) {
+    return Error(Code::kResourceExhausted,
+                 "a backup would have {} bytes, and the limit is {} MiB; share "
+                 "the keys and devices between several daemons",
+                 size, kMaxBackupBytes / kMebibyte);
+  }
+  SM4D_ASSIGN_OR_RETURN(const SecretBytes key, BackupKeyFor(root_id()));
+  SM4D_ASSIGN_OR_RETURN(const KeyWrapper sealer, KeyWrapper::Of(backend_, key));
+  const std::string header =
+      BackupHeader(created_microseconds, AsBytes(wrapped_backup_key_));
+  SM4D_ASSIGN_OR_RETURN(const std::string body, sealer.Wrap(contents, header));
+  return header + body;
+}
+
+absl::StatusOr<MasterKey::OpenedBackup> MasterKey::OpenBackup(
+    const BackupLayout& backup, const RootKeys& offered) const {
+  SM4D_ASSIGN_OR_RETURN(SecretBytes key, FindBackupKey(backup, offered));
+  SM4D_ASSIGN_OR_RETURN(const KeyWrapper opener, KeyWrapper::Of(backend_, key));
+  auto contents = opener.Unwrap(backup.body, AsText(backup.header));
+  if (!contents.ok()) return DamagedBackup();
+  return OpenedBackup{*std::move(contents), std::move(key)};
+}
+
+absl::StatusOr<SecretBytes> MasterKey::FindBackupKey(
+    const BackupLayout& backup, const RootKeys& offered) const {
+  SM4D_ASSIGN_OR_RETURN(std::vector<SecretBytes> known, KnownBackupKeys());
+  SM4D_ASSIGN_OR_RETURN(known.emplace_back(), BackupKeyFor(root_id()));
+  if (const SecretBytes* key = KeyWithId(known, backup.backup_key_id)) {
+    return *key;
+  }
+  RootKeys listed;
+  const SecretBytes* root = KeyWithId(offered, backup.root_key_id);
+  if (root == nullptr) {
+    SM4D_ASSIGN_OR_RETURN(listed, source_.Read());
+    root = KeyWithId(listed, backup.root_key_id);
+  }
+  if (root == nullptr) {
+    return Error(Code::kFailedPrecondition,
+                 "the backup needs the root key with id {}, which {}; give it "
+                 "with `backup restore --root-key FILE`, or first restore a "
+                 "later backup of the same keyring",
+                 Hex(backup.root_key_id),
+                 offered.empty() ? "this daemon does not have"
+                                 : "is not in the file given");
+  }
+  auto key = UnwrapKey(backend_, *root, backup.wrapped, kBackupContext);
+  if (!key.ok()) return DamagedBackup();
+  return key;
+}
+
+absl::StatusOr<std::vector<SecretBytes>> MasterKey::KnownBackupKeys() const {
+  std::vector<SecretBytes> keys;
+  SM4D_RETURN_IF_ERROR(database_.Execute(
+      "SELECT wrapped FROM backup_keys ORDER BY key_id", {},
+      [&](const SqlRow& row) {
+        // A damaged one must not keep new backups from being made.
+        auto key = wrapper_.Unwrap(row.Blob(0), kBackupContext);
+        if (key.ok()) keys.push_back(*std::move(key));
+        return absl::OkStatus();
+      }));
+  return keys;
+}
+
+absl::Status MasterKey::LearnBackupKeys(
+    const std::vector<SecretBytes>& keys) const {
+  return database_.Transact([&]() -> absl::Status {
+    for (const SecretBytes& key : keys) {
+      SM4D_RETURN_IF_ERROR(InsertBackupKey(key));
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::Status MasterKey::InsertBackupKey(Bytes key) const {
+  SM4D_ASSIGN_OR_RETURN(const KeyId id, KeyIdOf(key));
+  SM4D_ASSIGN_OR_RETURN(const std::string wrapped,
+                        wrapper_.Wrap(key, kBackupContext));
+  return database_.Execute(
+      "INSERT INTO backup_keys VALUES ($1, $2) ON CONFLICT DO NOTHING",
+      {Bytes(id), AsBytes(wrapped)});
 }
 
 }  // namespace sm4d

@@ -1,27 +1,81 @@
-// The top of the keyring: a root key in a file wraps the master key in the
-// database, which wraps all the others.
+// The top of the keyring: the root key wraps the master key in the database,
+// which wraps all the others. It also wraps the key that seals backups.
 
 #ifndef SERVER_KEYRING_MASTER_KEY_H_
 #define SERVER_KEYRING_MASTER_KEY_H_
 
-#include <filesystem>
+#include <atomic>
+#include <memory>
+#include <string>
+#include <vector>
 
+#include "common/backup_layout.h"
 #include "server/db/database.h"
 #include "server/keyring/key_wrap.h"
+#include "server/keyring/root_source.h"
 
 namespace sm4d {
 
-struct RootKeyFile {
-  std::filesystem::path path;
-  // Whether to make the file if it is missing and the database is new.
-  bool may_create = false;
+struct RootRotation {
+  KeyId id;
+  KeyId former_id;
+  std::string source;
 };
 
-// A new database gets a master key. One that has a master key opens only with
-// the root key that wrapped it. The root key's file is never replaced.
-absl::StatusOr<KeyWrapper> OpenMasterKey(Database& database,
-                                         const RootKeyFile& root,
-                                         const sm4::Backend& backend);
+// For the database's thread, but for wrapper() and root_id(). No root key stays
+// in memory.
+class MasterKey {
+ public:
+  // A new database gets a master key. One that has a master key opens only if
+  // `source` lists the root key that wrapped it, and then moves to the first
+  // one listed.
+  static absl::StatusOr<std::unique_ptr<MasterKey>> Open(
+      Database& database, const RootKeySource& source,
+      const sm4::Backend& backend);
+
+  const KeyWrapper& wrapper() const { return wrapper_; }
+  KeyId root_id() const { return root_id_; }
+
+  // Moves to the source's first key. If that is the one in use, a file gains a
+  // new first key beforehand, so the source opens the database at every moment.
+  absl::StatusOr<RootRotation> RotateRoot();
+
+  absl::StatusOr<std::string> SealBackup(Bytes contents,
+                                         int64_t created_microseconds) const;
+
+  struct OpenedBackup {
+    SecretBytes contents;
+    SecretBytes backup_key;
+  };
+  // Tries the backup keys that are known, then `offered`, then the source.
+  absl::StatusOr<OpenedBackup> OpenBackup(const BackupLayout& backup,
+                                          const RootKeys& offered) const;
+
+  // The keys of backups made under former root keys, or restored here.
+  absl::StatusOr<std::vector<SecretBytes>> KnownBackupKeys() const;
+  absl::Status LearnBackupKeys(const std::vector<SecretBytes>& keys) const;
+
+ private:
+  MasterKey(Database& database, RootKeySource source,
+            const sm4::Backend& backend, SecretBytes key, KeyWrapper wrapper);
+
+  // Wraps the master key under `root` in the database, unless it already is.
+  absl::Status MoveTo(Bytes root);
+  absl::StatusOr<SecretBytes> BackupKeyFor(const KeyId& root_id) const;
+  absl::StatusOr<SecretBytes> FindBackupKey(const BackupLayout& backup,
+                                            const RootKeys& offered) const;
+  absl::Status InsertBackupKey(Bytes key) const;
+
+  Database& database_;
+  const RootKeySource source_;
+  const sm4::Backend& backend_;
+  const SecretBytes key_;
+  const KeyWrapper wrapper_;
+  // All zeros until the database has a master key.
+  std::atomic<KeyId> root_id_ = KeyId();
+  // Under the root key.
+  std::string wrapped_backup_key_;
+};
 
 }  // namespace sm4d
 

@@ -3,21 +3,12 @@
 #ifndef SERVER_KEYRING_OPEN_H_
 #define SERVER_KEYRING_OPEN_H_
 
-#include <filesystem>
 #include <memory>
 
 #include "server/config/settings.h"
 #include "server/keyring/keyring.h"
 
 namespace sm4d {
-
-struct KeyringOptions {
-  // The state folder. The Daemon sets it.
-  std::filesystem::path state;
-  // Must exist. If empty, root.key in the state folder, made with the keyring.
-  // The flag --root-key sets it, and overrides the settings file.
-  std::filesystem::path root_key;
-};
 
 void ReadKeyringSettings(Settings& settings, KeyringOptions& options);
 

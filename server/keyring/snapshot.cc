@@ -31,7 +31,7 @@ void KeySnapshot::Put(const NamedKeyPtr& key) {
   by_name_[key->name] = key;
   if (key->purpose != Purpose::kAead) return;
   for (const KeyVersion& version : key->versions) {
-    by_id_[version.material->id] = {key, version.material};
+    by_id_[version.id] = {key, &version};
   }
 }
 

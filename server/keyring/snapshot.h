@@ -3,34 +3,14 @@
 #ifndef SERVER_KEYRING_SNAPSHOT_H_
 #define SERVER_KEYRING_SNAPSHOT_H_
 
-#include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "common/purpose.h"
-#include "server/format/key_material.h"
+#include "server/keyring/named_key.h"
 
 namespace sm4d {
-
-struct KeyVersion {
-  uint32_t number;
-  // In Unix seconds.
-  int64_t created_at;
-  bool imported;
-  KeyLease material;
-};
-
-struct NamedKey {
-  std::string name;
-  Purpose purpose;
-  // Oldest first, and never empty.
-  std::vector<KeyVersion> versions;
-};
-
-using NamedKeyPtr = std::shared_ptr<const NamedKey>;
 
 class KeySnapshot {
  public:
@@ -38,7 +18,8 @@ class KeySnapshot {
 
   struct Found {
     NamedKeyPtr key;
-    KeyLease material;
+    // One of the key's, in any state.
+    const KeyVersion* version;
   };
 
   const ByName& keys() const { return by_name_; }

@@ -7,16 +7,42 @@ namespace {
 
 constexpr size_t kPageKeys = 1000;
 
+void DescribeVersion(const KeyVersion& version, v1::KeyVersion& out) {
+  out.set_version(version.number);
+  out.set_key_id(std::string(AsText(version.id)));
+  out.mutable_create_time()->set_seconds(version.created_at);
+  out.set_imported(version.imported);
+  out.set_state(static_cast<v1::KeyVersionState>(version.state));
+  if (version.destroy_at != 0) {
+    out.mutable_destroy_time()->set_seconds(version.destroy_at);
+  }
+  out.set_backed_up(version.backup == BackupState::kDone);
+  out.set_awaits_backup(version.backup == BackupState::kAwaited);
+  out.set_encryptions(version.use->encryptions);
+  out.set_decryptions(version.use->decryptions);
+  if (const int64_t used_at = version.use->last_used_at; used_at != 0) {
+    out.mutable_last_use_time()->set_seconds(used_at);
+  }
+  out.set_renumbered_from(version.renumbered_from);
+}
+
 // With the versions from index `first` on.
 void Describe(const NamedKey& key, size_t first, v1::Key& out) {
   out.set_name(key.name);
   out.set_purpose(static_cast<v1::Purpose>(key.purpose));
   for (const KeyVersion& version : std::span(key.versions).subspan(first)) {
-    v1::KeyVersion& described = *out.add_versions();
-    described.set_version(version.number);
-    described.set_key_id(std::string(AsText(version.material->id)));
-    described.mutable_create_time()->set_seconds(version.created_at);
-    described.set_imported(version.imported);
+    DescribeVersion(version, *out.add_versions());
+  }
+  const KeyVersion* current = key.Current();
+  if (key.purpose == Purpose::kAead && current != nullptr &&
+      current->state == VersionState::kEnabled) {
+    out.set_encrypting_version(current->number);
+  }
+  if (key.rotation_period != 0) {
+    out.mutable_rotation_period()->set_seconds(key.rotation_period);
+  }
+  if (const std::optional<int64_t> next = key.NextRotation()) {
+    out.mutable_next_rotation_time()->set_seconds(*next);
   }
 }
 
@@ -98,7 +124,68 @@ class KeyHandler : public v1::KeyService::CallbackService {
     });
   }
 
+  Reactor* SetRotationPeriod(Context* context,
+                             const v1::SetRotationPeriodRequest* request,
+                             v1::SetRotationPeriodResponse* response) override {
+    return ServeUnary(context, Operation::kManage, request, [&](Door& door) {
+      if (request->period().nanos() != 0) {
+        return door.Finish(Error(Code::kInvalidArgument,
+                                 "a rotation period must be in whole seconds"));
+      }
+      keys_.SetRotationPeriod(door.call(), request->name(),
+                              request->period().seconds(),
+                              Describing(door, response));
+    });
+  }
+
+  Reactor* DisableKeyVersion(Context* context,
+                             const v1::DisableKeyVersionRequest* request,
+                             v1::DisableKeyVersionResponse* response) override {
+    return Apply(Transition::kDisable, context, request, response);
+  }
+
+  Reactor* EnableKeyVersion(Context* context,
+                            const v1::EnableKeyVersionRequest* request,
+                            v1::EnableKeyVersionResponse* response) override {
+    return Apply(Transition::kEnable, context, request, response);
+  }
+
+  Reactor* DestroyKeyVersion(Context* context,
+                             const v1::DestroyKeyVersionRequest* request,
+                             v1::DestroyKeyVersionResponse* response) override {
+    return Apply(Transition::kDestroy, context, request, response);
+  }
+
+  Reactor* CancelKeyVersionDestruction(
+      Context* context, const v1::CancelKeyVersionDestructionRequest* request,
+      v1::CancelKeyVersionDestructionResponse* response) override {
+    return Apply(Transition::kCancelDestruction, context, request, response);
+  }
+
+  Reactor* RotateRootKey(Context* context,
+                         const v1::RotateRootKeyRequest* request,
+                         v1::RotateRootKeyResponse* response) override {
+    const auto fill = [response](const RootRotation& rotation) {
+      response->set_root_key_id(std::string(AsText(rotation.id)));
+      response->set_former_root_key_id(std::string(AsText(rotation.former_id)));
+      response->set_source(rotation.source);
+      return absl::OkStatus();
+    };
+    return ServeUnary(context, Operation::kAdmin, request, [&](Door& door) {
+      keys_.RotateRoot(door.call(), door.Finishing<RootRotation>(fill));
+    });
+  }
+
  private:
+  Reactor* Apply(Transition transition, Context* context, const auto* request,
+                 auto* response) {
+    return ServeUnary(
+        context, OperationFor(transition), request, [&](Door& door) {
+          keys_.Apply(door.call(), transition, request->name(),
+                      request->version(), Describing(door, response));
+        });
+  }
+
   KeyService& keys_;
 };
 

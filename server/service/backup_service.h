@@ -4,8 +4,11 @@
 #define SERVER_SERVICE_BACKUP_SERVICE_H_
 
 #include <string>
+#include <utility>
+#include <variant>
 #include <vector>
 
+#include "server/keyring/backups.h"
 #include "server/keyring/open.h"
 #include "server/service/backup_part.h"
 #include "server/service/call.h"
@@ -23,21 +26,51 @@ struct KeyResources {
 
 class BackupService {
  public:
-  explicit BackupService(const KeyResources& /*resources*/) {}
+  explicit BackupService(const KeyResources& resources);
 
   // Before Start. `part` must last until the storage thread has stopped.
-  void Add(BackupPart& /*part*/) {}
-  // Once, before any call is served.
-  absl::Status Start() { return absl::OkStatus(); }
+  void Add(BackupPart& part) { parts_.push_back(&part); }
+  // Once, on the storage thread, before any call is served. A backup folder
+  // that fails is only warned of, since old data must still decrypt.
+  absl::Status Start();
 
   // A part calls this on the storage thread, after it commits a change and
-  // before it acknowledges it.
-  void NoteChange() {}
+  // before it acknowledges it. The next Tick backs it up.
+  void NoteChange() { backups_.NoteChange(); }
   // About once a second and at the end, on the storage thread.
-  void Tick() {}
+  void Tick() { backups_.Tick(); }
+  // Brings the backup folder up to date now, on the storage thread.
+  void Sync() { backups_.Sync(); }
 
   // For `sm4ctl status`. Thread-safe.
-  std::vector<std::string> Warnings() const { return {}; }
+  std::vector<std::string> Warnings() const { return backups_.Warnings(); }
+
+  // For administrators.
+  void Create(Call call, Reply<MadeBackup> reply);
+  void Confirm(Call call, std::string receipt, Reply<std::monostate> reply);
+  void Restore(Call call, Bytes backup, SecretBytes root_key_file, bool dry_run,
+               Reply<RestoredBackup> reply);
+
+  // Replies with what `work` gives, unless the call is given up before then.
+  template <typename T>
+  void OnStorageThread(Call call,
+                       absl::AnyInvocable<absl::StatusOr<T>(const Call&)> work,
+                       Reply<T> reply) {
+    storage_thread_.Post(
+        Priority::kInteractive, [call = std::move(call), work = std::move(work),
+                                 reply = std::move(reply)]() mutable {
+          const absl::Status wanted = call.urgency.StillWanted();
+          reply(wanted.ok() ? work(call) : wanted);
+        });
+  }
+
+ private:
+  absl::StatusOr<BackupSections> Collect() const;
+  absl::Status MergeParts(RestoredBackup& restored, bool dry_run) const;
+
+  ThreadPool& storage_thread_;
+  std::vector<BackupPart*> parts_;
+  Backups backups_;
 };
 
 }  // namespace sm4d

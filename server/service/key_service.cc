@@ -3,9 +3,19 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <ctime>
 #include <utility>
 
 namespace sm4d {
+namespace {
+
+constexpr uint64_t kTicksBetweenUseCounts = 30;
+
+// In the order of Transition.
+constexpr std::array<std::string_view, 4> kTransitionVerbs = {
+    "disabled", "enabled", "set to be destroyed", "kept from destruction"};
+
+}  // namespace
 
 absl::Status KeyAccess::Check(Operation operation,
                               std::string_view name) const {
@@ -31,14 +41,28 @@ absl::StatusOr<const KeySnapshot::Found*> KeyAccess::FindById(
                Quoted(caller_.name), NameOf(operation), Hex(id));
 }
 
-KeyLease KeyAccess::Lease(const NamedKey& key,
-                          const KeyVersion& version) const {
+absl::StatusOr<KeyLease> KeyAccess::Lease(const NamedKey& key,
+                                          const KeyVersion& version,
+                                          Direction direction,
+                                          size_t uses) const {
   receipt_->keys.emplace(key.name, version.number);
+  if (version.state != VersionState::kEnabled) return NotEnabled(key, version);
+  const bool encrypts = direction == Direction::kEncrypt;
+  if (encrypts && version.backup == BackupState::kAwaited) {
+    return Error(Code::kUnavailable,
+                 "version {} of key {} does not encrypt until it is backed up; "
+                 "`sm4ctl status` says what is wrong with the backup folder",
+                 version.number, Quoted(key.name));
+  }
+  KeyUse& use = *version.use;
+  (encrypts ? use.encryptions : use.decryptions)
+      .fetch_add(static_cast<int64_t>(uses), std::memory_order_relaxed);
+  use.last_used_at.store(std::time(nullptr), std::memory_order_relaxed);
   return version.material;
 }
 
 absl::StatusOr<KeyLease> KeyAccess::LeaseToEncrypt(std::string_view name,
-                                                   size_t /*uses*/,
+                                                   size_t uses,
                                                    Operation operation) const {
   SM4D_RETURN_IF_ERROR(Check(operation, name));
   SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr key, snapshot_->Find(name));
@@ -48,16 +72,26 @@ absl::StatusOr<KeyLease> KeyAccess::LeaseToEncrypt(std::string_view name,
                  "objects need an aead key",
                  Quoted(name), NameOf(key->purpose));
   }
-  return Lease(*key, key->versions.back());
+  const KeyVersion* version = key->Current();
+  if (version == nullptr && key->versions.back().renumbered_from == 0) {
+    version = &key->versions.back();
+  }
+  if (version == nullptr) {
+    return Error(Code::kFailedPrecondition,
+                 "key {} has only versions that decrypt; rotate it",
+                 Quoted(name));
+  }
+  absl::StatusOr<KeyLease> lease =
+      Lease(*key, *version, Direction::kEncrypt, uses);
+  if (!absl::IsFailedPrecondition(lease.status())) return lease;
+  return Error(Code::kFailedPrecondition, "{}; or rotate the key",
+               MessageOf(lease.status()));
 }
 
-absl::StatusOr<KeyLease> KeyAccess::LeaseToDecrypt(const KeyId& id,
-                                                   size_t /*uses*/,
+absl::StatusOr<KeyLease> KeyAccess::LeaseToDecrypt(const KeyId& id, size_t uses,
                                                    Operation operation) const {
   SM4D_ASSIGN_OR_RETURN(const auto* found, FindById(id, operation));
-  return Lease(*found->key,
-               *std::ranges::find(found->key->versions, found->material,
-                                  &KeyVersion::material));
+  return Lease(*found->key, *found->version, Direction::kDecrypt, uses);
 }
 
 absl::StatusOr<KeyLease> KeyAccess::LeaseNewestOf(const KeyId& id, size_t uses,
@@ -68,7 +102,7 @@ absl::StatusOr<KeyLease> KeyAccess::LeaseNewestOf(const KeyId& id, size_t uses,
 
 absl::StatusOr<RawKey> KeyAccess::LeaseForRaw(const KeyChoice& choice,
                                               Direction direction,
-                                              size_t /*uses*/) const {
+                                              size_t uses) const {
   SM4D_RETURN_IF_ERROR(Check(direction == Direction::kEncrypt
                                  ? Operation::kEncrypt
                                  : Operation::kDecrypt,
@@ -95,12 +129,10 @@ absl::StatusOr<RawKey> KeyAccess::LeaseForRaw(const KeyChoice& choice,
                  "its own; name one, as with --version",
                  Quoted(key->name), versions);
   }
-  if (choice.version > versions) {
-    return Error(Code::kNotFound, "key {} has no version {}; its newest is {}",
-                 Quoted(key->name), choice.version, versions);
-  }
-  return RawKey{key->purpose,
-                Lease(*key, key->versions[std::max(choice.version, 1u) - 1])};
+  SM4D_ASSIGN_OR_RETURN(const KeyVersion* version,
+                        key->Version(std::max(choice.version, 1u)));
+  SM4D_ASSIGN_OR_RETURN(KeyLease lease, Lease(*key, *version, direction, uses));
+  return RawKey{key->purpose, std::move(lease)};
 }
 
 absl::StatusOr<NamedKeyPtr> KeyAccess::Describe(std::string_view name) const {
@@ -140,10 +172,24 @@ KeyAccess KeyService::AccessFor(const Call& call) const {
   return {keyring_.snapshot(), call};
 }
 
+void KeyService::Tick() {
+  absl::Status status = keyring_.RunSchedule();
+  if (!status.ok() && !schedule_failed_) {
+    spdlog::error("a scheduled rotation or destruction is held up: {}",
+                  MessageOf(status));
+  }
+  schedule_failed_ = !status.ok();
+  if (++ticks_ % kTicksBetweenUseCounts != 0) return;
+  status = keyring_.StoreUseCounts();
+  if (!status.ok()) {
+    spdlog::warn("the use counts were not stored: {}", MessageOf(status));
+  }
+}
+
 void KeyService::Create(Call call, std::string name, Purpose purpose,
                         Reply<NamedKeyPtr> reply) {
   Change(
-      std::move(call), name, "created",
+      std::move(call), {Operation::kManage, name, "created"},
       [this, name, purpose] { return keyring_.Create(name, purpose); },
       std::move(reply));
 }
@@ -152,7 +198,7 @@ void KeyService::Import(Call call, std::string name, Purpose purpose,
                         SecretBytes bytes, bool new_version,
                         Reply<NamedKeyPtr> reply) {
   Change(
-      std::move(call), name, "imported",
+      std::move(call), {Operation::kManage, name, "imported"},
       [this, name, purpose, bytes = std::move(bytes), new_version] {
         return keyring_.Import(name, purpose, bytes, new_version);
       },
@@ -161,33 +207,79 @@ void KeyService::Import(Call call, std::string name, Purpose purpose,
 
 void KeyService::Rotate(Call call, std::string name, Reply<NamedKeyPtr> reply) {
   Change(
-      std::move(call), name, "rotated",
+      std::move(call), {Operation::kManage, name, "rotated"},
       [this, name] { return keyring_.Rotate(name); }, std::move(reply));
 }
 
+void KeyService::SetRotationPeriod(Call call, std::string name, int64_t seconds,
+                                   Reply<NamedKeyPtr> reply) {
+  call.receipt->subject = fmt::format("rotation period {}s", seconds);
+  Change(
+      std::move(call), {Operation::kManage, name, "rescheduled", 0},
+      [this, name, seconds] {
+        return keyring_.SetRotationPeriod(name, seconds);
+      },
+      std::move(reply));
+}
+
+void KeyService::Apply(Call call, Transition transition, std::string name,
+                       uint32_t version, Reply<NamedKeyPtr> reply) {
+  Change(
+      std::move(call),
+      {OperationFor(transition), name,
+       kTransitionVerbs[static_cast<size_t>(transition)], version},
+      [this, transition, name, version] {
+        return keyring_.Apply(transition, name, version);
+      },
+      std::move(reply));
+}
+
+void KeyService::RotateRoot(Call call, Reply<RootRotation> reply) {
+  const absl::Status granted = call.caller.Check(Operation::kAdmin);
+  if (!granted.ok()) return reply(granted);
+  backups_.OnStorageThread<RootRotation>(
+      std::move(call),
+      [this](const Call& call) -> absl::StatusOr<RootRotation> {
+        SM4D_ASSIGN_OR_RETURN(RootRotation rotation, keyring_.RotateRoot());
+        call.receipt->subject = "root key " + Hex(rotation.id);
+        backups_.Sync();
+        return rotation;
+      },
+      std::move(reply));
+}
+
 void KeyService::Change(
-    Call call, const std::string& name, std::string_view verb,
+    Call call, ChangeLabel label,
     absl::AnyInvocable<absl::StatusOr<NamedKeyPtr>()> change,
     Reply<NamedKeyPtr> reply) {
-  const absl::Status granted = AccessFor(call).Check(Operation::kManage, name);
+  const absl::Status granted =
+      AccessFor(call).Check(label.operation, label.name);
   if (!granted.ok()) return reply(granted);
-  storage_threads_.Post(
-      Priority::kInteractive,
-      [call = std::move(call), verb, change = std::move(change),
-       reply = std::move(reply)]() mutable {
-        const absl::Status wanted = call.urgency.StillWanted();
-        absl::StatusOr<NamedKeyPtr> key = wanted.ok() ? change() : wanted;
-        if (key.ok()) {
-          const KeyVersion& version = (*key)->versions.back();
-          call.receipt->keys.emplace((*key)->name, version.number);
-          spdlog::info("{} {} key {}: version {}, id {}", call.caller.name,
-                       verb, (*key)->name, version.number,
-                       Hex(version.material->id));
-        } else {
-          spdlog::warn("a key was not {}: {}", verb, MessageOf(key.status()));
+  backups_.OnStorageThread<NamedKeyPtr>(
+      std::move(call),
+      [this, label = std::move(label), change = std::move(change)](
+          const Call& call) mutable -> absl::StatusOr<NamedKeyPtr> {
+        const absl::StatusOr<NamedKeyPtr> key = change();
+        if (!key.ok()) {
+          if (keyring_.snapshot()->keys().contains(label.name)) {
+            call.receipt->keys.emplace(label.name, label.version.value_or(0));
+          }
+          spdlog::warn("a key was not {}: {}", label.verb,
+                       MessageOf(key.status()));
+          return key.status();
         }
-        reply(std::move(key));
-      });
+        const uint32_t number = label.version.value_or((*key)->versions.size());
+        call.receipt->keys.emplace(label.name, number);
+        spdlog::info("key {}{} was {} by {}", label.name,
+                     number == 0
+                         ? ""
+                         : fmt::format(", version {}, id {},", number,
+                                       Hex((*key)->versions[number - 1].id)),
+                     label.verb, call.caller.name);
+        backups_.Sync();
+        return keyring_.snapshot()->Find(label.name);
+      },
+      std::move(reply));
 }
 
 }  // namespace sm4d

@@ -3,6 +3,7 @@
 #ifndef SERVER_SERVICE_KEY_SERVICE_H_
 #define SERVER_SERVICE_KEY_SERVICE_H_
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,7 +23,7 @@ struct KeyChoice {
 
 // The keys that one call may use, as they stood when it began. Each function
 // checks the caller's grants, and notes the key on the call's receipt. `uses`
-// is how many items the lease is for.
+// is how many items the lease is for; counting them costs one atomic addition.
 class KeyAccess {
  public:
   KeyAccess(std::shared_ptr<const KeySnapshot> snapshot, const Call& call)
@@ -30,14 +31,14 @@ class KeyAccess {
         caller_(call.caller),
         receipt_(call.receipt) {}
 
-  // The newest version of an AEAD key.
+  // The version that an AEAD key encrypts with.
   absl::StatusOr<KeyLease> LeaseToEncrypt(
       std::string_view name, size_t uses = 1,
       Operation operation = Operation::kEncrypt) const;
   absl::StatusOr<KeyLease> LeaseToDecrypt(
       const KeyId& id, size_t uses = 1,
       Operation operation = Operation::kDecrypt) const;
-  // The newest version of the key that `id` is a version of.
+  // As LeaseToEncrypt, for the key that `id` is a version of.
   absl::StatusOr<KeyLease> LeaseNewestOf(const KeyId& id, size_t uses,
                                          Operation operation) const;
   // A key for a standard mode, if its purpose allows `direction`.
@@ -56,39 +57,62 @@ class KeyAccess {
  private:
   absl::StatusOr<const KeySnapshot::Found*> FindById(const KeyId& id,
                                                      Operation operation) const;
-  KeyLease Lease(const NamedKey& key, const KeyVersion& version) const;
+  absl::StatusOr<KeyLease> Lease(const NamedKey& key, const KeyVersion& version,
+                                 Direction direction, size_t uses) const;
 
   std::shared_ptr<const KeySnapshot> snapshot_;
   Caller caller_;
   std::shared_ptr<Receipt> receipt_;
 };
 
+// Calling a destruction off takes no more than managing the key does.
+constexpr Operation OperationFor(Transition transition) {
+  return transition == Transition::kDestroy ? Operation::kDestroy
+                                            : Operation::kManage;
+}
+
 class KeyService {
  public:
-  // Changes wait for the disk, so they run on the storage thread.
-  KeyService(const KeyResources& resources, BackupService& /*backups*/)
-      : keyring_(resources.keyring),
-        storage_threads_(resources.storage_thread) {}
+  // Changes wait for the disk, so they run on the storage thread. Each reaches
+  // the backup folder, if it can, before its reply.
+  KeyService(const KeyResources& resources, BackupService& backups)
+      : keyring_(resources.keyring), backups_(backups) {}
 
   KeyAccess AccessFor(const Call& call) const;
   size_t key_count() const { return keyring_.snapshot()->keys().size(); }
 
   // About once a second and at the end, on the storage thread.
-  void Tick() {}
+  void Tick();
 
   void Create(Call call, std::string name, Purpose purpose,
               Reply<NamedKeyPtr> reply);
   void Import(Call call, std::string name, Purpose purpose, SecretBytes bytes,
               bool new_version, Reply<NamedKeyPtr> reply);
   void Rotate(Call call, std::string name, Reply<NamedKeyPtr> reply);
+  // Zero seconds stop the schedule.
+  void SetRotationPeriod(Call call, std::string name, int64_t seconds,
+                         Reply<NamedKeyPtr> reply);
+  void Apply(Call call, Transition transition, std::string name,
+             uint32_t version, Reply<NamedKeyPtr> reply);
+  void RotateRoot(Call call, Reply<RootRotation> reply);
 
  private:
-  void Change(Call call, const std::string& name, std::string_view verb,
+  struct ChangeLabel {
+    Operation operation;
+    std::string name;
+    std::string_view verb;
+    // Nothing stands for the one that the change adds, and zero for the key.
+    std::optional<uint32_t> version;
+  };
+
+  void Change(Call call, ChangeLabel label,
               absl::AnyInvocable<absl::StatusOr<NamedKeyPtr>()> change,
               Reply<NamedKeyPtr> reply);
 
   Keyring& keyring_;
-  ThreadPool& storage_threads_;
+  BackupService& backups_;
+  uint64_t ticks_ = 0;
+  bool schedule_failed_ = false;
 };
 
 }  // namespace sm4d

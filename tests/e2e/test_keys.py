@@ -2,10 +2,12 @@
 
 import base64
 import random
+import sqlite3
+from contextlib import closing
 
 import formats
 import pytest
-from programs import KEY, assert_refused
+from programs import KEY, assert_refused, b64, wait_until
 
 
 def import_file(daemon, tmp_path, name, flag, contents, *more):
@@ -91,3 +93,103 @@ def test_refusals(daemon, tmp_path):
     assert_refused(daemon.attempt("key", "rotate", "none"), "no key named")
     daemon.ctl("key", "create", "counter", "--purpose", "CTR")
     assert_refused(daemon.attempt("encrypt", "--key", "counter"), "purpose ctr")
+
+
+def change(daemon, verb, name="k", version=1):
+    return daemon.attempt("key", verb, name, "--version", str(version))
+
+
+def versions(daemon, field, name="k"):
+    return [version[field] for version in daemon.json("key", "show", name)["versions"]]
+
+
+def test_disabling_holds_from_the_next_request_and_can_be_undone(start):
+    daemon = start()
+    daemon.import_key("k", KEY)
+    daemon.ctl("key", "rotate", "k")
+    old = formats.seal_object(KEY, b"old")
+    new = daemon.ctl("encrypt", "--key", "k", data=b"new")
+    assert change(daemon, "disable").returncode == 0
+    assert_refused(daemon.attempt("decrypt", data=old), "version 1", "disabled", "key enable k")
+    assert daemon.ctl("decrypt", data=new) == b"new"
+    change(daemon, "enable")
+    assert daemon.ctl("decrypt", data=old) == b"old"
+
+    assert b"no version to encrypt with" in change(daemon, "disable", version=2).stdout
+    daemon.kill()
+    daemon = start()
+    assert_refused(daemon.attempt("encrypt", "--key", "k"), "version 2", "disabled", "rotate")
+    assert daemon.json("key", "rotate", "k")["encrypting_version"] == 3
+
+
+def test_a_disabled_raw_key_works_in_neither_direction(daemon):
+    daemon.ctl("key", "create", "retired", "--purpose", "ctr")
+    change(daemon, "disable", "retired")
+    for direction in ("encrypt", "decrypt"):
+        result = daemon.attempt("raw", direction, "--key", "retired", "--iv", "00" * 16, data=b"x")
+        assert_refused(result, "disabled")
+
+
+def test_destroying_takes_a_disabled_version_and_a_wait(start, folder):
+    daemon = start()
+    daemon.import_key("k", KEY)
+    daemon.ctl("key", "rotate", "k")
+    assert_refused(change(daemon, "destroy"), "is enabled", "key disable k")
+    change(daemon, "disable")
+    assert b"will be destroyed at" in change(daemon, "destroy").stdout
+    assert_refused(change(daemon, "enable"), "cancel-destroy")
+    assert b"is disabled" in change(daemon, "cancel-destroy").stdout
+    assert versions(daemon, "destroy_time") == [None, None]
+    daemon.kill()
+
+    (folder / "sm4d.toml").write_text('keys.destroy_wait = "1s"')
+    daemon = start("--config", folder / "sm4d.toml")
+    change(daemon, "destroy")
+    wait_until(lambda: versions(daemon, "state") == ["destroyed", "enabled"])
+    assert_refused(daemon.attempt("decrypt", data=formats.seal_object(KEY, b"")), "was destroyed")
+    assert_refused(change(daemon, "cancel-destroy"), "cannot be undone")
+
+
+def test_a_schedule_rotates_until_it_is_stopped(start, folder):
+    (folder / "sm4d.toml").write_text('keys.shortest_rotation = "1s"')
+    daemon = start("--config", folder / "sm4d.toml")
+    daemon.import_key("k", KEY)
+    assert daemon.json("key", "schedule", "k", "--every", "1s")["rotation_seconds"] == 1
+    wait_until(lambda: len(versions(daemon, "state")) > 1)
+    stopped = daemon.json("key", "schedule", "k", "--never")
+    assert stopped["next_rotation"] is None
+    assert daemon.ctl("encrypt", "--key", "k")[6:14].hex() == stopped["key_id"]
+    assert daemon.ctl("decrypt", data=formats.seal_object(KEY, b"old")) == b"old"
+
+
+def test_bad_schedules_and_versions(daemon):
+    daemon.ctl("key", "create", "manual", "--purpose", "gcm")
+    assert_refused(daemon.attempt("key", "schedule", "manual", "--every", "1d"), "only by hand")
+    assert_refused(daemon.attempt("key", "schedule", "k", "--every", "59m"), "shortest_rotation")
+    for period in ("90", "0s", "soon"):
+        assert_refused(daemon.attempt("key", "schedule", "k", "--every", period), "90d", status=2)
+    negative = daemon.grpcurl(
+        "sm4d.v1.KeyService/SetRotationPeriod", {"name": "k", "period": "-9s"}
+    )
+    assert b"InvalidArgument" in negative.stderr
+    assert_refused(change(daemon, "disable", version="010"), "no version 10")
+    assert_refused(change(daemon, "disable", version=0), "from 1", status=2)
+    assert_refused(daemon.attempt("key", "disable", "k"), "--version", status=2)
+
+
+def test_uses_are_counted_by_item_and_outlast_the_daemon(start):
+    daemon = start()
+    daemon.import_key("k", KEY)
+    daemon.ctl("key", "rotate", "k")
+    daemon.ctl("encrypt", "--key", "k")
+    records = b"".join(formats.seal_record(KEY, b"x") for _ in range(5))
+    batch = {"records": {"data": b64(records), "lengths": [50] * 5}}
+    daemon.call("sm4d.v1.RecordService/DecryptRecords", batch)
+    daemon.stop()
+    with closing(sqlite3.connect(daemon.state / "sm4d.db")) as database:
+        stored = database.execute("SELECT encryptions, decryptions FROM key_versions").fetchall()
+    assert stored == [(0, 5), (1, 0)]
+    daemon = start()
+    daemon.ctl("encrypt", "--key", "k")
+    assert (versions(daemon, "encryptions"), versions(daemon, "decryptions")) == ([0, 2], [5, 0])
+    assert None not in versions(daemon, "last_used")

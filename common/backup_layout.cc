@@ -1,0 +1,67 @@
+#include "common/backup_layout.h"
+
+namespace sm4d {
+namespace {
+
+constexpr std::string_view kMagic = "SM4B";
+constexpr uint8_t kVersion = 1;
+constexpr size_t kCreatedOffset = 5;
+constexpr size_t kWrappedOffset = 13;
+// The start of the year 10000.
+constexpr uint64_t kEndOfTime = 253'402'300'800'000'000;
+
+}  // namespace
+
+std::string BackupHeader(int64_t created_microseconds, Bytes wrapped) {
+  std::string header(kMagic);
+  header.push_back(kVersion);
+  for (int shift = 56; shift >= 0; shift -= 8) {
+    header.push_back(static_cast<char>(created_microseconds >> shift));
+  }
+  return header.append(AsText(wrapped));
+}
+
+absl::StatusOr<BackupLayout> BackupLayout::Parse(Bytes backup) {
+  if (!AsText(backup).starts_with(kMagic)) {
+    return Error(Code::kInvalidArgument,
+                 "this is not an sm4d backup; those come from `sm4ctl backup "
+                 "create` or from the backup folder");
+  }
+  if (backup.size() > kMaxBackupBytes) {
+    return Error(Code::kResourceExhausted,
+                 "this is larger than a backup can be, which is {} MiB",
+                 kMaxBackupBytes / kMebibyte);
+  }
+  if (backup.size() < kBackupHeaderBytes) return DamagedBackup();
+  if (backup[kMagic.size()] != kVersion) {
+    return Error(Code::kInvalidArgument,
+                 "the backup has format version {}, and this sm4d knows only "
+                 "{}; use a newer sm4d",
+                 backup[kMagic.size()], kVersion);
+  }
+  uint64_t created = 0;
+  for (const uint8_t byte : backup.subspan(kCreatedOffset, 8)) {
+    created = created << 8 | byte;
+  }
+  const Bytes header = backup.first(kBackupHeaderBytes);
+  const Bytes wrapped = header.subspan(kWrappedOffset);
+  const Bytes body = backup.subspan(kBackupHeaderBytes);
+  const auto root_key_id = KeyIdOfRecord(wrapped, RecordType::kValue);
+  const auto backup_key_id = KeyIdOfRecord(body, RecordType::kValue);
+  if (created >= kEndOfTime || !root_key_id.ok() || !backup_key_id.ok()) {
+    return DamagedBackup();
+  }
+  return BackupLayout{.created_microseconds = static_cast<int64_t>(created),
+                      .root_key_id = *root_key_id,
+                      .backup_key_id = *backup_key_id,
+                      .header = header,
+                      .wrapped = wrapped,
+                      .body = body};
+}
+
+absl::Status DamagedBackup() {
+  return Error(Code::kInvalidArgument,
+               "the backup is damaged or cut short; use another copy");
+}
+
+}  // namespace sm4d

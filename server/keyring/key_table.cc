@@ -1,0 +1,206 @@
+#include "server/keyring/key_table.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+namespace sm4d {
+namespace {
+
+// A destroyed version leaves its id wrapped in place of its bytes, so that a
+// row that has gone missing still shows.
+std::string WrapContext(const NamedKey& key, const KeyVersion& version) {
+  return fmt::format(
+      "sm4d {}key {} {} {}",
+      version.state == VersionState::kDestroyed ? "destroyed " : "", key.name,
+      NameOf(key.purpose), version.number);
+}
+
+absl::Status Damaged(std::string_view name) {
+  return Error(Code::kDataLoss,
+               "key {} in the key database is damaged; restore the database "
+               "from a backup",
+               Quoted(name));
+}
+
+auto ChangingPart(const KeyVersion& version) {
+  return std::tie(version.state, version.revision, version.destroy_at,
+                  version.backup);
+}
+
+absl::Status AlreadyHeld(const SqlRow& holder) {
+  if (VersionStateNamed(holder.Text(2)) == VersionState::kDestroyed) {
+    return Error(Code::kAlreadyExists,
+                 "these bytes were version {} of key {}, which was destroyed; "
+                 "only another keyring will take them",
+                 holder.Integer(1), Quoted(holder.Text(0)));
+  }
+  return Error(Code::kAlreadyExists,
+               "these bytes are already held, by version {} of key {}; use "
+               "that key, since sharing one between uses would weaken both",
+               holder.Integer(1), Quoted(holder.Text(0)));
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Claim>> ClaimsOf(Purpose purpose,
+                                            const KeyVersion& version) {
+  std::vector<KeyId> ids = {version.id};
+  if (version.material && version.material->tweak_key) {
+    SM4D_ASSIGN_OR_RETURN(ids[0], KeyIdOf(version.material->key.bytes()));
+    SM4D_ASSIGN_OR_RETURN(ids.emplace_back(),
+                          KeyIdOf(version.material->tweak_key->bytes()));
+  }
+  std::vector<Claim> claims;
+  for (const KeyId& id : ids) {
+    if (purpose != Purpose::kEcb) claims.emplace_back(id, 0);
+    if (purpose != Purpose::kCbc) claims.emplace_back(id, 1);
+  }
+  return claims;
+}
+
+absl::StatusOr<std::vector<NamedKey>> KeyTable::Load() const {
+  std::vector<NamedKey> keys;
+  const auto read = [&](const SqlRow& row) -> absl::Status {
+    const std::string_view name = row.Text(0);
+    const std::optional<Purpose> purpose = PurposeNamed(row.Text(1));
+    if (!purpose) return Damaged(name);
+    if (keys.empty() || keys.back().name != name) {
+      keys.push_back({.name = std::string(name),
+                      .purpose = *purpose,
+                      .rotation_period = row.Integer(2),
+                      .schedule_set_at = row.Integer(3)});
+    }
+    return LoadVersion(row, keys.back());
+  };
+  SM4D_RETURN_IF_ERROR(database_.Execute(
+      "SELECT name, purpose, rotation_period, schedule_set_at, state, wrapped, "
+      "created_at, imported, revision, destroy_at, renumbered_from, backup, "
+      "encryptions, decryptions, last_used_at "
+      "FROM keys LEFT JOIN key_versions ON key_name = name "
+      "ORDER BY name, version",
+      {}, read));
+  return keys;
+}
+
+absl::Status KeyTable::LoadVersion(const SqlRow& row, NamedKey& key) const {
+  const std::optional<VersionState> state = VersionStateNamed(row.Text(4));
+  if (!state) return Damaged(key.name);
+  // A version that has gone missing leaves the next with the wrong context.
+  KeyVersion version = {
+      .number = static_cast<uint32_t>(key.versions.size() + 1),
+      .created_at = row.Integer(6),
+      .imported = row.Integer(7) != 0,
+      .state = *state,
+      .revision = row.Integer(8),
+      .destroy_at = row.Integer(9),
+      .renumbered_from = static_cast<uint32_t>(row.Integer(10)),
+      .backup = static_cast<BackupState>(row.Integer(11))};
+  version.use->encryptions = row.Integer(12);
+  version.use->decryptions = row.Integer(13);
+  version.use->last_used_at = row.Integer(14);
+  version.use->stored_sum = row.Integer(12) + row.Integer(13);
+
+  const absl::StatusOr<SecretBytes> bytes =
+      master_.Unwrap(row.Blob(5), WrapContext(key, version));
+  if (!bytes.ok()) return Damaged(key.name);
+  if (*state == VersionState::kDestroyed) {
+    if (bytes->size() != version.id.size()) return Damaged(key.name);
+    std::ranges::copy(*bytes, version.id.begin());
+  } else {
+    if (!CheckKeyBytes(key.purpose, *bytes).ok()) return Damaged(key.name);
+    SM4D_ASSIGN_OR_RETURN(version.material, MakeKeyMaterial(*bytes));
+    version.id = version.material->id;
+  }
+  key.versions.push_back(std::move(version));
+  return absl::OkStatus();
+}
+
+absl::Status KeyTable::Store(const NamedKey* before,
+                             const NamedKey& key) const {
+  if (before == nullptr) {
+    SM4D_RETURN_IF_ERROR(
+        database_.Execute("INSERT INTO keys (name, purpose) VALUES ($1, $2)",
+                          {key.name, NameOf(key.purpose)}));
+  }
+  SM4D_RETURN_IF_ERROR(database_.Execute(
+      "UPDATE keys SET rotation_period = $2, schedule_set_at = $3 "
+      "WHERE name = $1",
+      {key.name, key.rotation_period, key.schedule_set_at}));
+  const size_t known = before == nullptr ? 0 : before->versions.size();
+  for (size_t i = 0; i < key.versions.size(); ++i) {
+    const KeyVersion& version = key.versions[i];
+    SM4D_RETURN_IF_ERROR(i < known ? Update(key, before->versions[i], version)
+                                   : Insert(key, version));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status KeyTable::StoreUse(const NamedKey& key,
+                                const KeyVersion& version) const {
+  const KeyUse& use = *version.use;
+  return database_.Execute(
+      "UPDATE key_versions SET encryptions = $3, decryptions = $4, "
+      "last_used_at = $5 WHERE key_name = $1 AND version = $2",
+      {key.name, int64_t{version.number}, use.encryptions.load(),
+       use.decryptions.load(), use.last_used_at.load()});
+}
+
+absl::StatusOr<std::string> KeyTable::Wrap(const NamedKey& key,
+                                           const KeyVersion& version) const {
+  const std::string context = WrapContext(key, version);
+  return version.material ? master_.Wrap(BytesOf(*version.material), context)
+                          : master_.Wrap(version.id, context);
+}
+
+absl::Status KeyTable::Insert(const NamedKey& key,
+                              const KeyVersion& version) const {
+  SM4D_ASSIGN_OR_RETURN(const std::string wrapped, Wrap(key, version));
+  SM4D_RETURN_IF_ERROR(database_.Execute(
+      "INSERT INTO key_versions (key_name, version, key_id, wrapped, imported, "
+      "created_at, state, revision, destroy_at, renumbered_from, backup) "
+      "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+      {key.name, int64_t{version.number}, Bytes(version.id), AsBytes(wrapped),
+       int64_t{version.imported}, version.created_at, NameOf(version.state),
+       version.revision, version.destroy_at, int64_t{version.renumbered_from},
+       static_cast<int64_t>(version.backup)}));
+  return Hold(key, version);
+}
+
+absl::Status KeyTable::Update(const NamedKey& key, const KeyVersion& before,
+                              const KeyVersion& version) const {
+  if (ChangingPart(before) == ChangingPart(version)) return absl::OkStatus();
+  if (before.material && !version.material) {
+    SM4D_ASSIGN_OR_RETURN(const std::string wrapped, Wrap(key, version));
+    SM4D_RETURN_IF_ERROR(database_.Execute(
+        "UPDATE key_versions SET wrapped = $3 "
+        "WHERE key_name = $1 AND version = $2",
+        {key.name, int64_t{version.number}, AsBytes(wrapped)}));
+  }
+  return database_.Execute(
+      "UPDATE key_versions SET state = $3, revision = $4, destroy_at = $5, "
+      "backup = $6 WHERE key_name = $1 AND version = $2",
+      {key.name, int64_t{version.number}, NameOf(version.state),
+       version.revision, version.destroy_at,
+       static_cast<int64_t>(version.backup)});
+}
+
+absl::Status KeyTable::Hold(const NamedKey& key,
+                            const KeyVersion& version) const {
+  SM4D_ASSIGN_OR_RETURN(const std::vector<Claim> claims,
+                        ClaimsOf(key.purpose, version));
+  for (const auto& [id, slot] : claims) {
+    // The constraint decides. This look only lets the error name the holder.
+    SM4D_RETURN_IF_ERROR(database_.Execute(
+        "SELECT key_name, version, state "
+        "FROM held_bytes JOIN key_versions USING (key_name, version) "
+        "WHERE held_bytes.key_id = $1 AND slot = $2",
+        {Bytes(id), slot}, AlreadyHeld));
+    SM4D_RETURN_IF_ERROR(database_.Execute(
+        "INSERT INTO held_bytes VALUES ($1, $2, $3, $4)",
+        {Bytes(id), slot, key.name, int64_t{version.number}}));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace sm4d

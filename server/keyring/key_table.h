@@ -1,0 +1,48 @@
+// Keys as rows of the database.
+
+#ifndef SERVER_KEYRING_KEY_TABLE_H_
+#define SERVER_KEYRING_KEY_TABLE_H_
+
+#include <vector>
+
+#include "server/db/database.h"
+#include "server/keyring/key_wrap.h"
+#include "server/keyring/named_key.h"
+
+namespace sm4d {
+
+// What writes must be called within a transaction.
+class KeyTable {
+ public:
+  KeyTable(Database& database, const KeyWrapper& master)
+      : database_(database), master_(master) {}
+
+  // Unwraps every key, and fails if one is damaged.
+  absl::StatusOr<std::vector<NamedKey>> Load() const;
+
+  // Writes what differs. `before` is null for a new key.
+  absl::Status Store(const NamedKey* before, const NamedKey& key) const;
+  absl::Status StoreUse(const NamedKey& key, const KeyVersion& version) const;
+
+ private:
+  absl::Status LoadVersion(const SqlRow& row, NamedKey& key) const;
+  absl::StatusOr<std::string> Wrap(const NamedKey& key,
+                                   const KeyVersion& version) const;
+  absl::Status Insert(const NamedKey& key, const KeyVersion& version) const;
+  absl::Status Update(const NamedKey& key, const KeyVersion& before,
+                      const KeyVersion& version) const;
+  absl::Status Hold(const NamedKey& key, const KeyVersion& version) const;
+
+  Database& database_;
+  const KeyWrapper& master_;
+};
+
+// No two versions may have the same claim. Each 16 bytes, known by their id,
+// have two slots: cbc takes 0, ecb takes 1, and other purposes take both.
+using Claim = std::pair<KeyId, int64_t>;
+absl::StatusOr<std::vector<Claim>> ClaimsOf(Purpose purpose,
+                                            const KeyVersion& version);
+
+}  // namespace sm4d
+
+#endif  // SERVER_KEYRING_KEY_TABLE_H_

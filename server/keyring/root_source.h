@@ -1,0 +1,50 @@
+// Where the root key comes from. Every kind of source gives the same text: one
+// key a line, in hex. The first is the root key, and the rest are former ones.
+
+#ifndef SERVER_KEYRING_ROOT_SOURCE_H_
+#define SERVER_KEYRING_ROOT_SOURCE_H_
+
+#include <chrono>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "common/bytes.h"
+#include "common/status.h"
+
+namespace sm4d {
+
+using RootKeys = std::vector<SecretBytes>;
+
+struct RootKeySource {
+  // Such as: the root key "/etc/sm4d/root.key".
+  std::string Describe() const;
+  bool is_file() const { return credential.empty() && command.empty(); }
+
+  // Never none. kNotFound if the file or the credential is missing.
+  absl::StatusOr<RootKeys> Read() const;
+
+  // Puts a random key before `former`, durably, and returns them all. With no
+  // former keys, the file must not exist.
+  absl::StatusOr<RootKeys> WriteNewKey(RootKeys former) const;
+
+  // Makes a file durable where that can be done, since an editor may not have.
+  void SyncFile() const;
+
+  // Used if neither of the next two is set.
+  std::filesystem::path file;
+  // The name of a systemd credential.
+  std::string credential;
+  // A program that prints the keys, and its arguments.
+  std::vector<std::string> command;
+  std::chrono::seconds command_timeout{30};
+  // Whether to make the file if it is missing and the database is new.
+  bool may_create = false;
+};
+
+// An error never repeats the text.
+absl::StatusOr<RootKeys> ParseRootKeys(Bytes text);
+
+}  // namespace sm4d
+
+#endif  // SERVER_KEYRING_ROOT_SOURCE_H_
