@@ -13,6 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build/edge"
+TOOLS = (ROOT / ".toolchain/debian/edge/usr").resolve()
 sys.path.append(str(ROOT / "tests/e2e"))
 
 from programs import BIN, PATIENCE, Daemon, wait_until  # noqa: E402, F401

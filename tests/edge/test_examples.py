@@ -1,10 +1,11 @@
 """The example firmware, with libgcrypt at the far end of its serial port."""
 
+import shutil
 import subprocess
 
 import pytest
 from oracle import CCM, GCM, RANGE, ack, counter_of, image, payload_of
-from rig import BUILD, HALTED, PATIENCE, POWER_CUT, ROOT, Board, with_length
+from rig import BUILD, HALTED, PATIENCE, POWER_CUT, ROOT, TOOLS, Board, with_length
 
 CHIPS = {"atmega128": GCM, "atmega328p": CCM, "rv32i": CCM, "rv32i_zksed": GCM}
 
@@ -123,19 +124,19 @@ def test_at_modem(chip, eeprom):
         assert counter_of(following) == counter_of(sealed) + 1
 
 
-def test_the_arduino_sketch(eeprom, tmp_path):
-    tools = (ROOT / ".toolchain/debian/edge/usr").resolve()
-    build = BUILD / "atmega328p/arduino"
-    build.mkdir(exist_ok=True)
-    (tmp_path / "sm4_edge").symlink_to(ROOT / "client/edge")
+def test_the_arduino_sketch(eeprom, tmp_path, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(TOOLS / "lib/x86_64-linux-gnu"))
+    build, libraries = tmp_path / "build", tmp_path / "libraries"
+    build.mkdir()
+    shutil.copytree(ROOT / "client/edge", libraries / "sm4_edge")
     options = {
-        "hardware": [tools / "share/arduino-builder", tools / "share/arduino/hardware"],
-        "tools": [tools / "bin"],
-        "libraries": [tmp_path],
+        "hardware": [TOOLS / "share/arduino-builder", TOOLS / "share/arduino/hardware"],
+        "tools": [TOOLS / "bin"],
+        "libraries": [libraries],
         "fqbn": ["arduino:avr:uno"],
         "prefs": [
-            f"compiler.path={tools}/bin/",
-            f"tools.ctags.path={tools}/bin",
+            f"compiler.path={TOOLS}/bin/",
+            f"tools.ctags.path={TOOLS}/bin",
             # Debian's Arduino core needs this, which Debian's avr-g++ does not define.
             "compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__",
         ],
@@ -143,8 +144,8 @@ def test_the_arduino_sketch(eeprom, tmp_path):
     }
     flags = [f"-{name}={value}" for name, values in options.items() for value in values]
     sketch = ROOT / "client/edge/examples/SerialLine/SerialLine.ino"
-    subprocess.run([tools / "bin/arduino-builder", *flags, sketch], check=True)
-    firmware = (build / "SerialLine.ino.elf").replace(build.parent / "SerialLine.elf")
+    subprocess.run([TOOLS / "bin/arduino-builder", *flags, sketch], check=True)
+    firmware = shutil.copy(build / "SerialLine.ino.elf", BUILD / "atmega328p")
     eeprom.write_bytes(image(CCM))
     with Board(firmware, eeprom.parent) as board:
         assert_resends_until_acknowledged(board, 0)

@@ -5,10 +5,11 @@ import re
 import subprocess
 
 import pytest
-from rig import BIN, PATIENCE, ROOT
+from rig import BIN, PATIENCE, ROOT, TOOLS
 
 
 @pytest.mark.skipif(not (BIN / "sm4bench").exists(), reason="sm4bench is not built")
+@pytest.mark.skipif(not (TOOLS / "bin/avr-gcc-5.4.0").exists(), reason="other compilers")
 def test_the_figures_meet_their_targets_and_match_the_manual():
     output = subprocess.check_output([BIN / "sm4bench", "edge", "--json"], timeout=PATIENCE)
     cases = [json.loads(row) for row in output.splitlines()]

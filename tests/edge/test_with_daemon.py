@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from oracle import counter_of, payload_of
-from rig import PATIENCE, Board, SerialServer, TelemetryDaemon, with_length
+from rig import PATIENCE, TOOLS, Board, SerialServer, TelemetryDaemon, wait_until, with_length
 
 
 @pytest.fixture
@@ -30,6 +30,8 @@ def test_readings_arrive_after_a_power_cut_in_mid_frame(daemon, chip, suite, tmp
             line.send(with_length(board.frame())[:-2])
         with Board(firmware, folder) as board:
             sealed = board.frame()
+            line.send(with_length(sealed))
+            wait_until(lambda: not line.receive() and line.connection is None)
             line.relay(board, readings=2)
     readings = [json.loads(row) for row in daemon.ctl("telemetry", "read").splitlines()]
     assert [reading["counter"] for reading in readings[:2]] == [
@@ -37,6 +39,18 @@ def test_readings_arrive_after_a_power_cut_in_mid_frame(daemon, chip, suite, tmp
     ]
     assert readings[0]["device"] == 4_000_000_000
     assert readings[0]["payload_hex"] == payload_of(sealed, key).hex()
+
+
+def test_an_intel_hex_image_boots(daemon, tmp_path):
+    daemon.ctl("device", "add", "7", "--suite", "ccm", "--eeprom", tmp_path / "7.hex")
+    convert = [TOOLS / "bin/avr-objcopy", "-Iihex", "-Obinary", "7.hex", "eeprom.bin"]
+    subprocess.run(convert, cwd=tmp_path, check=True)
+    with (
+        closing(SerialServer(daemon.port)) as line,
+        Board("atmega328p/serial_line.elf", tmp_path) as board,
+    ):
+        line.relay(board, readings=1)
+    assert json.loads(daemon.ctl("telemetry", "read").splitlines()[0])["device"] == 7
 
 
 def test_the_demo():

@@ -15,7 +15,8 @@
 #define CONNECT_WITHIN_MS 10000
 #define MAX_DELIVERY_BYTES 2920
 
-static enum { OFFLINE, CONNECTING, ONLINE } state;
+static bool connected;
+static bool dialling; /* Until the modem's closing OK or ERROR. */
 static uint32_t dialled_at;
 static uint8_t promised;  /* What AT+CIPSEND announced, until its prompt. */
 static uint16_t incoming; /* What is left of a "+IPD,length:" delivery. */
@@ -35,7 +36,7 @@ static bool line_starts(const char* text) {
 
 static void dial(void) {
   say("AT+CIPSTART=\"TCP\",\"" DAEMON_HOST "\"," DAEMON_PORT "\r\n");
-  state = CONNECTING;
+  dialling = true;
   dialled_at = board_now();
 }
 
@@ -58,10 +59,11 @@ static uint16_t delivery_length(void) {
 
 static void hear_line(void) {
   if (line_starts("CONNECT") || line_starts("ALREADY CONNECTED")) {
-    state = ONLINE;
-  } else if (line_starts("CLOSED") || line_starts("link is not") ||
-             (line_starts("ERROR") && (state == CONNECTING || promised > 0))) {
-    state = OFFLINE;
+    connected = true;
+  } else if (dialling && (line_starts("OK") || line_starts("ERROR"))) {
+    dialling = false;
+  } else if (line_starts("CLOSED") || line_starts("ERROR")) {
+    connected = false;
     promised = 0;
   }
 }
@@ -89,12 +91,8 @@ int main(void) {
   outbox_start();
   for (;;) {
     for (uint8_t byte; board_receive(&byte);) hear(byte);
-    if (state == CONNECTING && board_now() - dialled_at > CONNECT_WITHIN_MS) {
-      state = OFFLINE;
-    }
-    if (state != CONNECTING && outbox_due()) {
-      (state == ONLINE ? ask_to_send : dial)();
-    }
+    if (board_now() - dialled_at > CONNECT_WITHIN_MS) dialling = false;
+    if (!dialling && outbox_due()) (connected ? ask_to_send : dial)();
     board_sleep();
   }
 }
