@@ -31,34 +31,6 @@ bool AlternatesWithZeros(Bytes text, size_t first) {
   return any == 0;
 }
 
-// The text as UTF-8, with no byte-order mark.
-SecretBytes Normalized(Bytes text) {
-  // Which byte of a UTF-16 unit is the high one.
-  size_t high = 0;
-  const bool even = text.size() % 2 == 0;
-  if (even && (Consume(text, "\xff\xfe") || AlternatesWithZeros(text, 1))) {
-    high = 1;
-  } else if (!even ||
-             !(Consume(text, "\xfe\xff") || AlternatesWithZeros(text, 0))) {
-    Consume(text, "\xef\xbb\xbf");
-    return {text.begin(), text.end()};
-  }
-  const auto unit = [&](size_t i) -> uint32_t {
-    return text[i + high] << 8 | text[i + 1 - high];
-  };
-  SecretBytes utf8;
-  for (size_t i = 0; i < text.size(); i += 2) {
-    uint32_t code = unit(i);
-    if (code >> 10 == 0x36 && i + 2 < text.size() &&
-        unit(i + 2) >> 10 == 0x37) {
-      i += 2;
-      code = 0x10000 + ((code & 0x3ff) << 10 | (unit(i) & 0x3ff));
-    }
-    AppendUtf8(code, utf8);
-  }
-  return utf8;
-}
-
 // 1 + `value` + the place of `c` if it lies from `first` to `last`, else 0.
 int Ranked(int c, char first, char last, int value) {
   return ((first - 1 - c) & (c - last - 1)) >> 8 & (c - first + value + 1);
@@ -162,11 +134,11 @@ SecretBytes WithoutLineEnding(SecretBytes text) {
 absl::StatusOr<SecretBytes> Decode(Bytes contents, KeyEncoding encoding) {
   switch (encoding) {
     case KeyEncoding::kHex:
-      return DecodeHex(Normalized(contents));
+      return DecodeHex(Utf8Text(contents));
     case KeyEncoding::kBase64:
-      return DecodeBase64(Normalized(contents));
+      return DecodeBase64(Utf8Text(contents));
     case KeyEncoding::kText:
-      return WithoutLineEnding(Normalized(contents));
+      return WithoutLineEnding(Utf8Text(contents));
     case KeyEncoding::kBinary:
       break;
   }
@@ -174,6 +146,33 @@ absl::StatusOr<SecretBytes> Decode(Bytes contents, KeyEncoding encoding) {
 }
 
 }  // namespace
+
+SecretBytes Utf8Text(Bytes text) {
+  // Which byte of a UTF-16 unit is the high one.
+  size_t high = 0;
+  const bool even = text.size() % 2 == 0;
+  if (even && (Consume(text, "\xff\xfe") || AlternatesWithZeros(text, 1))) {
+    high = 1;
+  } else if (!even ||
+             !(Consume(text, "\xfe\xff") || AlternatesWithZeros(text, 0))) {
+    Consume(text, "\xef\xbb\xbf");
+    return {text.begin(), text.end()};
+  }
+  const auto unit = [&](size_t i) -> uint32_t {
+    return text[i + high] << 8 | text[i + 1 - high];
+  };
+  SecretBytes utf8;
+  for (size_t i = 0; i < text.size(); i += 2) {
+    uint32_t code = unit(i);
+    if (code >> 10 == 0x36 && i + 2 < text.size() &&
+        unit(i + 2) >> 10 == 0x37) {
+      i += 2;
+      code = 0x10000 + ((code & 0x3ff) << 10 | (unit(i) & 0x3ff));
+    }
+    AppendUtf8(code, utf8);
+  }
+  return utf8;
+}
 
 absl::StatusOr<SecretBytes> ReadKeyFile(const File& file) {
   SecretBytes contents(kMaxKeyFileBytes + 1);

@@ -22,6 +22,9 @@ enum class KeyEncoding : uint8_t {
   kBinary,
 };
 
+// UTF-8 or UTF-16 text as UTF-8, with no byte-order mark.
+SecretBytes Utf8Text(Bytes text);
+
 // The file's bytes. Refuses one far too large to be a key.
 absl::StatusOr<SecretBytes> ReadKeyFile(const File& file);
 

@@ -1,7 +1,200 @@
+// sm4ctl device.
+
+#include <memory>
+
 #include "client/cli/command.h"
+#include "client/cli/device_enrolment.h"
+#include "client/cli/device_list.h"
+#include "client/cli/verdict_printing.h"
+#include "common/program.h"
 
 namespace sm4d::cli {
+namespace {
 
-void AddDeviceCommands(CLI::App& /*app*/, Actions& /*actions*/) {}
+struct Options : EnrolmentOptions {
+  std::vector<std::string> ids;
+};
+
+std::string StateText(const v1::Device& device) {
+  if (device.state() == v1::DEVICE_STATE_ACTIVE) return "active";
+  if (device.state() == v1::DEVICE_STATE_REKEYING) return "rekeying";
+  return device.state() == v1::DEVICE_STATE_REVOKED ? "revoked" : "unknown";
+}
+
+std::string HeardText(const v1::Device& device) {
+  if (!device.has_last_heard_time()) return "never";
+  return TimeText(device.last_heard_time().seconds());
+}
+
+std::string RefusalText(const v1::Device& device) {
+  if (!device.has_last_refusal_time()) return "none";
+  return fmt::format("{} at {}", NameOf(device.last_refusal()),
+                     TimeText(device.last_refusal_time().seconds()));
+}
+
+Json DeviceJson(const v1::Device& device) {
+  Json json = {{"id", device.id()},
+               {"state", StateText(device)},
+               {"suite", SuiteText(device.suite())},
+               {"key_version", device.key_version()},
+               {"key_id", Hex(AsBytes(device.key_id()))},
+               {"created", TimeText(device.create_time().seconds())},
+               {"last_heard", nullptr},
+               {"last_counter", nullptr},
+               {"last_refusal", nullptr},
+               {"last_refused", nullptr},
+               {"frames", CountsJson(device.counts())}};
+  if (device.has_last_heard_time()) {
+    json["last_heard"] = HeardText(device);
+    json["last_counter"] = device.last_counter();
+  }
+  if (device.has_last_refusal_time()) {
+    json["last_refusal"] = NameOf(device.last_refusal());
+    json["last_refused"] = TimeText(device.last_refusal_time().seconds());
+  }
+  return json;
+}
+
+absl::Status Add(const TelemetryClient& client, const Printer& printer,
+                 const Options& options) {
+  return Enrol(client, printer, options, /*rekeying=*/false);
+}
+
+absl::Status Rekey(const TelemetryClient& client, const Printer& printer,
+                   const Options& options) {
+  return Enrol(client, printer, options, /*rekeying=*/true);
+}
+
+absl::Status Revoke(const TelemetryClient& client, const Printer& printer,
+                    const Options& options) {
+  std::vector<uint32_t> ids;
+  ids.reserve(options.ids.size());
+  for (const std::string& id : options.ids) ids.push_back(*ParseDeviceId(id));
+  if (!options.csv.empty()) {
+    SM4D_ASSIGN_OR_RETURN(const auto listed, ReadDeviceList(options.csv));
+    for (const DeviceToEnrol& device : listed) ids.push_back(device.id);
+  }
+  SM4D_RETURN_IF_ERROR(client.RevokeDevices(ids));
+  return printer.Print({{"revoked", ids.size()}},
+                       ids.size() == 1
+                           ? fmt::format("revoked device {}\n", ids[0])
+                           : fmt::format("revoked {} devices\n", ids.size()));
+}
+
+absl::Status List(const TelemetryClient& client, const Printer& printer,
+                  const Options& /*options*/) {
+  SM4D_ASSIGN_OR_RETURN(const auto devices, client.ListDevices());
+  Json json = {{"devices", Json::array()}};
+  Table table = {{"ID", "STATE", "SUITE", "LAST HEARD", "LAST REFUSAL"}};
+  for (const v1::Device& device : devices) {
+    json["devices"].push_back(DeviceJson(device));
+    table.push_back({std::to_string(device.id()), StateText(device),
+                     SuiteText(device.suite()), HeardText(device),
+                     RefusalText(device)});
+  }
+  return printer.Print(json, Aligned(table));
+}
+
+absl::Status Show(const TelemetryClient& client, const Printer& printer,
+                  const Options& options) {
+  SM4D_ASSIGN_OR_RETURN(const v1::Device device,
+                        client.GetDevice(*ParseDeviceId(options.id)));
+  std::string heard = HeardText(device);
+  if (device.has_last_heard_time()) {
+    heard += fmt::format(", counter {}", device.last_counter());
+  }
+  const Table facts = {
+      {"device", std::to_string(device.id())},
+      {"state", StateText(device)},
+      {"suite", SuiteText(device.suite())},
+      {"key", fmt::format("version {}, id {}", device.key_version(),
+                          Hex(AsBytes(device.key_id())))},
+      {"created", TimeText(device.create_time().seconds())},
+      {"last heard", heard},
+      {"last refusal", RefusalText(device)}};
+  return printer.Print(DeviceJson(device),
+                       Aligned(facts) + CountsText(device.counts()));
+}
+
+CLI::Option* AddId(CLI::App& command, auto& target) {
+  return command.add_option("ID", target, "The device's number, in decimal")
+      ->type_name("")
+      ->check(ComplaintAboutId);
+}
+
+// Returns the option, which stands in for the ID.
+CLI::Option* AddCsv(CLI::App& command, CLI::Option* id, Options& options) {
+  return command
+      .add_option("--csv", options.csv,
+                  "Many devices, all or none: columns id, suite and key")
+      ->type_name("F")
+      ->check(NotEmpty())
+      ->excludes(id);
+}
+
+void AddEnrolmentOptions(CLI::App& command, Options& options) {
+  const auto add_path = [&](const char* name, std::string& target,
+                            const char* type, const char* help) {
+    return command.add_option(name, target, help)
+        ->type_name(type)
+        ->check(NotEmpty());
+  };
+  CLI::Option* csv = AddCsv(command, AddId(command, options.id), options);
+  command.add_option("--suite", options.suite, "How its frames are sealed")
+      ->type_name("S")
+      ->transform(CLI::IsMember({"ccm", "gcm"}, CLI::ignore_case));
+  add_path("--hex-file", options.hex_file, "F",
+           "Its key, or - for standard input [a random key]")
+      ->excludes(csv);
+  add_path("--eeprom", options.eeprom, "OUT",
+           "Write its EEPROM image; Intel HEX if OUT ends in .hex or .eep")
+      ->excludes(csv);
+  CLI::Option* folder = add_path("--eeprom-dir", options.eeprom_folder, "DIR",
+                                 "Write each image there, named by its id");
+  command
+      .add_option("--eeprom-format", options.eeprom_format,
+                  "The ending of those names [bin]")
+      ->type_name("E")
+      ->transform(CLI::IsMember({"bin", "hex", "eep"}, CLI::ignore_case))
+      ->needs(folder);
+  add_path("--keys-out", options.keys_out, "OUT", "Write the keys as CSV");
+}
+
+}  // namespace
+
+void AddDeviceCommands(CLI::App& app, Actions& actions) {
+  CLI::App& devices =
+      *app.add_subcommand("device", "Enrol, list, rekey and revoke devices");
+  devices.require_subcommand(1);
+  auto options = std::make_shared<Options>();
+  const auto add = [&](const char* name, const char* help,
+                       auto* run) -> CLI::App& {
+    CLI::App& command = *devices.add_subcommand(name, help);
+    actions[&command] = [options, run](const Client& client,
+                                       const Printer& printer) {
+      return run(TelemetryClient(client), printer, *options);
+    };
+    command.callback([options, run] {
+      if (run == List || !options->csv.empty()) return;
+      if (options->id.empty() && options->ids.empty()) {
+        throw CLI::RequiredError("ID or --csv");
+      }
+      if (run == Add && options->suite.empty()) {
+        throw CLI::RequiredError("--suite ccm or --suite gcm");
+      }
+    });
+    return command;
+  };
+
+  AddEnrolmentOptions(add("add", "Enrol a device, or many", Add), *options);
+  add("list", "List the devices, and when each was last heard", List);
+  AddId(add("show", "Show what became of a device's frames", Show), options->id)
+      ->required();
+  AddEnrolmentOptions(
+      add("rekey", "Give a new key; the old works until it is heard", Rekey),
+      *options);
+  CLI::App& revoke = add("revoke", "Refuse a device's frames", Revoke);
+  AddCsv(revoke, AddId(revoke, options->ids), *options);
+}
 
 }  // namespace sm4d::cli

@@ -29,7 +29,8 @@ class SqlRow {
   std::string_view Text(int column) const { return AsText(Blob(column)); }
 };
 
-// For one thread at a time. A broken uniqueness constraint is kAlreadyExists.
+// Threads take turns, each for a whole statement or transaction. A broken
+// uniqueness constraint is kAlreadyExists.
 class Database {
  public:
   using Parameters = std::vector<SqlParameter>;
@@ -54,9 +55,17 @@ class Database {
                                     const RowHandler& handle) = 0;
 };
 
+struct SqliteOptions {
+  // What errors call it.
+  std::string_view name = "the key database";
+  // Commits are as durable but cheaper, and other connections may read during
+  // one. The price is that the one file alone is not whole while it is open.
+  bool write_ahead_log = false;
+};
+
 // Creates the file if there is none.
 absl::StatusOr<std::unique_ptr<Database>> OpenSqlite(
-    const std::filesystem::path& path);
+    const std::filesystem::path& path, const SqliteOptions& options = {});
 
 }  // namespace sm4d
 

@@ -1,5 +1,7 @@
 #include <sqlite3.h>
 
+#include <map>
+#include <mutex>
 #include <utility>
 
 #include "server/db/database.h"
@@ -9,6 +11,7 @@ namespace {
 
 constexpr int kBusyMilliseconds = 2000;
 constexpr int kTransactionAttempts = 3;
+constexpr size_t kMaxCachedStatements = 256;
 
 using Connection = std::unique_ptr<sqlite3, decltype(&sqlite3_close)>;
 using Statement = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
@@ -71,31 +74,27 @@ Code CodeOf(int result) {
 
 class Sqlite : public Database {
  public:
-  Sqlite(Connection connection, std::string path)
-      : connection_(std::move(connection)), path_(std::move(path)) {}
+  Sqlite(Connection connection, std::string name)
+      : connection_(std::move(connection)), name_(std::move(name)) {}
 
   absl::Status RunStatement(std::string_view sql, const Parameters& parameters,
                             const RowHandler& handle) override {
-    sqlite3_stmt* prepared = nullptr;
-    int result =
-        sqlite3_prepare_v2(connection_.get(), sql.data(),
-                           static_cast<int>(sql.size()), &prepared, nullptr);
-    const Statement statement(prepared, sqlite3_finalize);
-    for (size_t i = 0; result == SQLITE_OK && i < parameters.size(); ++i) {
-      const std::string name = fmt::format("${}", i + 1);
-      const int index = sqlite3_bind_parameter_index(prepared, name.c_str());
-      result = std::visit(Binder{prepared, index}, parameters[i]);
+    const std::scoped_lock lock(mutex_);
+    // Out of the cache while it runs, since `handle` may run the same text.
+    SM4D_ASSIGN_OR_RETURN(Cache::node_type entry, TakeOrPrepare(sql));
+    absl::Status status = Run(entry.mapped(), parameters, handle);
+    if (sqlite3_stmt* statement = entry.mapped().statement.get()) {
+      sqlite3_reset(statement);
+      sqlite3_clear_bindings(statement);
     }
-    while (result == SQLITE_OK || result == SQLITE_ROW) {
-      result = sqlite3_step(prepared);
-      if (result == SQLITE_ROW && handle) {
-        SM4D_RETURN_IF_ERROR(handle(SqliteRow(prepared)));
-      }
-    }
-    return result == SQLITE_DONE ? absl::OkStatus() : Failure(result);
+    if (cache_.size() >= kMaxCachedStatements) cache_.clear();
+    // Some pragmas take effect when they are prepared.
+    if (!sql.starts_with("PRAGMA")) cache_.insert(std::move(entry));
+    return status;
   }
 
   absl::Status Transact(const std::function<absl::Status()>& body) override {
+    const std::scoped_lock lock(mutex_);
     absl::Status status;
     for (int attempt = 0; attempt < kTransactionAttempts; ++attempt) {
       status = Execute("BEGIN IMMEDIATE");
@@ -111,38 +110,86 @@ class Sqlite : public Database {
   absl::Status Failure(int result) const {
     if (result == SQLITE_READONLY_DBMOVED) {
       return Error(Code::kFailedPrecondition,
-                   "the key database {} was moved or replaced while sm4d ran; "
-                   "put it back, and restart sm4d",
-                   Quoted(path_));
+                   "{} was moved or replaced while sm4d ran; put it back, and "
+                   "restart sm4d",
+                   name_);
     }
-    return Error(CodeOf(result), "the key database {} failed: {}",
-                 Quoted(path_), sqlite3_errmsg(connection_.get()));
+    return Error(CodeOf(result), "{} failed: {}", name_,
+                 sqlite3_errmsg(connection_.get()));
   }
 
  private:
+  struct Prepared {
+    Statement statement;
+    // SQLite's index for $1, $2 and so on.
+    std::vector<int> indexes;
+  };
+  using Cache = std::map<std::string, Prepared, std::less<>>;
+
+  absl::StatusOr<Cache::node_type> TakeOrPrepare(std::string_view sql) {
+    if (const auto cached = cache_.find(sql); cached != cache_.end()) {
+      return cache_.extract(cached);
+    }
+    sqlite3_stmt* statement = nullptr;
+    const int result =
+        sqlite3_prepare_v2(connection_.get(), sql.data(),
+                           static_cast<int>(sql.size()), &statement, nullptr);
+    if (result != SQLITE_OK) return Failure(result);
+    Prepared prepared = {Statement(statement, sqlite3_finalize), {}};
+    return cache_.extract(cache_.emplace(sql, std::move(prepared)).first);
+  }
+
+  absl::Status Run(Prepared& prepared, const Parameters& parameters,
+                   const RowHandler& handle) const {
+    sqlite3_stmt* statement = prepared.statement.get();
+    while (prepared.indexes.size() < parameters.size()) {
+      const std::string name = fmt::format("${}", prepared.indexes.size() + 1);
+      prepared.indexes.push_back(
+          sqlite3_bind_parameter_index(statement, name.c_str()));
+    }
+    int result = SQLITE_OK;
+    for (size_t i = 0; result == SQLITE_OK && i < parameters.size(); ++i) {
+      result =
+          std::visit(Binder{statement, prepared.indexes[i]}, parameters[i]);
+    }
+    while (result == SQLITE_OK || result == SQLITE_ROW) {
+      result = sqlite3_step(statement);
+      if (result == SQLITE_ROW && handle) {
+        SM4D_RETURN_IF_ERROR(handle(SqliteRow(statement)));
+      }
+    }
+    return result == SQLITE_DONE ? absl::OkStatus() : Failure(result);
+  }
+
+  std::recursive_mutex mutex_;
   Connection connection_;
-  std::string path_;
+  std::string name_;
+  Cache cache_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Database>> OpenSqlite(
-    const std::filesystem::path& path) {
+    const std::filesystem::path& path, const SqliteOptions& options) {
   sqlite3* opened = nullptr;
   // The dot keeps a relative path from being read as a "file:" address.
-  const int result =
-      sqlite3_open_v2(("." / path).c_str(), &opened,
-                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, nullptr);
-  auto database =
-      std::make_unique<Sqlite>(Connection(opened, sqlite3_close), path);
+  const int result = sqlite3_open_v2(
+      ("." / path).c_str(), &opened,
+      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
+      nullptr);
+  auto database = std::make_unique<Sqlite>(
+      Connection(opened, sqlite3_close),
+      fmt::format("{} {}", options.name, Quoted(path.native())));
   if (result != SQLITE_OK) return database->Failure(result);
   sqlite3_extended_result_codes(opened, 1);
   sqlite3_busy_timeout(opened, kBusyMilliseconds);
   // With a rollback journal the one file holds every committed key, so a plain
   // copy of it is whole. EXTRA also syncs the journal's removal.
   for (const char* setting :
-       {"PRAGMA journal_mode = DELETE", "PRAGMA synchronous = EXTRA",
-        "PRAGMA foreign_keys = ON", "PRAGMA secure_delete = ON"}) {
+       {options.write_ahead_log ? "PRAGMA journal_mode = WAL"
+                                : "PRAGMA journal_mode = DELETE",
+        "PRAGMA synchronous = EXTRA", "PRAGMA foreign_keys = ON",
+        "PRAGMA secure_delete = ON"}) {
     SM4D_RETURN_IF_ERROR(database->Execute(setting));
   }
   return database;

@@ -3,6 +3,8 @@
 #ifndef SERVER_SERVICE_TELEMETRY_SERVICE_H_
 #define SERVER_SERVICE_TELEMETRY_SERVICE_H_
 
+#include <chrono>
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,23 +13,37 @@
 #include "server/engine/batcher.h"
 #include "server/metrics/sample.h"
 #include "server/service/backup_service.h"
+#include "server/service/columns.h"
+#include "server/telemetry/feed.h"
+#include "server/telemetry/parcel.h"
 
 namespace sm4d {
 
-// The flags set these three, and override the settings file.
+class Ingest;
+class MqttSubscriber;
+class TcpListener;
+class UdpListener;
+
+// docs/devices.md explains them.
 struct TelemetryOptions {
+  // The flags set these three, and override the settings file.
   std::string tcp;
   std::string udp;
   std::string mqtt;
+
+  std::filesystem::path mqtt_password_file;
+  std::filesystem::path mqtt_ca_file;
+  std::string mqtt_client_id;
+  std::chrono::seconds retention = StoreOptions().retention;
+  std::chrono::seconds idle_timeout = std::chrono::hours(1);
+  size_t max_connections = 100'000;
 };
 
-inline void ReadTelemetrySettings(Settings& /*settings*/,
-                                  TelemetryOptions& /*options*/) {}
+void ReadTelemetrySettings(Settings& settings, TelemetryOptions& options);
 
 struct TelemetryResources {
   std::filesystem::path state;
   const sm4::Backend& backend;
-  // After Start, for the storage thread alone.
   Database& key_database;
   const KeyWrapper& master;
   ThreadPool& storage_thread;
@@ -35,25 +51,94 @@ struct TelemetryResources {
   BackupService& backups;
 };
 
-class TelemetryService {
+struct DeviceReport {
+  const DeviceKey* newest_key;
+  int64_t created_at;
+  // Under all its keys.
+  Activity activity;
+};
+
+struct TelemetryStatus {
+  // Empty if off.
+  std::string tcp_address;
+  std::string udp_address;
+  std::string mqtt_broker;
+  bool mqtt_connected = false;
+  size_t tcp_connections = 0;
+  size_t devices = 0;
+  std::chrono::seconds retention;
+  int64_t first_cursor = 0;
+  int64_t end_cursor = 0;
+  VerdictCounts frames = {};
+  std::vector<uint32_t> unknown_devices;
+};
+
+// Thread-safe. The gate has checked the caller's grant by the time of a call.
+class TelemetryService : private BackupPart {
  public:
   // Returns once its listeners are bound.
   static absl::StatusOr<std::unique_ptr<TelemetryService>> Start(
-      const TelemetryOptions& /*options*/,
-      const TelemetryResources& /*resources*/) {
-    return std::make_unique<TelemetryService>();
-  }
+      const TelemetryOptions& options, const TelemetryResources& resources);
+
+  ~TelemetryService() override;
 
   // Closes the listeners, and ends calls that wait for frames. Other calls are
   // still served. May be called twice.
-  void StopListening() {}
+  void StopListening();
   // After the last call, while the batcher and the storage thread still run.
   // They have stopped by the time that this is destroyed.
-  void Stop() {}
+  void Stop();
 
-  // For the metrics and for `sm4ctl status`. Thread-safe.
-  std::vector<Sample> Totals() const { return {}; }
-  std::vector<std::string> Warnings() const { return {}; }
+  // The first two reply with the keys that they chose.
+  void AddDevices(Call call, std::vector<Enrolment> devices,
+                  Reply<SecretBytes> reply);
+  void RekeyDevices(Call call, std::vector<Enrolment> devices,
+                    Reply<SecretBytes> reply);
+  void RevokeDevices(Call call, std::vector<uint32_t> devices,
+                     Reply<SecretBytes> reply);
+  absl::StatusOr<DeviceReport> GetDevice(uint32_t device) const;
+  std::vector<DeviceReport> ListDevices(uint32_t first, size_t limit) const;
+
+  // The Parcel lasts until `reply` returns.
+  void IngestFrames(const Call& call, const ColumnView& frames,
+                    Reply<const Parcel*> reply);
+  void Read(const Call& call, FeedRequest request, Reply<FeedPage> reply);
+
+  TelemetryStatus Status() const;
+  // For the metrics and for `sm4ctl status`.
+  std::vector<Sample> Totals() const;
+  std::vector<std::string> Warnings() const;
+
+ private:
+  TelemetryService(TelemetryOptions options,
+                   const TelemetryResources& resources);
+
+  absl::Status Open(const TelemetryResources& resources);
+  absl::Status Listen();
+  void Change(Call call, std::string_view verb, std::span<const uint32_t> ids,
+              absl::AnyInvocable<absl::StatusOr<SecretBytes>()> change,
+              Reply<SecretBytes> reply);
+  DeviceReport ReportOn(const DeviceKeys& keys) const;
+
+  std::string_view backup_name() const override { return "devices"; }
+  absl::StatusOr<SecretBytes> Export() override { return devices_->Export(); }
+  absl::Status Merge(Bytes exported) override {
+    return devices_->Merge(exported);
+  }
+
+  const TelemetryOptions options_;
+  ThreadPool& storage_thread_;
+  BackupService& backups_;
+  std::unique_ptr<DeviceRegistry> devices_;
+  std::unique_ptr<FrameStore> store_;
+  std::unique_ptr<Feed> feed_;
+
+  // Guards these four against those who look while they stop.
+  mutable std::mutex mutex_;
+  std::unique_ptr<Ingest> ingest_;
+  std::unique_ptr<TcpListener> tcp_;
+  std::unique_ptr<UdpListener> udp_;
+  std::unique_ptr<MqttSubscriber> mqtt_;
 };
 
 }  // namespace sm4d

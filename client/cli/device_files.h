@@ -1,0 +1,48 @@
+// The files that carry new keys to devices: EEPROM images, and a list of keys.
+
+#ifndef CLIENT_CLI_DEVICE_FILES_H_
+#define CLIENT_CLI_DEVICE_FILES_H_
+
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "client/cpp/telemetry_client.h"
+
+namespace sm4d::cli {
+
+// As docs/edge.md defines it, with 0 as the first counter. It is in Intel HEX
+// if `path` ends in .hex or .eep.
+SecretBytes ImageFor(const DeviceToEnrol& device,
+                     const std::filesystem::path& path);
+
+// In CSV, as ReadDeviceList takes it.
+SecretBytes KeyListFor(std::span<const DeviceToEnrol> devices);
+
+// New files that only their owner may read. Unless they are kept, they are
+// removed again, also on an interrupt.
+class KeyFiles {
+ public:
+  KeyFiles();
+  KeyFiles(const KeyFiles&) = delete;
+  KeyFiles& operator=(const KeyFiles&) = delete;
+  ~KeyFiles();
+
+  absl::Status MakeFolder(const std::filesystem::path& folder);
+  // Never replaces data, which may be the only copy of another key.
+  absl::Status Write(const std::filesystem::path& path, Bytes contents);
+  // Makes them all durable. From here on only Remove removes them.
+  absl::Status Keep();
+  void Remove() const;
+
+  bool empty() const { return files_.empty(); }
+
+ private:
+  std::vector<std::filesystem::path> files_;
+  std::vector<std::filesystem::path> made_folders_;
+  bool kept_ = false;
+};
+
+}  // namespace sm4d::cli
+
+#endif  // CLIENT_CLI_DEVICE_FILES_H_
