@@ -10,7 +10,16 @@ from formats import gcm_seal
 from programs import PATIENCE, b64
 
 KINDS = {"gcm": 0x10, "ccm": 0x11}
-LISTEN = ("--telemetry-tcp", "127.0.0.1:0", "--telemetry-udp", "127.0.0.1:0")
+
+
+def free_address(kind=socket.SOCK_STREAM):
+    with socket.socket(type=kind) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def listening():
+    return "--telemetry-tcp", free_address(), "--telemetry-udp", free_address(socket.SOCK_DGRAM)
 
 
 def ccm_seal(key, nonce, aad, plaintext):

@@ -5,7 +5,7 @@ import struct
 import zlib
 
 import pytest
-from frames import KINDS, LISTEN, Device, exchange, ingest, readings
+from frames import KINDS, Device, exchange, ingest, listening, readings
 from programs import KEY, assert_refused, b64
 
 ONE, TWO = "00112233445566778899aabbccddeeff", "FFEEDDCCBBAA99887766554433221100"
@@ -13,7 +13,7 @@ ONE, TWO = "00112233445566778899aabbccddeeff", "FFEEDDCCBBAA99887766554433221100
 
 @pytest.fixture
 def hub(start):
-    return start(*LISTEN)
+    return start(*listening())
 
 
 def device_in(image):
@@ -95,7 +95,7 @@ def test_the_old_key_works_until_the_new_one_is_heard(start, hub):
     reply = ingest(hub, old.frame(1), new.frame(0, b"new"), old.frame(2))
     assert reply["verdicts"] == ["VERDICT_STORED", "VERDICT_STORED", "VERDICT_OLD_KEY"]
     hub.kill()
-    hub = start(*LISTEN)
+    hub = start(*listening())
     assert ingest(hub, old.frame(3))["verdicts"] == ["VERDICT_OLD_KEY"]
     back = hub.attempt("device", "rekey", "1", "--hex-file", "-", data=old.key.hex().encode())
     assert_refused(back, "use a new one")

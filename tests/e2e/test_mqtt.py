@@ -7,14 +7,13 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from frames import Device, configured, readings
+from frames import Device, configured, free_address, readings
 from programs import PATIENCE, run, wait_until
 
 
 class Broker:
     def __init__(self, folder, settings="allow_anonymous true", flags=()):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = int(free_address().split(":")[1])
         self.url = f"mqtt://127.0.0.1:{self.port}"
         self.flags = ("-h", "127.0.0.1", "-p", str(self.port), *flags)
         self.config = folder / "mosquitto.conf"

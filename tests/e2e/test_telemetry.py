@@ -14,7 +14,6 @@ from datetime import UTC, datetime
 
 import pytest
 from frames import (
-    LISTEN,
     Device,
     Link,
     address,
@@ -24,6 +23,7 @@ from frames import (
     exchange,
     framed,
     ingest,
+    listening,
     readings,
 )
 from programs import DAEMON, KEY, PATIENCE, ROOT, assert_refused, run, wait_until
@@ -31,7 +31,7 @@ from programs import DAEMON, KEY, PATIENCE, ROOT, assert_refused, run, wait_unti
 
 @pytest.fixture
 def hub(start):
-    return start(*LISTEN)
+    return start(*listening())
 
 
 def test_the_reference_ccm_gives_a_known_answer():
@@ -123,7 +123,7 @@ def test_tcp_takes_frames_cut_anywhere_and_drops_only_the_senseless(hub):
 
 
 def test_idle_connections_give_way_to_devices(start, folder):
-    hub = start(*LISTEN, *configured(folder, max_connections=8))
+    hub = start(*listening(), *configured(folder, max_connections=8))
     device = Device(1, "gcm").enrol(hub)
     where = address(hub, "tcp")
     with ExitStack() as stack:
@@ -138,12 +138,12 @@ def test_idle_connections_give_way_to_devices(start, folder):
 
 
 def test_a_silent_connection_is_closed(start, folder):
-    with Link(address(start(*LISTEN, *configured(folder, idle_timeout="1s")), "tcp")) as link:
+    with Link(address(start(*listening(), *configured(folder, idle_timeout="1s")), "tcp")) as link:
         assert link.receive() is None
 
 
 def test_what_was_acknowledged_survives_kill_and_is_stored_once(start):
-    hub = start(*LISTEN)
+    hub = start(*listening())
     devices = [Device(1, "gcm").enrol(hub), Device(2, "ccm").enrol(hub)]
     sent = [(d, counter, bytes([d.number]) * 9) for d in devices for counter in range(600)]
     random.Random(2).shuffle(sent)
@@ -155,7 +155,7 @@ def test_what_was_acknowledged_survives_kill_and_is_stored_once(start):
                 link.send(frame)
             assert all(link.receive() for _ in range(acks))
             hub.kill()
-        hub = start(*LISTEN)
+        hub = start(*listening())
         assert readings(hub)[:acks] == expected[:acks]
     assert exchange(hub, sent[0][0].frame(sent[0][1], b"changed")) == []
     assert len(exchange(hub, *frames)) == len(frames)
@@ -164,7 +164,7 @@ def test_what_was_acknowledged_survives_kill_and_is_stored_once(start):
 
 
 def test_a_frame_that_cannot_be_written_gets_no_ack_until_it_can(start):
-    hub = start(*LISTEN, preexec_fn=lambda: signal.signal(signal.SIGXFSZ, signal.SIG_IGN))
+    hub = start(*listening(), preexec_fn=lambda: signal.signal(signal.SIGXFSZ, signal.SIG_IGN))
     device = Device(1, "gcm").enrol(hub)
     allowed = resource.prlimit(hub.process.pid, resource.RLIMIT_FSIZE)
     resource.prlimit(hub.process.pid, resource.RLIMIT_FSIZE, (4096, allowed[1]))
@@ -175,7 +175,7 @@ def test_a_frame_that_cannot_be_written_gets_no_ack_until_it_can(start):
 
 
 def test_expired_frames_are_reported_and_never_taken_as_new(start, folder):
-    hub = start(*LISTEN)
+    hub = start(*listening())
     device = Device(1, "ccm").enrol(hub)
     cursor = ("--cursor-file", folder / "cursor")
     exchange(hub, device.frame(1))
@@ -210,7 +210,7 @@ def test_cursors_filters_and_pages(hub, folder):
 
 
 def test_a_follower_outlasts_restarts(start):
-    hub = start(*LISTEN)
+    hub = start(*listening())
     device = Device(1, "gcm").enrol(hub)
     with hub.spawn("telemetry", "read", "--follow", stdout=subprocess.PIPE) as follower:
         try:
@@ -218,7 +218,7 @@ def test_a_follower_outlasts_restarts(start):
                 exchange(hub, device.frame(counter))
                 assert brief(follower.stdout.readline()) == (1, counter, b"reading")
                 getattr(hub, end)()
-                hub = start(*LISTEN)
+                hub = start(*listening())
         finally:
             follower.kill()
 
@@ -267,7 +267,7 @@ def test_the_first_store_still_opens(start, folder):
     shutil.copytree(fixture / "state", folder / "state")
     (folder / "state").chmod(0o700)
     (folder / "state/root.key").chmod(0o600)
-    hub = start(*LISTEN, *configured(folder, retention="36500d"))
+    hub = start(*listening(), *configured(folder, retention="36500d"))
     stored = [(1, 0, b"gcm"), (2, 7, b"old key"), (2, 0, b"new key"), (1, 1, b"")]
     assert readings(hub) == stored
     frames, acks = zip(*map(str.split, (fixture / "frames").read_text().splitlines()), strict=True)
