@@ -24,14 +24,18 @@ constexpr int kKeepaliveMilliseconds = 20'000;
 
 }  // namespace
 
-absl::StatusOr<SocketServer> ServeOnSocket(grpc::ServerBuilder& builder,
-                                           const std::string& path) {
+void TuneServer(grpc::ServerBuilder& builder) {
   for (const auto& [name, value] : kBothEnds) {
     builder.AddChannelArgument(name, value);
   }
   builder.AddChannelArgument(
       GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
       kKeepaliveMilliseconds / 2);
+}
+
+absl::StatusOr<SocketServer> ServeOnSocket(grpc::ServerBuilder& builder,
+                                           const std::string& path) {
+  TuneServer(builder);
   SocketServer serving = {.server = builder.BuildAndStart()};
   if (serving.server == nullptr) {
     return absl::InternalError("gRPC did not start");

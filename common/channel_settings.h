@@ -30,8 +30,10 @@ struct SocketServer {
   std::unique_ptr<SocketListener> listener;
 };
 
-// Starts the builder's services on a Unix socket, in place of any that is
-// there.
+void TuneServer(grpc::ServerBuilder& builder);
+
+// Tunes the builder, and starts its services on a Unix socket, in place of any
+// that is there.
 absl::StatusOr<SocketServer> ServeOnSocket(grpc::ServerBuilder& builder,
                                            const std::string& path);
 

@@ -33,6 +33,10 @@ std::string Quoted(std::string_view text) {
       std::ranges::all_of(text, absl::ascii_isxdigit)) {
     return "(hex digits, hidden since they may be a key; a name goes here)";
   }
+  if (text.find("sm4d_") != std::string_view::npos && text.size() >= 86 &&
+      std::ranges::all_of(text.substr(text.size() - 64), absl::ascii_isxdigit)) {
+    return "(hidden, since it may be a token)";
+  }
   constexpr size_t kLongest = 300;
   return fmt::format("{:?}{}", text.substr(0, kLongest),
                      text.size() > kLongest ? "..." : "");

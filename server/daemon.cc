@@ -4,6 +4,7 @@
 #include <future>
 #include <utility>
 
+#include "server/service/access_service.h"
 #include "server/state_folder.h"
 
 namespace sm4d {
@@ -73,6 +74,9 @@ Daemon::Daemon(const DaemonOptions& options, Gpus gpus, File lock,
       storage_(stream_resources_) {}
 
 absl::Status Daemon::StartServices() {
+  SM4D_ASSIGN_OR_RETURN(access_, AccessService::Open(key_resources_, backups_,
+                                                     options_.audit_file));
+  gate_.emplace(access_->store(), access_->audit(), metrics_, options_.shares);
   SM4D_ASSIGN_OR_RETURN(
       telemetry_, TelemetryService::Start(options_.telemetry,
                                           {.state = options_.state,
@@ -86,20 +90,41 @@ absl::Status Daemon::StartServices() {
   storage_threads_.Post(Priority::kInteractive,
                         [&] { started.set_value(backups_.Start()); });
   SM4D_RETURN_IF_ERROR(started.get_future().get());
+  if (!options_.metrics_address.empty()) {
+    SM4D_RETURN_IF_ERROR(metrics_.Listen(options_.metrics_address,
+                                         [this] { return Samples(); }));
+  }
   ticker_ = std::jthread([this](const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any never;
-    do {
+    for (bool is_last = false; !is_last;) {
       never.wait_for(lock, stop, std::chrono::seconds(1), [] { return false; });
-      Tick();
-    } while (!stop.stop_requested());
+      is_last = stop.stop_requested();
+      Tick(is_last);
+    }
   });
   return absl::OkStatus();
 }
 
-void Daemon::Tick() {
-  std::packaged_task<void()> work([this] {
+void Daemon::Watch(std::function<void(Report&)> check) {
+  const std::scoped_lock lock(watch_mutex_);
+  check(report_);
+  checks_.push_back(std::move(check));
+}
+
+void Daemon::Tick(bool is_last) {
+  std::unique_lock lock(watch_mutex_);
+  const auto checks = checks_;
+  lock.unlock();
+  Report report;
+  for (const auto& check : checks) check(report);
+  lock.lock();
+  if (checks.size() == checks_.size()) report_ = std::move(report);
+  lock.unlock();
+
+  std::packaged_task<void()> work([this, is_last] {
+    access_->Tick(is_last);
     keys_.Tick();
     backups_.Tick();
   });
@@ -119,6 +144,7 @@ std::vector<Router::Candidate> Daemon::MeasureEngines() {
 
 // Aborted streams may have left work behind, which uses the other members.
 Daemon::~Daemon() {
+  metrics_.StopListening();
   if (telemetry_ != nullptr) {
     telemetry_->StopListening();
     telemetry_->Stop();
@@ -133,6 +159,10 @@ Daemon::~Daemon() {
 DaemonStatus Daemon::Status() const {
   std::vector<std::string> warnings = backups_.Warnings();
   std::ranges::move(telemetry_->Warnings(), std::back_inserter(warnings));
+  {
+    const std::scoped_lock lock(watch_mutex_);
+    std::ranges::copy(report_.warnings, std::back_inserter(warnings));
+  }
   return {.started_at = started_at_,
           .cpu_backend = backend_.name,
           .compute_threads = compute_threads_.size(),

@@ -11,6 +11,7 @@
 #include "common/file.h"
 #include "server/engine/cpu_engine.h"
 #include "server/engine/gpus.h"
+#include "server/metrics/metrics.h"
 #include "server/service/gate.h"
 #include "server/service/object_service.h"
 #include "server/service/raw_service.h"
@@ -19,6 +20,8 @@
 #include "server/service/telemetry_service.h"
 
 namespace sm4d {
+
+class AccessService;
 
 struct DaemonOptions {
   std::filesystem::path state;
@@ -30,6 +33,11 @@ struct DaemonOptions {
   WholeMessageLimits whole_messages;
   RouterOptions routing;
   TelemetryOptions telemetry;
+  ShareLimits shares;
+  // If empty, there is no audit log.
+  std::filesystem::path audit_file;
+  // "HOST:PORT". If empty, there are no metrics.
+  std::string metrics_address;
 };
 
 struct DaemonStatus {
@@ -62,8 +70,17 @@ class Daemon {
   StorageService& storage() { return storage_; }
   BackupService& backups() { return backups_; }
   TelemetryService& telemetry() { return *telemetry_; }
-  Gate& gate() { return gate_; }
+  AccessService& access() { return *access_; }
+  Gate& gate() { return *gate_; }
   DaemonStatus Status() const;
+
+  // What a part outside the Daemon adds to its status and its metrics.
+  struct Report {
+    std::vector<std::string> warnings;
+    std::vector<Sample> samples;
+  };
+  // Calls `check` about once a second, for as long as the Daemon lasts.
+  void Watch(std::function<void(Report&)> check);
 
  private:
   Daemon(const DaemonOptions& options, Gpus gpus, File lock,
@@ -72,7 +89,8 @@ class Daemon {
   std::vector<Router::Candidate> MeasureEngines();
   absl::Status StartServices();
   // Returns once the storage thread has done the periodic work.
-  void Tick();
+  void Tick(bool is_last);
+  std::vector<Sample> Samples() const;
 
   const std::time_t started_at_ = std::time(nullptr);
   const DaemonOptions options_;
@@ -97,7 +115,13 @@ class Daemon {
   RawService raw_;
   StorageService storage_;
   std::unique_ptr<TelemetryService> telemetry_;
-  Gate gate_;
+  std::unique_ptr<AccessService> access_;
+  Metrics metrics_;
+  std::optional<Gate> gate_;
+
+  mutable std::mutex watch_mutex_;
+  std::vector<std::function<void(Report&)>> checks_;
+  Report report_;
   std::jthread ticker_;
 };
 

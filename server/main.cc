@@ -2,102 +2,40 @@
 
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <csignal>
 #include <future>
-#include <map>
 
-#include "common/channel_settings.h"
 #include "common/program.h"
 #include "common/signals.h"
 #include "common/state_paths.h"
-#include "server/daemon.h"
+#include "common/units.h"
 #include "server/rpc/rpc_server.h"
 
 namespace sm4d {
 namespace {
 
-struct Flags {
-  std::string config;
-  std::string telemetry_tcp, telemetry_udp, telemetry_mqtt;
-  std::string state;
-  std::string root_key;
-  std::string cpu_backend;
-  std::string gpu = "auto";
-  std::string gpu_kernel = "bitsliced";
-  int gpu_timeout = GpuOptions().hang_timeout.count();
-  std::string route = "fastest";
-  bool list_backends = false;
-};
+// Each flag that was given, as a change to the settings.
+using Overrides = std::vector<std::function<void(Config&)>>;
 
-std::vector<std::string> BackendNames(bool usable_only) {
-  std::vector<std::string> names;
-  for (const sm4::Backend& backend : sm4::AllBackends()) {
-    if (!usable_only || sm4::IsSupported(backend)) {
-      names.emplace_back(backend.name);
-    }
-  }
-  return names;
-}
-
-absl::StatusOr<DaemonOptions> OptionsFrom(const Flags& flags) {
-  DaemonOptions options = {.state = flags.state};
-  if (!flags.config.empty()) {
-    SM4D_ASSIGN_OR_RETURN(Settings settings, Settings::Load(flags.config));
-    ReadKeyringSettings(settings, options.keyring);
-    ReadTelemetrySettings(settings, options.telemetry);
-    SM4D_RETURN_IF_ERROR(settings.Finish());
-  }
-  if (!flags.root_key.empty()) options.keyring.root_key = flags.root_key;
-  if (!flags.telemetry_tcp.empty()) options.telemetry.tcp = flags.telemetry_tcp;
-  if (!flags.telemetry_udp.empty()) options.telemetry.udp = flags.telemetry_udp;
-  if (!flags.telemetry_mqtt.empty())
-    options.telemetry.mqtt = flags.telemetry_mqtt;
-  if (flags.state.empty()) {
-    SM4D_ASSIGN_OR_RETURN(options.state, DefaultStateFolder());
-  }
-  SM4D_RETURN_IF_ERROR(CheckSocketPath(SocketIn(options.state)));
-  if (!flags.cpu_backend.empty()) {
-    options.backend = sm4::FindBackend(flags.cpu_backend);
-  }
-  if (!sm4::IsSupported(*options.backend)) {
-    return Error(Code::kFailedPrecondition,
-                 "this CPU cannot run the {} backend; --list-backends shows "
-                 "those that it can",
-                 flags.cpu_backend);
-  }
-  options.routing.prefer_gpu = flags.route == "gpu";
-  return options;
-}
-
-std::map<std::string, sm4::gpu::KernelChoice> KernelsByName() {
-  std::map<std::string, sm4::gpu::KernelChoice> kernels;
-  for (const auto kernel : sm4::gpu::kAllKernels) {
-    kernels.emplace(NameOf(kernel), kernel);
-  }
-  return kernels;
-}
-
-absl::StatusOr<Gpus> GpusFrom(const Flags& flags, const sm4::Backend& backend,
-                              const sigset_t& stop) {
-  if (flags.gpu == "off") return Gpus();
-  const sm4::gpu::KernelChoice kernel = KernelsByName().at(flags.gpu_kernel);
+absl::StatusOr<Gpus> GpusFor(const Config& config, const sigset_t& stop) {
+  if (config.gpu == "off") return Gpus();
+  const GpuOptions options = GpuOptionsOf(config);
   // This may be slow, and has nothing to clean up, so a signal may end it. The
   // threads that it starts must still have those blocked.
-  auto opening = std::async(
-      std::launch::async, OpenGpus,
-      GpuOptions{kernel, &backend, std::chrono::seconds(flags.gpu_timeout)});
+  auto opening = std::async(std::launch::async, OpenGpus, options);
   pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
   Gpus gpus = opening.get();
   pthread_sigmask(SIG_BLOCK, &stop, nullptr);
-  if (gpus.why_none.empty() && kernel != sm4::gpu::KernelChoice::kBitsliced) {
+  if (gpus.why_none.empty() && config.gpu_kernel != "bitsliced") {
     spdlog::warn(
         "the {} kernel is not constant-time; use it only on GPUs that nobody "
         "else shares",
-        flags.gpu_kernel);
+        config.gpu_kernel);
   }
-  if (gpus.why_none.empty() || flags.gpu != "require") return gpus;
+  if (gpus.why_none.empty() || config.gpu != "require") return gpus;
   return Error(
       Code::kFailedPrecondition,
       "a GPU is required, but {}; with --gpu auto, sm4d would run on the CPU",
@@ -117,18 +55,40 @@ void LogGpus(const DaemonStatus& status) {
   }
 }
 
-absl::Status Serve(const Flags& flags) {
+// The usual 1,024 would be spent before the limit on connections is reached.
+void AllowAllDescriptors() {
+  rlimit limit = {};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+absl::Status Serve(const std::string& settings_file, const Overrides& flags) {
   const sigset_t stop = BlockStopSignals();
   // The keys, and the socket that gives power over them, are the owner's alone.
   umask(077);
+  AllowAllDescriptors();
 
-  SM4D_ASSIGN_OR_RETURN(const DaemonOptions options, OptionsFrom(flags));
-  SM4D_ASSIGN_OR_RETURN(Gpus gpus, GpusFrom(flags, *options.backend, stop));
+  Config config;
+  if (!settings_file.empty()) {
+    SM4D_ASSIGN_OR_RETURN(config, LoadConfig(settings_file));
+  }
+  for (const auto& apply : flags) apply(config);
+  SM4D_RETURN_IF_ERROR(Complete(config));
+  const DaemonOptions& options = config.daemon;
+  SM4D_ASSIGN_OR_RETURN(Gpus gpus, GpusFor(config, stop));
   SM4D_ASSIGN_OR_RETURN(const auto daemon,
                         Daemon::Start(options, std::move(gpus)));
   const std::filesystem::path socket = SocketIn(options.state);
-  SM4D_ASSIGN_OR_RETURN(const auto server, RpcServer::Start(*daemon, socket));
+  SM4D_ASSIGN_OR_RETURN(const auto server,
+                        RpcServer::Start(*daemon, socket, config.rpc));
   LogGpus(daemon->Status());
+  if (!config.rpc.listen.empty()) {
+    spdlog::info("listening on {} with TLS; {}", config.rpc.listen,
+                 config.audit ? "the audit log is " +
+                                    Quoted(options.audit_file.native())
+                              : "the audit log is off");
+  }
   spdlog::info("sm4d {} serves on {}, with the {} backend on {} threads",
                SM4D_VERSION, Quoted(socket.native()), options.backend->name,
                options.compute_threads);
@@ -136,58 +96,94 @@ absl::Status Serve(const Flags& flags) {
   int signal = 0;
   sigwait(&stop, &signal);
   spdlog::info(
-      "stopping; {} open streams get up to 10 seconds, unless the signal comes "
+      "stopping; {} open streams get up to {} seconds, unless the signal comes "
       "again",
-      daemon->objects().open_streams());
+      daemon->objects().open_streams(), config.rpc.drain.count());
   pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
   daemon->telemetry().StopListening();
   return absl::OkStatus();
 }
 
+CLI::Validator IsHostPort() {
+  return {[](const std::string& text) {
+            return MessageOf(ParseHostPort(text).status());
+          },
+          ""};
+}
+
+void AddFlags(CLI::App& app, Overrides& overrides) {
+  const auto add = [&](const char* flag, const char* type, const char* help,
+                       const CLI::Validator& check,
+                       void (*set)(Config&, const std::string&)) {
+    const auto note = [&overrides, set](const std::string& value) {
+      overrides.emplace_back([=](Config& config) { set(config, value); });
+    };
+    app.add_option_function<std::string>(flag, note, help)
+        ->type_name(type)
+        ->check(check);
+  };
+  using Text = const std::string&;
+  add("--state", "DIR",
+      "Folder for the keys and the socket [$XDG_STATE_HOME/sm4d]", NotEmpty(),
+      [](Config& c, Text v) { c.daemon.state = v; });
+  add("--root-key", "FILE",
+      "Existing file of 32 hex digits [root.key in the state folder, made on "
+      "the first start]",
+      NotEmpty(), [](Config& c, Text v) { c.daemon.keyring.root_key = v; });
+  add("--listen", "HOST:PORT", "Serve on the network too, with TLS",
+      IsHostPort(), [](Config& c, Text v) { c.rpc.listen = v; });
+  add("--tls-cert", "FILE", "The daemon's certificate chain, in PEM",
+      NotEmpty(), [](Config& c, Text v) { c.rpc.tls.cert = v; });
+  add("--tls-key", "FILE", "Its private key", NotEmpty(),
+      [](Config& c, Text v) { c.rpc.tls.key = v; });
+  add("--tls-client-ca", "FILE",
+      "Accept client certificates that these authorities signed", NotEmpty(),
+      [](Config& c, Text v) { c.rpc.tls.client_ca = v; });
+  add("--metrics", "HOST:PORT", "Serve Prometheus metrics, over plain HTTP",
+      IsHostPort(), [](Config& c, Text v) { c.daemon.metrics_address = v; });
+  add("--telemetry-tcp", "HOST:PORT", "Take devices' frames over TCP",
+      IsHostPort(), [](Config& c, Text v) { c.daemon.telemetry.tcp = v; });
+  add("--telemetry-udp", "HOST:PORT", "Take devices' frames over UDP",
+      IsHostPort(), [](Config& c, Text v) { c.daemon.telemetry.udp = v; });
+  add("--telemetry-mqtt", "URL", "Take devices' frames from an MQTT broker",
+      NotEmpty(), [](Config& c, Text v) { c.daemon.telemetry.mqtt = v; });
+  add("--cpu-backend", "NAME", "[the fastest]",
+      CLI::IsMember(BackendNames(/*usable_only=*/false)),
+      [](Config& c, Text v) { c.cpu_backend = v; });
+  add("--gpu", "WHEN", "Whether to use a GPU [auto]", CLI::IsMember(GpuUses()),
+      [](Config& c, Text v) { c.gpu = v; });
+  add("--gpu-kernel", "NAME", "Only bitsliced is constant-time [bitsliced]",
+      CLI::IsMember(GpuKernelNames()),
+      [](Config& c, Text v) { c.gpu_kernel = v; });
+  add("--gpu-timeout", "SECONDS",
+      "Retire a GPU that takes longer over one load [5]", CLI::Range(1, 3600),
+      [](Config& c, Text v) {
+        c.gpu_timeout = std::chrono::seconds(std::stoi(v, nullptr, 0));
+      });
+  add("--route", "WHERE",
+      "Send bulk work where it finishes first, or to a GPU whenever one has "
+      "room [fastest]",
+      CLI::IsMember(Routes()), [](Config& c, Text v) { c.route = v; });
+}
+
 int Main(int argc, char** argv) {
   CLI::App app("Keeps SM4 keys, and encrypts with them for its callers.",
                "sm4d");
-  Flags flags;
-  app.add_option("--state", flags.state,
-                 "Folder for the keys and the socket [$XDG_STATE_HOME/sm4d]")
-      ->type_name("DIR")
-      ->check(NotEmpty());
-  app.add_option(
-         "--root-key", flags.root_key,
-         "Existing file of 32 hex digits [root.key in the state folder, "
-         "made on the first start]")
+  std::string settings_file;
+  app.add_option("--config", settings_file,
+                 "Settings in TOML. Flags override them")
       ->type_name("FILE")
       ->check(NotEmpty());
-  app.add_option("--cpu-backend", flags.cpu_backend, "[the fastest]")
-      ->type_name("NAME")
-      ->check(CLI::IsMember(BackendNames(/*usable_only=*/false)));
-  app.add_option("--gpu", flags.gpu, "Whether to use a GPU [auto]")
-      ->type_name("WHEN")
-      ->check(CLI::IsMember({"auto", "off", "require"}));
-  app.add_option("--gpu-kernel", flags.gpu_kernel,
-                 "Only bitsliced is constant-time [bitsliced]")
-      ->type_name("NAME")
-      ->check(CLI::IsMember(KernelsByName()));
-  app.add_option("--gpu-timeout", flags.gpu_timeout,
-                 "Retire a GPU that takes longer over one load [5]")
-      ->type_name("SECONDS")
-      ->check(CLI::Range(1, 3600));
-  app.add_option("--route", flags.route,
-                 "Send bulk work where it finishes first, or to a GPU whenever "
-                 "one has room [fastest]")
-      ->type_name("WHERE")
-      ->check(CLI::IsMember({"fastest", "gpu"}));
-  app.add_option("--config", flags.config);
-  app.add_option("--telemetry-tcp", flags.telemetry_tcp);
-  app.add_option("--telemetry-udp", flags.telemetry_udp);
-  app.add_option("--telemetry-mqtt", flags.telemetry_mqtt);
-  app.add_flag("--list-backends", flags.list_backends,
+  Overrides overrides;
+  AddFlags(app, overrides);
+  bool list_backends = false;
+  app.add_flag("--list-backends", list_backends,
                "Print the usable CPU backends, fastest first");
   if (const auto exit_status = ParseCommandLine(app, argc, argv)) {
     return *exit_status;
   }
 
-  if (flags.list_backends) {
+  if (list_backends) {
     for (const std::string& name : BackendNames(/*usable_only=*/true)) {
       fmt::print("{}\n", name);
     }
@@ -196,7 +192,7 @@ int Main(int argc, char** argv) {
   TuneProcessForGrpc();
   spdlog::set_default_logger(spdlog::stderr_color_mt("sm4d"));
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %v");
-  const absl::Status status = Serve(flags);
+  const absl::Status status = Serve(settings_file, overrides);
   return status.ok() ? 0 : Complain("sm4d", MessageOf(status));
 }
 

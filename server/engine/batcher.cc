@@ -62,10 +62,10 @@ void Batcher::Submit(std::shared_ptr<Batch> batch, Done done) {
       queue.bytes >= options.max_bytes) {
     lock.unlock();
     done(
-        Error(Code::kResourceExhausted,
+        Overloaded(Error(Code::kResourceExhausted,
               "the daemon's queue is at its limit, {} batches or {} bytes; try "
               "again later",
-              options.max_batches, options.max_bytes));
+              options.max_batches, options.max_bytes)));
     return;
   }
   ++queue.batches;
@@ -153,6 +153,12 @@ void Batcher::Stop() {
   }
   changed_.notify_one();
   if (timer_.joinable()) timer_.join();
+}
+
+Batcher::Depth Batcher::depth(Priority priority) const {
+  const std::scoped_lock lock(mutex_);
+  const Queue& queue = queues_[static_cast<size_t>(priority)];
+  return {queue.batches, queue.bytes};
 }
 
 uint64_t Batcher::shared_batches() const {

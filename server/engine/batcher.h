@@ -45,6 +45,13 @@ class Batcher {
   // Returns once the engines have finished all that was submitted.
   void Stop();
 
+  // Of all that is not yet done.
+  struct Depth {
+    size_t batches;
+    size_t bytes;
+  };
+  Depth depth(Priority priority) const;
+
   // How many Batches have run together with others.
   uint64_t shared_batches() const;
 

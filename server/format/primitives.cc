@@ -1,12 +1,13 @@
 #include "server/format/primitives.h"
 
-#include <openssl/core_names.h>
 #include <openssl/crypto.h>
 #include <openssl/err.h>
 #include <openssl/evp.h>
 #include <openssl/rand.h>
 
 #include <memory>
+
+#include "server/format/hmac.h"
 
 namespace sm4d {
 namespace {
@@ -41,8 +42,10 @@ absl::StatusOr<SecretBytes> RandomKey(size_t size) {
 
 absl::StatusOr<std::array<uint8_t, 32>> Sm3(
     std::initializer_list<Bytes> parts) {
+  // Looking it up costs more than hashing a token does.
+  static const EVP_MD* const kSm3 = EVP_MD_fetch(nullptr, "SM3", nullptr);
   const Owned<EVP_MD_CTX> context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  bool ok = context && EVP_DigestInit(context.get(), EVP_sm3()) == 1;
+  bool ok = context && EVP_DigestInit_ex(context.get(), kSm3, nullptr) == 1;
   for (const Bytes part : parts) {
     ok = ok && EVP_DigestUpdate(context.get(), part.data(), part.size()) == 1;
   }
@@ -57,31 +60,18 @@ absl::StatusOr<std::array<uint8_t, 32>> Sm3(
 absl::StatusOr<SecretBytes> HkdfExpand(Bytes key,
                                        std::initializer_list<Bytes> info,
                                        size_t size) {
-  const Owned<EVP_MAC> hmac(EVP_MAC_fetch(nullptr, "HMAC", nullptr),
-                            EVP_MAC_free);
-  const Owned<EVP_MAC_CTX> context(hmac ? EVP_MAC_CTX_new(hmac.get()) : nullptr,
-                                   EVP_MAC_CTX_free);
-  std::string digest = "SM3";
-  const OSSL_PARAM settings[] = {
-      OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, digest.data(), 0),
-      OSSL_PARAM_construct_end()};
-
-  bool ok = context != nullptr;
-  const auto add = [&](Bytes part) {
-    ok = ok && EVP_MAC_update(context.get(), part.data(), part.size()) == 1;
-  };
-  SecretBytes output;
-  for (uint8_t counter = 1; ok && output.size() < size; ++counter) {
-    ok = EVP_MAC_init(context.get(), key.data(), key.size(), settings) == 1;
-    if (counter > 1) add(Bytes(output).last(kSm3Bytes));
-    for (const Bytes part : info) add(part);
-    add({&counter, 1});
-    output.resize(output.size() + kSm3Bytes);
-    size_t written = 0;
-    ok = ok && EVP_MAC_final(context.get(), &output[output.size() - kSm3Bytes],
-                             &written, kSm3Bytes) == 1;
+  SM4D_ASSIGN_OR_RETURN(HmacSm3 hmac, HmacSm3::Create(key));
+  uint8_t counter = 1;
+  // The block before, then `info`, then the counter.
+  std::vector<Bytes> parts(1);
+  parts.insert(parts.end(), info);
+  parts.emplace_back(&counter, 1);
+  SecretBytes output(size + kSm3Bytes);
+  for (size_t at = 0; at < size; at += kSm3Bytes, ++counter) {
+    const auto block = MutableBytes(output).subspan(at).first<kSm3Bytes>();
+    SM4D_RETURN_IF_ERROR(hmac.Compute(parts, block));
+    parts[0] = block;
   }
-  if (!ok) return OpenSslError("HMAC-SM3");
   output.resize(size);
   return output;
 }

@@ -23,6 +23,14 @@ class DoorMaker : public grpc::ContextAllocator {
   const bool is_unix_socket_;
 };
 
+std::optional<std::string> CertificateName(const Context& context) {
+  const auto tls = context.auth_context();
+  if (tls == nullptr) return std::nullopt;
+  const auto names = tls->FindPropertyValues(GRPC_X509_CN_PROPERTY_NAME);
+  if (names.size() != 1) return std::nullopt;
+  return std::string(names[0].data(), names[0].size());
+}
+
 Urgency UrgencyOf(Context* context) {
   Urgency urgency = {.cancelled = [context] { return context->IsCancelled(); }};
   // Far enough to mean none, and near enough not to overflow the clock.
@@ -43,10 +51,19 @@ absl::Status Door::Admit(const Method& method, size_t request_bytes) {
   visit_.method = method;
   visit_.call.urgency = UrgencyOf(this);
   receipt().bytes_in = request_bytes;
-  return gate_.Admit(visit_);
+  Credentials credentials = {.owns_socket = is_unix_socket_};
+  if (const auto header = client_metadata().find("authorization");
+      header != client_metadata().end()) {
+    credentials.authorization = {header->second.data(), header->second.size()};
+  }
+  if (!is_unix_socket_) {
+    visit_.peer = peer();
+    credentials.certificate_name = CertificateName(*this);
+  }
+  return gate_.Admit(visit_, credentials);
 }
 
-absl::Status Door::Readmit() { return absl::OkStatus(); }
+absl::Status Door::Readmit() { return gate_.Readmit(visit_); }
 
 grpc::Status Door::Close(const absl::Status& status) {
   const absl::Status last = gate_.Close(visit_, status);

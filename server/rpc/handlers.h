@@ -15,6 +15,7 @@ namespace sm4d {
 using Handlers = std::vector<std::unique_ptr<grpc::Service>>;
 
 // Called once for each listener.
+void AddAccessHandlers(Daemon& daemon, Handlers& handlers);
 void AddBackupHandlers(Daemon& daemon, Handlers& handlers);
 void AddDaemonHandlers(Daemon& daemon, Handlers& handlers);
 void AddKeyHandlers(Daemon& daemon, Handlers& handlers);

@@ -29,6 +29,23 @@ Reply<BatchResults> FillingOne(Door& door, std::string* out) {
   });
 }
 
+Reply<DataKeys> FillingKeys(Door& door, v1::GenerateDataKeysResponse* out) {
+  return door.Finishing<DataKeys>([out, &door](DataKeys keys) {
+    door.receipt().items = keys.records.lengths.size();
+    door.receipt().bytes_out = keys.records.data.size() + keys.plaintexts.size();
+    door.receipt().subject =
+        keys.plaintexts.empty() ? "without plaintext" : "with plaintext";
+    out->mutable_records()->set_data(std::move(keys.records.data));
+    out->mutable_plaintexts()->mutable_data()->assign(AsText(keys.plaintexts));
+    for (const uint32_t length : keys.records.lengths) {
+      out->mutable_records()->add_lengths(length);
+      if (keys.plaintexts.empty()) continue;
+      out->mutable_plaintexts()->add_lengths(length - kRecordOverhead);
+    }
+    return absl::OkStatus();
+  });
+}
+
 class RecordHandler : public v1::RecordService::CallbackService {
  public:
   explicit RecordHandler(RecordService& records) : records_(records) {}
@@ -78,6 +95,40 @@ class RecordHandler : public v1::RecordService::CallbackService {
           {ViewOf(request->records()), ViewOf(request->contexts())},
           FillingAll(door, response->mutable_plaintexts(),
                      response->mutable_statuses()));
+    });
+  }
+
+  Reactor* RewrapRecord(Context* context, const v1::RewrapRecordRequest* request,
+                        v1::RewrapRecordResponse* response) override {
+    return ServeUnary(context, Operation::kRewrap, request, [&](Door& door) {
+      const std::string_view key = request->key();
+      records_.Rewrap(door.call(), {&key, 1}, {},
+                      OneItem(request->record(), request->context()).inputs(),
+                      FillingOne(door, response->mutable_record()));
+    });
+  }
+
+  Reactor* RewrapRecords(Context* context, const v1::RewrapRecordsRequest* request,
+                         v1::RewrapRecordsResponse* response) override {
+    return ServeUnary(context, Operation::kRewrap, request, [&](Door& door) {
+      std::vector<std::string_view> keys(request->keys().begin(),
+                                         request->keys().end());
+      if (keys.empty()) keys.emplace_back();
+      records_.Rewrap(door.call(), keys, ViewOf(request->key_indexes()),
+                      {ViewOf(request->records()), ViewOf(request->contexts())},
+                      FillingAll(door, response->mutable_records(),
+                                 response->mutable_statuses()));
+    });
+  }
+
+  Reactor* GenerateDataKeys(Context* context,
+                            const v1::GenerateDataKeysRequest* request,
+                            v1::GenerateDataKeysResponse* response) override {
+    const DataKeyRequest wanted = {request->key(), AsBytes(request->context()),
+                                   request->key_bytes(), request->count(),
+                                   request->without_plaintext()};
+    return ServeUnary(context, wanted.operation(), request, [&](Door& door) {
+      records_.GenerateDataKeys(door.call(), wanted, FillingKeys(door, response));
     });
   }
 

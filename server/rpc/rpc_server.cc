@@ -4,40 +4,98 @@
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/service_type.h>
 
+#include <thread>
+
 #include "grpc/health/v1/health.pb.h"
 #include "server/rpc/calls.h"
-#include "server/rpc/handlers.h"
 
 namespace sm4d {
+namespace {
+
+// Reflection takes a thread for each stream, and needs no grant.
+constexpr int kMaxReflectionThreads = 64;
+constexpr int kPeerTimeoutMilliseconds = 20'000;
+
+}  // namespace
+
+void RpcServer::Prepare(grpc::ServerBuilder& builder, Daemon& daemon,
+                        bool is_unix_socket) {
+  const size_t first = handlers_.size();
+  for (const auto add :
+       {AddAccessHandlers, AddBackupHandlers, AddDaemonHandlers, AddKeyHandlers,
+        AddObjectHandlers, AddRawHandlers, AddRecordHandlers,
+        AddStorageHandlers, AddTelemetryHandlers}) {
+    add(daemon, handlers_);
+  }
+  for (const auto& handler : std::span(handlers_).subspan(first)) {
+    builder.RegisterService(handler.get());
+  }
+  builder.SetContextAllocator(Door::Maker(daemon.gate(), is_unix_socket));
+  builder.SetResourceQuota(quota_);
+  // A small message must not be able to unpack into a huge one.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, is_unix_socket);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, is_unix_socket);
+}
+
+absl::Status RpcServer::Listen(Daemon& daemon) {
+  SM4D_ASSIGN_OR_RETURN(const std::shared_ptr<Tls> tls, Tls::Open(options_.tls));
+  grpc::ServerBuilder builder;
+  Prepare(builder, daemon, /*is_unix_socket=*/false);
+  TuneServer(builder);
+  const std::pair<const char*, int> settings[] = {
+      {GRPC_ARG_ALLOW_REUSEPORT, 0},
+      {"grpc.max_allowed_incoming_connections", options_.max_connections},
+      // So that a peer that has vanished gives up what it holds.
+      {GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kPeerTimeoutMilliseconds},
+      {GRPC_ARG_KEEPALIVE_TIME_MS, kPeerTimeoutMilliseconds},
+      {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPeerTimeoutMilliseconds},
+      {"grpc.http2.ping_timeout_ms", kPeerTimeoutMilliseconds},
+      {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
+      {GRPC_ARG_MAX_CONNECTION_IDLE_MS, 300'000},
+      // Certificates are checked only when a connection is made.
+      {GRPC_ARG_MAX_CONNECTION_AGE_MS, 3'600'000},
+  };
+  for (const auto& [name, value] : settings) {
+    builder.AddChannelArgument(name, value);
+  }
+  builder.AddListeningPort(options_.listen, tls->Credentials());
+  network_ = builder.BuildAndStart();
+  if (network_ == nullptr) {
+    return Error(Code::kUnavailable,
+                 "cannot listen on {}; see that the address is this machine's, "
+                 "and that the port is free",
+                 Quoted(options_.listen));
+  }
+  daemon.Watch([tls](Daemon::Report& report) { tls->Check(report); });
+  return absl::OkStatus();
+}
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
-    Daemon& daemon, const std::filesystem::path& socket) {
-  std::unique_ptr<RpcServer> rpc(new RpcServer);
-  for (const auto add : {AddBackupHandlers, AddDaemonHandlers, AddKeyHandlers,
-                         AddObjectHandlers, AddRawHandlers, AddRecordHandlers,
-                         AddStorageHandlers, AddTelemetryHandlers}) {
-    add(daemon, rpc->handlers_);
-  }
-
+    Daemon& daemon, const std::filesystem::path& socket,
+    const RpcOptions& options) {
   grpc::EnableDefaultHealthCheckService(true);
   google::protobuf::LinkMessageReflection<
       grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+
+  std::unique_ptr<RpcServer> rpc(new RpcServer(options));
+  rpc->quota_.Resize(options.memory_bytes).SetMaxThreads(kMaxReflectionThreads);
+  if (!options.listen.empty()) SM4D_RETURN_IF_ERROR(rpc->Listen(daemon));
   grpc::ServerBuilder builder;
-  builder.SetContextAllocator(Door::Maker(daemon.gate(), true));
-  for (const auto& handler : rpc->handlers_) {
-    builder.RegisterService(handler.get());
-  }
-  SM4D_ASSIGN_OR_RETURN(rpc->serving_, ServeOnSocket(builder, socket));
+  rpc->Prepare(builder, daemon, /*is_unix_socket=*/true);
+  SM4D_ASSIGN_OR_RETURN(rpc->local_, ServeOnSocket(builder, socket));
   return rpc;
 }
 
 RpcServer::~RpcServer() {
-  if (serving_.server == nullptr) return;
-  serving_.listener.reset();
-  serving_.server->GetHealthCheckService()->Shutdown();
-  serving_.server->Shutdown(std::chrono::system_clock::now() +
-                            std::chrono::seconds(10));
+  local_.listener.reset();
+  const auto deadline = std::chrono::system_clock::now() + options_.drain;
+  std::vector<std::jthread> draining;
+  for (grpc::Server* server : {network_.get(), local_.server.get()}) {
+    if (server == nullptr) continue;
+    server->GetHealthCheckService()->Shutdown();
+    draining.emplace_back([server, deadline] { server->Shutdown(deadline); });
+  }
 }
 
 }  // namespace sm4d

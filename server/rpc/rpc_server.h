@@ -10,25 +10,37 @@
 #include <vector>
 
 #include "common/channel_settings.h"
-#include "server/daemon.h"
+#include "server/config/config.h"
+#include "server/rpc/handlers.h"
+#include "server/rpc/tls.h"
 
 namespace sm4d {
 
 class RpcServer {
  public:
+  // Answers on `socket` only once it listens on the network, if it is to.
   // Replaces a socket that is already there: the daemon holds the state
   // folder's lock, so that one is stale.
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(
-      Daemon& daemon, const std::filesystem::path& socket);
+      Daemon& daemon, const std::filesystem::path& socket,
+      const RpcOptions& options = {});
 
-  // Takes no more calls, gives those in progress ten seconds, and cancels them.
+  // Takes no more calls, lets those in progress drain, and cancels what is left.
   ~RpcServer();
 
  private:
-  RpcServer() = default;
+  explicit RpcServer(const RpcOptions& options) : options_(options) {}
 
-  std::vector<std::unique_ptr<grpc::Service>> handlers_;
-  SocketServer serving_;
+  void Prepare(grpc::ServerBuilder& builder, Daemon& daemon,
+               bool is_unix_socket);
+  absl::Status Listen(Daemon& daemon);
+
+  const RpcOptions options_;
+  grpc::ResourceQuota quota_;
+  Handlers handlers_;
+  // Two servers, so that no call from the network can pass for a local one.
+  std::unique_ptr<grpc::Server> network_;
+  SocketServer local_;
 };
 
 }  // namespace sm4d

@@ -4,13 +4,19 @@
 #ifndef SERVER_SERVICE_GATE_H_
 #define SERVER_SERVICE_GATE_H_
 
-#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "server/service/call.h"
+#include "server/service/shares.h"
 
 namespace sm4d {
+
+class AccessStore;
+class AuditLog;
+class Metrics;
+struct AccessSnapshot;
 
 struct Method {
   // Lasts as long as the program.
@@ -20,19 +26,50 @@ struct Method {
   bool is_stream = false;
 };
 
+// The first of these that is there says who calls.
+struct Credentials {
+  // The header's value.
+  std::optional<std::string_view> authorization;
+  bool owns_socket = false;
+  // The common name of a certificate that TLS has verified.
+  std::optional<std::string> certificate_name;
+};
+
 // One call, from its arrival until its reply has been sent.
 struct Visit {
   Method method;
   Call call;
+  // The other end's address. Empty on the Unix socket.
+  std::string peer;
+
+  // The Gate sets these.
+  Clock::time_point start;
+  std::string token_id;
+  std::optional<Shares::Lease> lease;
 };
 
+// Thread-safe.
 class Gate {
  public:
-  absl::Status Admit(Visit& visit) {
-    visit.call.caller = Administrator();
-    return absl::OkStatus();
-  }
-  absl::Status Close(Visit& /*visit*/, absl::Status status) { return status; }
+  // `audit` may be null.
+  Gate(const AccessStore& access, AuditLog* audit, Metrics& metrics,
+       const ShareLimits& limits)
+      : access_(access), audit_(audit), metrics_(metrics), shares_(limits) {}
+
+  // Sets the call's caller. Close must follow, whatever this returns.
+  absl::Status Admit(Visit& visit, const Credentials& credentials);
+  // Whether the token, and the grants on the keys so far, still hold.
+  absl::Status Readmit(const Visit& visit) const;
+  // The status to send: `status`, unless the call could not be audited.
+  absl::Status Close(Visit& visit, absl::Status status);
+
+  Load load() const { return shares_.total(); }
+
+ private:
+  const AccessStore& access_;
+  AuditLog* const audit_;
+  Metrics& metrics_;
+  Shares shares_;
 };
 
 }  // namespace sm4d

@@ -43,10 +43,10 @@ void GatheringLimit::EndHopelessWaits(std::chrono::milliseconds patience,
     if (moved) continue;
     WakeAll(
         lock,
-        Error(
+        Overloaded(Error(
             Code::kResourceExhausted,
             "the daemon's memory for large GCM and XTS messages is held by "
-            "calls that are not finishing; run fewer at once, and try again"));
+            "calls that are not finishing; run fewer at once, and try again")));
   }
 }
 

@@ -55,8 +55,11 @@ absl::StatusOr<std::vector<RawItem>> SplitIntoItems(
 
   std::vector<absl::StatusOr<RawKey>> keys;
   keys.reserve(request.keys.size());
-  for (const KeyChoice& choice : request.keys) {
-    keys.push_back(access.LeaseForRaw(choice, request.direction));
+  std::vector<size_t> uses(request.keys.size(),
+                           request.key_indexes.empty() ? count : 0);
+  for (const uint32_t index : request.key_indexes) ++uses[index];
+  for (size_t i = 0; i < uses.size(); ++i) {
+    keys.push_back(access.LeaseForRaw(request.keys[i], request.direction, uses[i]));
   }
   std::vector<RawItem> items(count);
   size_t total = 0;

@@ -1,4 +1,4 @@
-// Encrypting and decrypting records. One record is a batch of one.
+// Encrypting, decrypting and rewrapping records. One record is a batch of one.
 
 #ifndef SERVER_SERVICE_RECORD_SERVICE_H_
 #define SERVER_SERVICE_RECORD_SERVICE_H_
@@ -20,7 +20,27 @@ struct RecordInputs {
   ColumnView contexts;
 };
 
-// The reply is an error only if the call as a whole is refused.
+// records.proto describes the fields.
+struct DataKeyRequest {
+  std::string_view key;
+  Bytes context;
+  uint32_t key_bytes = 0;
+  uint32_t count = 0;
+  bool without_plaintext = false;
+
+  Operation operation() const {
+    return without_plaintext ? Operation::kWrappedDataKey : Operation::kDataKey;
+  }
+};
+
+struct DataKeys {
+  // Laid end to end. Empty if they were not asked for.
+  SecretBytes plaintexts;
+  BatchResults records;
+};
+
+// The reply is an error only if the call as a whole is refused. Of what a
+// request borrows, only the columns' data must stay valid until then.
 class RecordService {
  public:
   RecordService(const KeyService& keys, Batcher& batcher)
@@ -33,6 +53,14 @@ class RecordService {
 
   void Decrypt(Call call, const RecordInputs& inputs,
                Reply<BatchResults> reply);
+
+  // An empty name stands for each record's own key.
+  void Rewrap(Call call, std::span<const std::string_view> key_names,
+              std::span<const uint32_t> key_indexes, const RecordInputs& inputs,
+              Reply<BatchResults> reply);
+
+  void GenerateDataKeys(Call call, const DataKeyRequest& request,
+                        Reply<DataKeys> reply);
 
  private:
   void Submit(Call call, absl::StatusOr<std::shared_ptr<RecordBatch>> batch,

@@ -22,10 +22,10 @@ class StreamSlots {
     const size_t others = taken_++;
     Slot slot(nullptr, [this](void*) { --taken_; });
     if (others < limit_) return slot;
-    return Error(Code::kResourceExhausted,
+    return Overloaded(Error(Code::kResourceExhausted,
                  "the daemon has {} streams open, which is its limit; try "
                  "again later",
-                 limit_);
+                 limit_));
   }
 
   size_t taken() const { return taken_; }

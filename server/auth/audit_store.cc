@@ -1,0 +1,110 @@
+#include "server/auth/audit_store.h"
+
+#include "server/db/migrations.h"
+#include "server/format/primitives.h"
+
+namespace sm4d {
+namespace {
+
+constexpr size_t kKeyBytes = 32;
+constexpr std::string_view kContext = "sm4d audit key";
+constexpr uint8_t kExportVersion = 1;
+
+std::span<const Migration> Migrations() {
+  static const std::vector<Migration> kMigrations = {{
+      R"(CREATE TABLE audit_keys (
+           id TEXT NOT NULL PRIMARY KEY,
+           wrapped BLOB NOT NULL))",
+      // One row.
+      R"(CREATE TABLE audit_position (
+           key_id TEXT NOT NULL PRIMARY KEY REFERENCES audit_keys (id),
+           entry BIGINT NOT NULL,
+           mac TEXT NOT NULL))",
+  }};
+  return kMigrations;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<AuditStore>> AuditStore::Open(
+    Database& database, const KeyWrapper& master) {
+  SM4D_RETURN_IF_ERROR(Migrate(database, "audit_migrations", Migrations()));
+  std::unique_ptr<AuditStore> store(new AuditStore(database, master));
+  SM4D_RETURN_IF_ERROR(store->Load());
+  if (!store->saved_.key_id.empty()) return store;
+  SM4D_ASSIGN_OR_RETURN(const SecretBytes key, RandomKey(kKeyBytes));
+  SM4D_RETURN_IF_ERROR(database.Transact([&]() -> absl::Status {
+    SM4D_ASSIGN_OR_RETURN(const std::string id, store->Insert(key));
+    return database.Execute("INSERT INTO audit_position VALUES ($1, 0, '')",
+                            {id});
+  }));
+  SM4D_RETURN_IF_ERROR(store->Load());
+  return store;
+}
+
+absl::Status AuditStore::Load() {
+  SM4D_RETURN_IF_ERROR(database_.Execute(
+      "SELECT id, wrapped FROM audit_keys", {}, [&](const SqlRow& row) {
+        auto key = master_.Unwrap(row.Blob(1), kContext);
+        if (!key.ok()) {
+          return Error(Code::kDataLoss,
+                       "an audit key in the key database is damaged; restore "
+                       "the database from a backup");
+        }
+        keys_[std::string(row.Text(0))] = *std::move(key);
+        return absl::OkStatus();
+      }));
+  return database_.Execute(
+      "SELECT entry, mac, key_id FROM audit_position "
+      "JOIN audit_keys ON id = key_id",
+      {}, [&](const SqlRow& row) {
+        saved_ = {static_cast<uint64_t>(row.Integer(0)),
+                  std::string(row.Text(1)), std::string(row.Text(2))};
+        return absl::OkStatus();
+      });
+}
+
+absl::StatusOr<std::string> AuditStore::Insert(Bytes key) {
+  SM4D_ASSIGN_OR_RETURN(const KeyId id, KeyIdOf(key));
+  SM4D_ASSIGN_OR_RETURN(const std::string wrapped, master_.Wrap(key, kContext));
+  std::string name = Hex(id);
+  SM4D_RETURN_IF_ERROR(database_.Execute(
+      "INSERT INTO audit_keys VALUES ($1, $2) ON CONFLICT DO NOTHING",
+      {name, AsBytes(wrapped)}));
+  return name;
+}
+
+absl::Status AuditStore::Save(const AuditPosition& position) {
+  SM4D_RETURN_IF_ERROR(database_.Transact([&] {
+    return database_.Execute(
+        "UPDATE audit_position SET entry = $1, mac = $2",
+        {static_cast<int64_t>(position.entry), position.mac});
+  }));
+  saved_ = position;
+  return absl::OkStatus();
+}
+
+// The version, then the keys.
+absl::StatusOr<SecretBytes> AuditStore::Export() {
+  SecretBytes exported = {kExportVersion};
+  for (const auto& [id, key] : keys_) {
+    exported.insert(exported.end(), key.begin(), key.end());
+  }
+  return exported;
+}
+
+absl::Status AuditStore::Merge(Bytes exported) {
+  if (exported.size() % kKeyBytes != 1 || exported[0] != kExportVersion) {
+    return Error(Code::kFailedPrecondition,
+                 "the backup's audit keys need a newer sm4d");
+  }
+  SM4D_RETURN_IF_ERROR(database_.Transact([&]() -> absl::Status {
+    for (size_t at = 1; at < exported.size(); at += kKeyBytes) {
+      SM4D_RETURN_IF_ERROR(Insert(exported.subspan(at, kKeyBytes)).status());
+    }
+    return absl::OkStatus();
+  }));
+  return Load();
+}
+
+}  // namespace sm4d

@@ -1,0 +1,42 @@
+// A token: "sm4d_", an id of 16 hex digits, "_", and a secret of 64.
+
+#ifndef SERVER_AUTH_TOKEN_H_
+#define SERVER_AUTH_TOKEN_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "common/bytes.h"
+#include "common/status.h"
+
+namespace sm4d {
+
+// What is stored of one. Times are Unix seconds.
+struct TokenRecord {
+  std::string id;
+  // The SM3 of the whole token, in hex.
+  std::string hash;
+  std::string caller;
+  int64_t created_at = 0;
+  int64_t expires_at = 0;
+  bool revoked = false;
+};
+
+struct NewToken {
+  SecretBytes text;
+  TokenRecord record;
+};
+
+absl::StatusOr<NewToken> MakeToken(std::string caller, int64_t lifetime);
+
+// Null unless `text` has the shape of a token.
+std::optional<std::string_view> IdOfToken(std::string_view text);
+
+// In constant time.
+bool IsTokenOf(std::string_view text, const TokenRecord& record);
+
+}  // namespace sm4d
+
+#endif  // SERVER_AUTH_TOKEN_H_

@@ -1,0 +1,140 @@
+#include "server/config/config.h"
+
+#include <algorithm>
+
+#include "common/pem.h"
+#include "common/state_paths.h"
+#include "common/unix_socket.h"
+
+namespace sm4d {
+namespace {
+
+constexpr size_t kDefaultMemory = 8192 * kMebibyte;
+// Half of it is for gRPC, which may hold this much for a stream that stalls.
+constexpr size_t kMemoryOfStream = 8 * kMebibyte;
+
+// The last sixteenth is for the program itself, its keys and its threads.
+void ReadLimits(Settings& settings, Config& config) {
+  size_t memory = kDefaultMemory;
+  settings.ReadSize("limits.memory", memory, 512 * kMebibyte, size_t{1} << 42);
+  DaemonOptions& daemon = config.daemon;
+  const size_t sixteenth = memory / 16;
+  config.rpc.memory_bytes = 8 * sixteenth;
+  daemon.buffer_bytes = 2 * sixteenth;
+  daemon.shares.total.call_bytes = 2 * sixteenth;
+  daemon.whole_messages.gathered_bytes = sixteenth / 2;
+  daemon.whole_messages.buffer_bytes = 5 * sixteenth / 2;
+
+  const size_t affordable = memory / kMemoryOfStream;
+  daemon.max_streams = std::min(daemon.max_streams, affordable);
+  settings.Read("limits.streams", daemon.max_streams, 1, 1 << 20);
+  if (daemon.max_streams > affordable) {
+    settings.Refuse("limits.streams",
+                    fmt::format("needs 8 MiB of limits.memory for each, so can "
+                                "be at most {}",
+                                affordable));
+  }
+  daemon.shares.total.streams = daemon.max_streams;
+  settings.Read("limits.calls", daemon.shares.total.calls, 1, 65536);
+  settings.Read("limits.caller_percent", daemon.shares.caller_percent, 1, 100);
+  settings.Read("limits.connections", config.rpc.max_connections, 1, 1 << 20);
+}
+
+absl::Status CheckNetwork(const RpcOptions& rpc) {
+  const TlsFiles& tls = rpc.tls;
+  if (rpc.listen.empty()) return absl::OkStatus();
+  if (tls.cert.empty() || tls.key.empty()) {
+    return Error(Code::kInvalidArgument,
+                 "listening on the network needs TLS; give --tls-cert and "
+                 "--tls-key, or cert and key under [tls] in the settings");
+  }
+  SM4D_RETURN_IF_ERROR(ReadIdentity(tls.cert, tls.key).status());
+  return tls.client_ca.empty() ? absl::OkStatus()
+                               : ReadAuthorities(tls.client_ca).status();
+}
+
+}  // namespace
+
+std::vector<std::string> BackendNames(bool usable_only) {
+  std::vector<std::string> names;
+  for (const sm4::Backend& backend : sm4::AllBackends()) {
+    if (!usable_only || sm4::IsSupported(backend)) {
+      names.emplace_back(backend.name);
+    }
+  }
+  return names;
+}
+
+std::vector<std::string> GpuUses() { return {"auto", "off", "require"}; }
+std::vector<std::string> Routes() { return {"fastest", "gpu"}; }
+
+std::vector<std::string> GpuKernelNames() {
+  std::vector<std::string> names(std::size(sm4::gpu::kAllKernels));
+  std::ranges::transform(sm4::gpu::kAllKernels, names.begin(),
+                         [](auto kernel) { return NameOf(kernel); });
+  return names;
+}
+
+absl::StatusOr<Config> LoadConfig(const std::filesystem::path& file) {
+  SM4D_ASSIGN_OR_RETURN(Settings settings, Settings::Load(file));
+  Config config;
+  DaemonOptions& daemon = config.daemon;
+  settings.Read("state", daemon.state);
+  settings.ReadAddress("listen", config.rpc.listen);
+  settings.Read("drain", config.rpc.drain, std::chrono::seconds(0));
+  settings.Read("tls.cert", config.rpc.tls.cert);
+  settings.Read("tls.key", config.rpc.tls.key);
+  settings.Read("tls.client_ca", config.rpc.tls.client_ca);
+  settings.Read("audit.file", daemon.audit_file);
+  config.audit = !daemon.audit_file.empty();
+  settings.Read("audit.enabled", config.audit);
+  settings.Read("audit.enabled", config.audit_if_listening);
+  settings.ReadAddress("metrics.listen", daemon.metrics_address);
+  settings.Read("cpu.backend", config.cpu_backend,
+                BackendNames(/*usable_only=*/false));
+  settings.Read("cpu.threads", daemon.compute_threads, 1, 1024);
+  settings.Read("gpu.use", config.gpu, GpuUses());
+  settings.Read("gpu.kernel", config.gpu_kernel, GpuKernelNames());
+  settings.Read("gpu.timeout", config.gpu_timeout);
+  settings.Read("gpu.route", config.route, Routes());
+  ReadLimits(settings, config);
+  ReadKeyringSettings(settings, daemon.keyring);
+  ReadTelemetrySettings(settings, daemon.telemetry);
+  SM4D_RETURN_IF_ERROR(settings.Finish());
+  return config;
+}
+
+absl::Status Complete(Config& config) {
+  DaemonOptions& daemon = config.daemon;
+  if (daemon.state.empty()) {
+    SM4D_ASSIGN_OR_RETURN(daemon.state, DefaultStateFolder());
+  }
+  SM4D_RETURN_IF_ERROR(CheckSocketPath(SocketIn(daemon.state)));
+  SM4D_RETURN_IF_ERROR(CheckNetwork(config.rpc));
+  if (!config.cpu_backend.empty()) {
+    daemon.backend = sm4::FindBackend(config.cpu_backend);
+  }
+  if (!sm4::IsSupported(*daemon.backend)) {
+    return Error(Code::kFailedPrecondition,
+                 "this CPU cannot run the {} backend; --list-backends shows "
+                 "those that it can",
+                 config.cpu_backend);
+  }
+  daemon.routing.prefer_gpu = config.route == "gpu";
+  config.audit |= config.audit_if_listening && !config.rpc.listen.empty();
+  if (!config.audit) {
+    daemon.audit_file.clear();
+  } else if (daemon.audit_file.empty()) {
+    daemon.audit_file = daemon.state / "audit.jsonl";
+  }
+  return absl::OkStatus();
+}
+
+GpuOptions GpuOptionsOf(const Config& config) {
+  const auto kernel = *std::ranges::find(
+      sm4::gpu::kAllKernels, config.gpu_kernel,
+      [](sm4::gpu::KernelChoice choice) { return NameOf(choice); });
+  return {kernel, config.daemon.backend, config.gpu_timeout};
+}
+
+}  // namespace sm4d

@@ -1,0 +1,171 @@
+#include "server/service/gate.h"
+
+#include <absl/strings/match.h>
+
+#include <ctime>
+#include <iterator>
+
+#include "server/auth/access_store.h"
+#include "server/auth/audit_log.h"
+#include "server/metrics/metrics.h"
+
+namespace sm4d {
+namespace {
+
+// A request, the work on it, and a reply that may be larger than it.
+size_t BytesToServe(size_t request_bytes) {
+  return 3 * request_bytes + 16 * kKibibyte;
+}
+
+absl::Status Unknown(std::string_view why) {
+  return {Code::kUnauthenticated, std::string(why)};
+}
+
+absl::Status CheckCurrent(const TokenRecord& token) {
+  if (!token.revoked && std::time(nullptr) < token.expires_at) {
+    return absl::OkStatus();
+  }
+  return Error(Code::kUnauthenticated,
+               "token {} {}; an administrator can make a new one with `sm4ctl "
+               "token create`",
+               token.id, token.revoked ? "was revoked" : "has expired");
+}
+
+absl::StatusOr<const TokenRecord*> FindToken(const AccessSnapshot& access,
+                                             std::string_view header) {
+  constexpr std::string_view kScheme = "bearer ";
+  const bool is_bearer = absl::StartsWithIgnoreCase(
+      {header.data(), header.size()}, {kScheme.data(), kScheme.size()});
+  const std::string_view text = is_bearer ? header.substr(kScheme.size()) : "";
+  const std::optional<std::string_view> id = IdOfToken(text);
+  if (!id) {
+    return Unknown(
+        "the authorization header is not \"Bearer\", a space and a whole token");
+  }
+  const auto found = access.tokens.find(*id);
+  if (found == access.tokens.end() || !IsTokenOf(text, found->second)) {
+    return Unknown("the token is not one of this daemon's");
+  }
+  return &found->second;
+}
+
+absl::Status Identify(const AccessStore& store, const Credentials& credentials,
+                      Visit& visit) {
+  Caller& caller = visit.call.caller;
+  if (credentials.authorization) {
+    const auto access = store.snapshot();
+    SM4D_ASSIGN_OR_RETURN(const TokenRecord* token,
+                          FindToken(*access, *credentials.authorization));
+    caller = access->CallerNamed(token->caller);
+    visit.token_id = token->id;
+    return CheckCurrent(*token);
+  }
+  if (credentials.owns_socket) {
+    caller = Administrator();
+    return absl::OkStatus();
+  }
+  if (!credentials.certificate_name) {
+    return Unknown(
+        "the call has neither a token nor a client certificate with a common "
+        "name; give one, as with --token-file or --cert-file");
+  }
+  const absl::Status named = CheckCallerName(*credentials.certificate_name);
+  if (!named.ok()) {
+    return Unknown("the client certificate's common name will not do: " +
+                   MessageOf(named));
+  }
+  caller = store.snapshot()->CallerNamed(*credentials.certificate_name);
+  return absl::OkStatus();
+}
+
+std::string AuditFields(const Visit& visit, const absl::Status& status) {
+  const Receipt& receipt = *visit.call.receipt;
+  std::string fields;
+  fields.reserve(256);
+  const auto out = std::back_inserter(fields);
+  const auto add_text = [&](std::string_view name, std::string_view text) {
+    if (!text.empty()) fmt::format_to(out, R"(,"{}":{})", name, JsonText(text));
+  };
+  const auto add_count = [&](std::string_view name, uint64_t count) {
+    if (count > 0) fmt::format_to(out, R"(,"{}":{})", name, count);
+  };
+  const auto add_list = [&](std::string_view name, const auto& items,
+                            const auto& text_of) {
+    if (items.empty()) return;
+    fmt::format_to(out, R"(,"{}":[)", name);
+    for (const auto& item : items) fields.append(text_of(item)).push_back(',');
+    fields.back() = ']';
+  };
+  add_text("caller", visit.call.caller.name);
+  add_text("token", visit.token_id);
+  add_text("peer", visit.peer);
+  add_text("method", visit.method.name);
+  add_list("keys", receipt.keys, [](const auto& key) {
+    return key.second == 0 ? fmt::format(R"({{"name":{}}})", JsonText(key.first))
+                           : fmt::format(R"({{"name":{},"version":{}}})",
+                                         JsonText(key.first), key.second);
+  });
+  add_list("refused_keys", receipt.refused_keys, JsonText);
+  add_text("subject", receipt.subject);
+  add_count("items", receipt.items);
+  add_count("failed_items", receipt.failed_items);
+  add_count("denied_items", receipt.denied_items);
+  add_count("bytes_in", receipt.bytes_in);
+  add_count("bytes_out", receipt.bytes_out);
+  add_text("code", absl::StatusCodeToString(status.code()));
+  add_text("error", MessageOf(status.ok() ? receipt.first_item_failure : status));
+  return fields;
+}
+
+}  // namespace
+
+absl::Status Gate::Admit(Visit& visit, const Credentials& credentials) {
+  visit.start = Clock::now();
+  SM4D_RETURN_IF_ERROR(Identify(access_, credentials, visit));
+  const Caller& caller = visit.call.caller;
+  const Operation operation = visit.method.operation;
+  SM4D_RETURN_IF_ERROR(caller.Check(operation));
+  if (audit_ != nullptr) SM4D_RETURN_IF_ERROR(audit_->health());
+  // So that overload can be seen, and whoever causes it shut out.
+  if (caller.name == kAdministrator &&
+      (operation == Operation::kStatus || operation == Operation::kAdmin)) {
+    return absl::OkStatus();
+  }
+  const Load load =
+      visit.method.is_stream
+          ? Load{.streams = 1}
+          : Load{.calls = 1,
+                 .call_bytes = BytesToServe(visit.call.receipt->bytes_in)};
+  SM4D_ASSIGN_OR_RETURN(Shares::Lease lease, shares_.Take(caller.name, load));
+  visit.lease.emplace(std::move(lease));
+  return absl::OkStatus();
+}
+
+absl::Status Gate::Readmit(const Visit& visit) const {
+  if (visit.call.caller.name == kAdministrator) return absl::OkStatus();
+  const auto access = access_.snapshot();
+  if (!visit.token_id.empty()) {
+    const auto token = access->tokens.find(visit.token_id);
+    if (token == access->tokens.end()) return Unknown("the token has expired");
+    SM4D_RETURN_IF_ERROR(CheckCurrent(token->second));
+  }
+  const Caller caller = access->CallerNamed(visit.call.caller.name);
+  for (const auto& [key, version] : visit.call.receipt->keys) {
+    SM4D_RETURN_IF_ERROR(caller.Check(visit.method.operation, key));
+  }
+  return caller.Check(visit.method.operation);
+}
+
+absl::Status Gate::Close(Visit& visit, absl::Status status) {
+  // A stream's memory is free by now, and its caller may open the next at once.
+  if (visit.method.is_stream) visit.lease.reset();
+  if (audit_ != nullptr) {
+    status.Update(audit_->Append(AuditFields(visit, status)));
+  }
+  const std::chrono::duration<double> seconds = Clock::now() - visit.start;
+  metrics_.CountCall(visit.method.name, status.code(), seconds.count(),
+                     *visit.call.receipt);
+  return status;
+}
+
+}  // namespace sm4d
