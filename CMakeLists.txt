@@ -67,3 +67,11 @@ if(SM4D_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+# What `./run build` makes.
+add_custom_target(programs)
+foreach(program sm4d sm4ctl sm4bench sm4d_nbd)
+  if(TARGET ${program})
+    add_dependencies(programs ${program})
+  endif()
+endforeach()

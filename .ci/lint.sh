@@ -7,16 +7,17 @@ export PATH=$PATH:$toolchain/lint/bin
 sources() { git ls-files --cached --others --exclude-standard "$@"; }
 
 say "clang-format, ruff, mypy, buf and shellcheck"
-sources '*.cc' '*.h' '*.cu' '*.cuh' | xargs clang-format --dry-run --Werror
+sources '*.c' '*.cc' '*.h' '*.cu' '*.cuh' | xargs clang-format --dry-run --Werror
 ruff check --quiet
 ruff format --check --quiet
-sources '*.py' ':!tests' | xargs mypy
+sources '*.py' ':!tests' ':!client/python' | xargs mypy
 buf lint proto
 buf format --diff --exit-code proto
 sources | xargs grep --files-with-matches -E '^#(!/usr/bin/env bash| shellcheck)' |
   xargs shellcheck --external-sources
 python tools/derive_sbox_circuit.py | diff - cpu/simd/sbox_circuit.h
 python tools/map_sbox_to_lop3.py | diff - cuda/kernels/sbox.cuh
+for part in $(compgen -A function lint_); do "$part"; done
 
 # tidy BUILD_FOLDER FILE_PATTERN CLANG_OPTION...
 tidy() {
@@ -29,6 +30,7 @@ tidy() {
 
 say "clang-tidy"
 install_ipp
+install_storage_tools
 configure build-lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DSM4D_WERROR=OFF
 compile build-lint sm4d_generated
 # The GPU's sources are checked as the tests compile them, for the host.

@@ -1,4 +1,5 @@
 find_package(benchmark REQUIRED)
+find_package(CURL REQUIRED)
 
 file(GLOB bench_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
 list(FILTER bench_sources EXCLUDE REGEX "^gpu_")
@@ -9,7 +10,7 @@ target_precompile_headers(sm4bench REUSE_FROM sm4d_grpc_headers)
 add_dependencies(sm4bench sm4d sm4ctl)
 target_link_libraries(sm4bench PRIVATE
   sm4::sm4 sm4d_client sm4d_peers sm4d_program benchmark::benchmark
-  nlohmann_json::nlohmann_json OpenSSL::Crypto sqlite3)
+  nlohmann_json::nlohmann_json OpenSSL::Crypto CURL::libcurl sqlite3)
 
 if(SM4D_CUDA)
   find_program(CUOBJDUMP cuobjdump REQUIRED)

@@ -34,7 +34,8 @@ std::string Quoted(std::string_view text) {
     return "(hex digits, hidden since they may be a key; a name goes here)";
   }
   if (text.find("sm4d_") != std::string_view::npos && text.size() >= 86 &&
-      std::ranges::all_of(text.substr(text.size() - 64), absl::ascii_isxdigit)) {
+      std::ranges::all_of(text.substr(text.size() - 64),
+                          absl::ascii_isxdigit)) {
     return "(hidden, since it may be a token)";
   }
   constexpr size_t kLongest = 300;

@@ -8,7 +8,8 @@ std::vector<Sample> Daemon::Samples() const {
   std::vector<Sample> samples = telemetry_->Totals();
   const auto add = [&](const char* name, const char* help, auto value,
                        std::map<std::string, std::string> labels = {}) {
-    samples.push_back({name, help, static_cast<double>(value), std::move(labels)});
+    samples.push_back(
+        {name, help, static_cast<double>(value), std::move(labels)});
   };
   const DaemonStatus status = Status();
   add("sm4d_start_timestamp_seconds", "When the daemon started.",
@@ -24,8 +25,9 @@ std::vector<Sample> Daemon::Samples() const {
   add("sm4d_open_call_bytes", "Memory set aside for those.", load.call_bytes);
   add("sm4d_buffer_bytes", "Memory in use for bulk work.",
       buffers_.bytes_in_use());
-  for (const auto& [priority, name] : {std::pair(Priority::kBulk, "bulk"),
-                                       {Priority::kInteractive, "interactive"}}) {
+  for (const auto& [priority, name] :
+       {std::pair(Priority::kBulk, "bulk"),
+        {Priority::kInteractive, "interactive"}}) {
     const Batcher::Depth depth = batcher_.depth(priority);
     add("sm4d_queue_batches", "Batches that wait or run.", depth.batches,
         {{"priority", name}});

@@ -85,9 +85,9 @@ absl::Status Serve(const std::string& settings_file, const Overrides& flags) {
   LogGpus(daemon->Status());
   if (!config.rpc.listen.empty()) {
     spdlog::info("listening on {} with TLS; {}", config.rpc.listen,
-                 config.audit ? "the audit log is " +
-                                    Quoted(options.audit_file.native())
-                              : "the audit log is off");
+                 config.audit
+                     ? "the audit log is " + Quoted(options.audit_file.native())
+                     : "the audit log is off");
   }
   spdlog::info("sm4d {} serves on {}, with the {} backend on {} threads",
                SM4D_VERSION, Quoted(socket.native()), options.backend->name,

@@ -17,6 +17,7 @@ run_ctest() {
 
 test_release() {
   install_ipp
+  install_storage_tools
   configure build
   compile build
   [[ -n ${SM4D_VECTORS:-} ]] || say "SKIPPED: the vector files, as SM4D_VECTORS names no folder"

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "client/cpp/connection.h"
+#include "client/cpp/pages.h"
 #include "sm4d/v1/daemon.grpc.pb.h"
 #include "sm4d/v1/keys.grpc.pb.h"
 
@@ -84,15 +85,9 @@ absl::StatusOr<v1::Key> Client::GetKeyById(const KeyId& id) const {
 }
 
 absl::StatusOr<std::vector<v1::Key>> Client::ListKeys() const {
-  std::vector<v1::Key> keys;
-  v1::ListKeysRequest request;
-  do {
-    SM4D_ASSIGN_OR_RETURN(const auto page,
-                          connection_->Call(&Keys::ListKeys, request));
-    keys.insert(keys.end(), page.keys().begin(), page.keys().end());
-    request.set_page_token(page.next_page_token());
-  } while (!request.page_token().empty());
-  return keys;
+  return AllPages<v1::Key>(
+      *connection_, &Keys::ListKeys,
+      [](const auto& page) -> auto& { return page.keys(); });
 }
 
 }  // namespace sm4d

@@ -33,6 +33,28 @@ struct RecordToDecrypt {
   std::string_view context;
 };
 
+struct RecordToRewrap {
+  std::string_view record;
+  std::string_view context;
+  // The key to move to. If empty, the record's own.
+  std::string_view key;
+};
+
+struct DataKeyOptions {
+  std::string_view context;
+  // 16, 24, 32 or 64.
+  uint32_t key_bytes = 16;
+  // At most 1,000.
+  uint32_t count = 1;
+  bool without_plaintext = false;
+};
+
+struct DataKey {
+  SecretBytes plaintext;
+  // DecryptRecord gives the plaintext from this.
+  std::string record;
+};
+
 // How a message in a standard mode is encrypted. raw.proto has each mode's
 // rules.
 struct RawCipherSpec {
@@ -98,6 +120,14 @@ class Client {
       std::span<const ValueToEncrypt> items) const;
   absl::StatusOr<ItemResults> DecryptRecords(
       std::span<const RecordToDecrypt> items) const;
+
+  // Seal the values again under the newest version of a key, inside the daemon.
+  absl::StatusOr<std::string> RewrapRecord(const RecordToRewrap& item) const;
+  absl::StatusOr<ItemResults> RewrapRecords(
+      std::span<const RecordToRewrap> items) const;
+
+  absl::StatusOr<std::vector<DataKey>> GenerateDataKeys(
+      std::string_view key, const DataKeyOptions& options = {}) const;
 
   // Any size, in bounded memory. What reached `sink` is whole only if the
   // result is OK. Decryption writes only bytes that have been authenticated.

@@ -32,7 +32,7 @@ absl::Status Client::EncryptObject(std::string_view key,
   const DuplexOutcome outcome =
       RunDuplex(call, *stub->EncryptObject(&call), opening, source, sink);
   SM4D_RETURN_IF_ERROR(outcome.local);
-  SM4D_RETURN_IF_ERROR(connection_->Explain(outcome.remote));
+  SM4D_RETURN_IF_ERROR(connection_->Explain(outcome.remote, call));
   return CheckSizes(outcome.bytes_sent, outcome.bytes_received);
 }
 
@@ -46,7 +46,7 @@ absl::Status Client::DecryptObject(std::string_view context, Source& source,
   const DuplexOutcome outcome =
       RunDuplex(call, *stub->DecryptObject(&call), opening, source, sink);
   SM4D_RETURN_IF_ERROR(outcome.local);
-  SM4D_RETURN_IF_ERROR(connection_->Explain(outcome.remote));
+  SM4D_RETURN_IF_ERROR(connection_->Explain(outcome.remote, call));
   return CheckSizes(outcome.bytes_received, outcome.bytes_sent);
 }
 

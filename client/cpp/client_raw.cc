@@ -75,7 +75,7 @@ absl::Status RunStream(Connection& connection, const RawCipherSpec& cipher,
   const DuplexOutcome outcome =
       RunDuplex(call, *(*stub.*Way::kStreamCall)(&call), opening, source, sink);
   SM4D_RETURN_IF_ERROR(outcome.local);
-  return connection.Explain(outcome.remote);
+  return connection.Explain(outcome.remote, call);
 }
 
 template <typename Way>

@@ -24,6 +24,20 @@ size_t WeightOf(const RecordToDecrypt& item) {
   return item.record.size() + item.context.size();
 }
 
+size_t WeightOf(const RecordToRewrap& item) {
+  if (!item.key.empty() && !CheckKeyName(item.key).ok()) return kUnbatchable;
+  return item.record.size() + item.context.size();
+}
+
+void NameKeys(const auto& batch, auto& request) {
+  std::map<std::string_view, uint32_t> indexes;
+  for (const auto& item : batch) {
+    const auto [entry, is_new] = indexes.try_emplace(item.key, indexes.size());
+    if (is_new) request.add_keys(std::string(item.key));
+    request.add_key_indexes(entry->second);
+  }
+}
+
 // Spares sending what the daemon would refuse, or gRPC with a vaguer message.
 absl::Status CheckFitsOneCall(size_t bytes) {
   if (bytes <= kMaxBatchBytes) return absl::OkStatus();
@@ -66,12 +80,8 @@ absl::StatusOr<ItemResults> Client::EncryptRecords(
   const auto send = [this](std::span<const ValueToEncrypt> batch)
       -> absl::StatusOr<ItemResults> {
     v1::EncryptRecordsRequest request;
-    std::map<std::string_view, uint32_t> indexes;
+    NameKeys(batch, request);
     for (const ValueToEncrypt& item : batch) {
-      const auto [entry, is_new] =
-          indexes.try_emplace(item.key, indexes.size());
-      if (is_new) request.add_keys(std::string(item.key));
-      request.add_key_indexes(entry->second);
       AppendItem(item.plaintext, *request.mutable_plaintexts());
       AppendItem(item.context, *request.mutable_contexts());
     }
@@ -101,6 +111,64 @@ absl::StatusOr<ItemResults> Client::DecryptRecords(
   return InBatches(items, WeightOf, send, [this](const RecordToDecrypt& item) {
     return DecryptRecord(item.record, item.context);
   });
+}
+
+absl::StatusOr<std::string> Client::RewrapRecord(
+    const RecordToRewrap& item) const {
+  SM4D_RETURN_IF_ERROR(
+      CheckFitsOneCall(item.record.size() + item.context.size()));
+  v1::RewrapRecordRequest request;
+  if (!item.key.empty()) {
+    SM4D_ASSIGN_OR_RETURN(*request.mutable_key(), NameForWire(item.key));
+  }
+  request.mutable_record()->assign(item.record);
+  request.mutable_context()->assign(item.context);
+  SM4D_ASSIGN_OR_RETURN(auto response,
+                        connection_->Call(&Records::RewrapRecord, request));
+  return std::move(*response.mutable_record());
+}
+
+absl::StatusOr<ItemResults> Client::RewrapRecords(
+    std::span<const RecordToRewrap> items) const {
+  const auto send = [this](std::span<const RecordToRewrap> batch)
+      -> absl::StatusOr<ItemResults> {
+    v1::RewrapRecordsRequest request;
+    NameKeys(batch, request);
+    for (const RecordToRewrap& item : batch) {
+      AppendItem(item.record, *request.mutable_records());
+      AppendItem(item.context, *request.mutable_contexts());
+    }
+    SM4D_ASSIGN_OR_RETURN(const auto response,
+                          connection_->Call(&Records::RewrapRecords, request));
+    return UnpackItems(batch.size(), response.records(), response.statuses());
+  };
+  return InBatches(items, WeightOf, send, [this](const RecordToRewrap& item) {
+    return RewrapRecord(item);
+  });
+}
+
+absl::StatusOr<std::vector<DataKey>> Client::GenerateDataKeys(
+    std::string_view key, const DataKeyOptions& options) const {
+  v1::GenerateDataKeysRequest request;
+  SM4D_ASSIGN_OR_RETURN(*request.mutable_key(), NameForWire(key));
+  request.mutable_context()->assign(options.context);
+  request.set_key_bytes(options.key_bytes);
+  request.set_count(options.count);
+  request.set_without_plaintext(options.without_plaintext);
+  SM4D_ASSIGN_OR_RETURN(auto response,
+                        connection_->Call(&Records::GenerateDataKeys, request));
+  std::string& plaintexts = *response.mutable_plaintexts()->mutable_data();
+  const std::string& records = response.records().data();
+  std::vector<DataKey> keys(response.records().lengths_size());
+  for (size_t i = 0; i < keys.size(); ++i) {
+    const size_t size = plaintexts.size() / keys.size();
+    const Bytes bytes = AsBytes(plaintexts).subspan(i * size, size);
+    const size_t record_size = records.size() / keys.size();
+    keys[i] = {{bytes.begin(), bytes.end()},
+               records.substr(i * record_size, record_size)};
+  }
+  sm4::Wipe(plaintexts.data(), plaintexts.size());
+  return keys;
 }
 
 }  // namespace sm4d

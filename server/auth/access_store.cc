@@ -116,11 +116,11 @@ absl::Status AccessStore::Change(
 // `sql` gives a row if something is past the limit, which is its $1.
 absl::Status AccessStore::RefuseIfAny(std::string_view sql, size_t limit,
                                       std::string_view what) {
-  return database_.Execute(
-      sql, {static_cast<int64_t>(limit)}, [&](const SqlRow& /*row*/) {
-        return Error(Code::kResourceExhausted, "the limit is {} {}", limit,
-                     what);
-      });
+  return database_.Execute(sql, {static_cast<int64_t>(limit)},
+                           [&](const SqlRow& /*row*/) {
+                             return Error(Code::kResourceExhausted,
+                                          "the limit is {} {}", limit, what);
+                           });
 }
 
 absl::Status AccessStore::MergeToken(const TokenRecord& token) {
@@ -158,11 +158,11 @@ absl::StatusOr<TokenRecord> AccessStore::RevokeToken(std::string_view id) {
 absl::Status AccessStore::AddGrants(std::span<const Grant> grants) {
   return Change([&]() -> absl::Status {
     for (const Grant& grant : grants) {
-      SM4D_RETURN_IF_ERROR(database_.Execute(
-          "INSERT INTO grants VALUES ($1, $2, $3, $4, 0) "
-          "ON CONFLICT (caller, operation, pattern) "
-          "DO UPDATE SET changed_at = $4, revoked = 0",
-          ParametersOf(grant)));
+      SM4D_RETURN_IF_ERROR(
+          database_.Execute("INSERT INTO grants VALUES ($1, $2, $3, $4, 0) "
+                            "ON CONFLICT (caller, operation, pattern) "
+                            "DO UPDATE SET changed_at = $4, revoked = 0",
+                            ParametersOf(grant)));
     }
     SM4D_RETURN_IF_ERROR(RefuseIfAny(
         "SELECT 1 FROM grants WHERE revoked = 0 GROUP BY caller "
@@ -256,7 +256,8 @@ absl::Status AccessStore::Merge(Bytes exported) {
       SM4D_RETURN_IF_ERROR(
           MergeToken({id, hash, caller, created, expires, revoked}));
     }
-    // A backup can withdraw a grant that is older than it, and never the reverse.
+    // A backup can withdraw a grant that is older than it, and never the
+    // reverse.
     for (const auto& [caller, operation, pattern, changed, revoked] : grants) {
       SM4D_RETURN_IF_ERROR(database_.Execute(
           "INSERT INTO grants VALUES ($1, $2, $3, $4, $5) "

@@ -105,8 +105,9 @@ absl::StatusOr<std::string> ChainLine(HmacSm3& hmac, AuditPosition& position,
 }
 
 std::string OpeningFields(const AuditPosition& position, size_t dropped_bytes) {
-  return fmt::format(R"({},"key":"{}","previous":{},"dropped_bytes":{})", kOpened,
-                     position.key_id, JsonText(position.mac), dropped_bytes);
+  return fmt::format(R"({},"key":"{}","previous":{},"dropped_bytes":{})",
+                     kOpened, position.key_id, JsonText(position.mac),
+                     dropped_bytes);
 }
 
 std::optional<AuditPosition> PositionAfter(std::string_view line) {
@@ -116,7 +117,8 @@ std::optional<AuditPosition> PositionAfter(std::string_view line) {
   }
   const std::string_view tail = line.substr(line.size() - kTailBytes);
   int64_t entry = 0;
-  std::from_chars(line.data() + kStart.size(), line.data() + line.size(), entry);
+  std::from_chars(line.data() + kStart.size(), line.data() + line.size(),
+                  entry);
   if (entry <= 0 || !tail.starts_with(kBeforeMac)) return std::nullopt;
   return AuditPosition{static_cast<uint64_t>(entry),
                        std::string(tail.substr(kBeforeMac.size(), kMacDigits))};

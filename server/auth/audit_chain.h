@@ -1,5 +1,5 @@
-// The lines of the audit log, and the chain through them. docs/access.md defines
-// both.
+// The lines of the audit log, and the chain through them. docs/access.md
+// defines both.
 
 #ifndef SERVER_AUTH_AUDIT_CHAIN_H_
 #define SERVER_AUTH_AUDIT_CHAIN_H_

@@ -22,8 +22,7 @@ absl::StatusOr<std::string> ReadTail(const File& file, off_t size) {
               size - std::ssize(tail)) != std::ssize(tail)) {
       return FileError("read", file.name());
     }
-    if (std::ranges::count(tail, '\n') > 1 ||
-        tail.size() >= kMaxMessageBytes) {
+    if (std::ranges::count(tail, '\n') > 1 || tail.size() >= kMaxMessageBytes) {
       break;
     }
   }
@@ -57,9 +56,10 @@ absl::Status AuditLog::OpenFile() {
   if (!S_ISREG(about.st_mode) ||
       (flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0 &&
        errno == EWOULDBLOCK)) {
-    return Error(Code::kFailedPrecondition,
-                 "the audit log {} must be a plain file that no other sm4d uses",
-                 Quoted(path_.native()));
+    return Error(
+        Code::kFailedPrecondition,
+        "the audit log {} must be a plain file that no other sm4d uses",
+        Quoted(path_.native()));
   }
   SM4D_ASSIGN_OR_RETURN(const std::string tail, ReadTail(file, about.st_size));
   // A power cut can leave part of a line, or zeros in its place.

@@ -29,8 +29,8 @@ class AuditLog {
   uint64_t newest_entry() const;
   const std::filesystem::path& path() const { return path_; }
 
-  // For the storage thread. Starts a new file if the old one was moved away, and
-  // makes the lines durable. With `save`, it also tells the store.
+  // For the storage thread. Starts a new file if the old one was moved away,
+  // and makes the lines durable. With `save`, it also tells the store.
   absl::Status Tick(bool save);
 
  private:

@@ -61,8 +61,8 @@ void Batcher::Submit(std::shared_ptr<Batch> batch, Done done) {
   if (queue.batches >= options.max_batches ||
       queue.bytes >= options.max_bytes) {
     lock.unlock();
-    done(
-        Overloaded(Error(Code::kResourceExhausted,
+    done(Overloaded(
+        Error(Code::kResourceExhausted,
               "the daemon's queue is at its limit, {} batches or {} bytes; try "
               "again later",
               options.max_batches, options.max_bytes)));

@@ -23,8 +23,9 @@ size_t CapacityFor(size_t bytes) {
 }
 
 absl::Status OutOfMemory() {
-  return Overloaded(Error(Code::kResourceExhausted,
-               "the daemon's machine is out of memory; try again later"));
+  return Overloaded(
+      Error(Code::kResourceExhausted,
+            "the daemon's machine is out of memory; try again later"));
 }
 
 }  // namespace
@@ -46,10 +47,11 @@ class BufferPool::State : public std::enable_shared_from_this<State> {
     std::unique_lock lock(mutex_);
     if (may_refuse && waiting_bytes_ >= limit_) {
       lock.unlock();
-      ready(Overloaded(Error(Code::kResourceExhausted,
-                  "{} bytes of bulk work already wait for memory, which is the "
-                  "limit; try again later",
-                  limit_)));
+      ready(Overloaded(
+          Error(Code::kResourceExhausted,
+                "{} bytes of bulk work already wait for memory, which is the "
+                "limit; try again later",
+                limit_)));
       return;
     }
     if (!waiting_.empty() || !HasRoom(bytes)) {

@@ -8,7 +8,9 @@
 namespace sm4d {
 namespace {
 
-absl::Status NoHmac() { return Error(Code::kInternal, "OpenSSL gave no HMAC-SM3"); }
+absl::Status NoHmac() {
+  return Error(Code::kInternal, "OpenSSL gave no HMAC-SM3");
+}
 
 }  // namespace
 

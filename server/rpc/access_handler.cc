@@ -29,7 +29,8 @@ void Describe(const std::string& caller, const Grants& grants,
   }
 }
 
-// `add` puts one entry of `all` into the response, and returns how full that is.
+// `add` puts one entry of `all` into the response, and returns how full that
+// is.
 void FillPage(const auto& all, const std::string& after, auto& response,
               const auto& add) {
   for (auto next = all.upper_bound(after); next != all.end(); ++next) {
@@ -106,7 +107,8 @@ class AccessHandler : public v1::AccessService::CallbackService {
     });
   }
 
-  Reactor* RemoveGrants(Context* context, const v1::RemoveGrantsRequest* request,
+  Reactor* RemoveGrants(Context* context,
+                        const v1::RemoveGrantsRequest* request,
                         v1::RemoveGrantsResponse* /*response*/) override {
     return ServeUnary(context, kAdmin, request, [&](Door& door) {
       ChangeGrants(door, /*add=*/false, request->grants());
@@ -125,7 +127,8 @@ class AccessHandler : public v1::AccessService::CallbackService {
     });
   }
 
-  Reactor* RemoveCaller(Context* context, const v1::RemoveCallerRequest* request,
+  Reactor* RemoveCaller(Context* context,
+                        const v1::RemoveCallerRequest* request,
                         v1::RemoveCallerResponse* /*response*/) override {
     return ServeUnary(context, kAdmin, request, [&](Door& door) {
       access_.RemoveCaller(door.call(), request->caller(), Acknowledging(door));
@@ -145,6 +148,7 @@ class AccessHandler : public v1::AccessService::CallbackService {
             position.set_mac(verdict.position.mac);
             position.set_key_id(verdict.position.key_id);
             response->set_newest_entry(verdict.newest_entry);
+            response->set_key_id(verdict.key_id);
             response->set_file(verdict.file);
             return absl::OkStatus();
           }));
@@ -152,8 +156,9 @@ class AccessHandler : public v1::AccessService::CallbackService {
   }
 
  private:
-  void ChangeGrants(Door& door, bool add,
-                    const google::protobuf::RepeatedPtrField<v1::Grant>& given) {
+  void ChangeGrants(
+      Door& door, bool add,
+      const google::protobuf::RepeatedPtrField<v1::Grant>& given) {
     std::vector<Grant> grants;
     for (const v1::Grant& one : given) {
       absl::StatusOr<Grant> grant = GrantOf(one);

@@ -32,7 +32,8 @@ Reply<BatchResults> FillingOne(Door& door, std::string* out) {
 Reply<DataKeys> FillingKeys(Door& door, v1::GenerateDataKeysResponse* out) {
   return door.Finishing<DataKeys>([out, &door](DataKeys keys) {
     door.receipt().items = keys.records.lengths.size();
-    door.receipt().bytes_out = keys.records.data.size() + keys.plaintexts.size();
+    door.receipt().bytes_out =
+        keys.records.data.size() + keys.plaintexts.size();
     door.receipt().subject =
         keys.plaintexts.empty() ? "without plaintext" : "with plaintext";
     out->mutable_records()->set_data(std::move(keys.records.data));
@@ -98,7 +99,8 @@ class RecordHandler : public v1::RecordService::CallbackService {
     });
   }
 
-  Reactor* RewrapRecord(Context* context, const v1::RewrapRecordRequest* request,
+  Reactor* RewrapRecord(Context* context,
+                        const v1::RewrapRecordRequest* request,
                         v1::RewrapRecordResponse* response) override {
     return ServeUnary(context, Operation::kRewrap, request, [&](Door& door) {
       const std::string_view key = request->key();
@@ -108,7 +110,8 @@ class RecordHandler : public v1::RecordService::CallbackService {
     });
   }
 
-  Reactor* RewrapRecords(Context* context, const v1::RewrapRecordsRequest* request,
+  Reactor* RewrapRecords(Context* context,
+                         const v1::RewrapRecordsRequest* request,
                          v1::RewrapRecordsResponse* response) override {
     return ServeUnary(context, Operation::kRewrap, request, [&](Door& door) {
       std::vector<std::string_view> keys(request->keys().begin(),
@@ -128,7 +131,8 @@ class RecordHandler : public v1::RecordService::CallbackService {
                                    request->key_bytes(), request->count(),
                                    request->without_plaintext()};
     return ServeUnary(context, wanted.operation(), request, [&](Door& door) {
-      records_.GenerateDataKeys(door.call(), wanted, FillingKeys(door, response));
+      records_.GenerateDataKeys(door.call(), wanted,
+                                FillingKeys(door, response));
     });
   }
 

@@ -2,7 +2,6 @@
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/impl/service_type.h>
 
 #include <thread>
 
@@ -33,12 +32,15 @@ void RpcServer::Prepare(grpc::ServerBuilder& builder, Daemon& daemon,
   builder.SetContextAllocator(Door::Maker(daemon.gate(), is_unix_socket));
   builder.SetResourceQuota(quota_);
   // A small message must not be able to unpack into a huge one.
-  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, is_unix_socket);
-  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, is_unix_socket);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE,
+                                               is_unix_socket);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP,
+                                               is_unix_socket);
 }
 
 absl::Status RpcServer::Listen(Daemon& daemon) {
-  SM4D_ASSIGN_OR_RETURN(const std::shared_ptr<Tls> tls, Tls::Open(options_.tls));
+  SM4D_ASSIGN_OR_RETURN(const std::shared_ptr<Tls> tls,
+                        Tls::Open(options_.tls));
   grpc::ServerBuilder builder;
   Prepare(builder, daemon, /*is_unix_socket=*/false);
   TuneServer(builder);

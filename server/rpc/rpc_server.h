@@ -4,6 +4,7 @@
 #define SERVER_RPC_RPC_SERVER_H_
 
 #include <grpcpp/grpcpp.h>
+#include <grpcpp/impl/service_type.h>
 
 #include <filesystem>
 #include <memory>
@@ -25,7 +26,8 @@ class RpcServer {
       Daemon& daemon, const std::filesystem::path& socket,
       const RpcOptions& options = {});
 
-  // Takes no more calls, lets those in progress drain, and cancels what is left.
+  // Takes no more calls, lets those in progress drain, and cancels what is
+  // left.
   ~RpcServer();
 
  private:

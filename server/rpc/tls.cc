@@ -86,9 +86,9 @@ void Tls::Check(Daemon::Report& report) {
   constexpr std::time_t kDay = 86400;
   const std::time_t left = expires_at_ - std::time(nullptr);
   if (left < 7 * kDay) {
-    report.warnings.push_back(fmt::format(
-        "the TLS certificate {} {}", Quoted(files_.cert.native()),
-        left < 0 ? "has expired" : "expires within a week"));
+    report.warnings.push_back(
+        fmt::format("the TLS certificate {} {}", Quoted(files_.cert.native()),
+                    left < 0 ? "has expired" : "expires within a week"));
   }
   report.samples.push_back({"sm4d_tls_expiry_timestamp_seconds",
                             "When the daemon's certificate expires.",

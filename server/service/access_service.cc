@@ -94,8 +94,8 @@ void AccessService::ChangeGrants(const Call& call, bool add,
           fmt::format("{}{}: {} {}", receipt->subject.empty() ? "" : "; ",
                       grant.caller, NameOf(grant.operation), grant.pattern);
     }
-    SM4D_RETURN_IF_ERROR(
-        Changed(add ? store_->AddGrants(grants) : store_->RemoveGrants(grants)));
+    SM4D_RETURN_IF_ERROR(Changed(add ? store_->AddGrants(grants)
+                                     : store_->RemoveGrants(grants)));
     return std::monostate();
   };
   Run<std::monostate>(call, std::move(work), std::move(reply));
@@ -119,10 +119,12 @@ void AccessService::VerifyAudit(const Call& call, AuditPosition position,
                lines_before]() mutable -> absl::StatusOr<AuditVerdict> {
     SM4D_RETURN_IF_ERROR(
         VerifyChain(audit_store_->keys(), position, lines, lines_before));
+    const AuditPosition& saved = audit_store_->saved();
     if (audit_ == nullptr) {
-      return AuditVerdict{position, audit_store_->saved().entry};
+      return AuditVerdict{position, saved.entry, saved.key_id};
     }
-    return AuditVerdict{position, audit_->newest_entry(), audit_->path()};
+    return AuditVerdict{position, audit_->newest_entry(), saved.key_id,
+                        audit_->path()};
   };
   Run<AuditVerdict>(call, std::move(work), std::move(reply));
 }

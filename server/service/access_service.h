@@ -17,6 +17,7 @@ namespace sm4d {
 struct AuditVerdict {
   AuditPosition position;
   uint64_t newest_entry = 0;
+  std::string key_id;
   std::string file;
 };
 

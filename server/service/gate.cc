@@ -40,7 +40,8 @@ absl::StatusOr<const TokenRecord*> FindToken(const AccessSnapshot& access,
   const std::optional<std::string_view> id = IdOfToken(text);
   if (!id) {
     return Unknown(
-        "the authorization header is not \"Bearer\", a space and a whole token");
+        "the authorization header is not \"Bearer\", a space and a whole "
+        "token");
   }
   const auto found = access.tokens.find(*id);
   if (found == access.tokens.end() || !IsTokenOf(text, found->second)) {
@@ -101,9 +102,10 @@ std::string AuditFields(const Visit& visit, const absl::Status& status) {
   add_text("peer", visit.peer);
   add_text("method", visit.method.name);
   add_list("keys", receipt.keys, [](const auto& key) {
-    return key.second == 0 ? fmt::format(R"({{"name":{}}})", JsonText(key.first))
-                           : fmt::format(R"({{"name":{},"version":{}}})",
-                                         JsonText(key.first), key.second);
+    return key.second == 0
+               ? fmt::format(R"({{"name":{}}})", JsonText(key.first))
+               : fmt::format(R"({{"name":{},"version":{}}})",
+                             JsonText(key.first), key.second);
   });
   add_list("refused_keys", receipt.refused_keys, JsonText);
   add_text("subject", receipt.subject);
@@ -113,7 +115,8 @@ std::string AuditFields(const Visit& visit, const absl::Status& status) {
   add_count("bytes_in", receipt.bytes_in);
   add_count("bytes_out", receipt.bytes_out);
   add_text("code", absl::StatusCodeToString(status.code()));
-  add_text("error", MessageOf(status.ok() ? receipt.first_item_failure : status));
+  add_text("error",
+           MessageOf(status.ok() ? receipt.first_item_failure : status));
   return fields;
 }
 

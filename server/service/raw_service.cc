@@ -59,7 +59,8 @@ absl::StatusOr<std::vector<RawItem>> SplitIntoItems(
                            request.key_indexes.empty() ? count : 0);
   for (const uint32_t index : request.key_indexes) ++uses[index];
   for (size_t i = 0; i < uses.size(); ++i) {
-    keys.push_back(access.LeaseForRaw(request.keys[i], request.direction, uses[i]));
+    keys.push_back(
+        access.LeaseForRaw(request.keys[i], request.direction, uses[i]));
   }
   std::vector<RawItem> items(count);
   size_t total = 0;

@@ -166,7 +166,8 @@ absl::StatusOr<std::shared_ptr<RecordBatch>> DataKeyBatch(
       const KeyLease key,
       access.LeaseToEncrypt(request.key, count, request.operation()));
   SM4D_ASSIGN_OR_RETURN(keys, RandomKey(count * size));
-  std::vector<RecordItem> items(count, {.key = key, .context = request.context});
+  std::vector<RecordItem> items(count,
+                                {.key = key, .context = request.context});
   for (size_t i = 0; i < count; ++i) {
     items[i].input = Bytes(keys).subspan(i * size, size);
   }
@@ -180,7 +181,8 @@ void RecordService::Encrypt(Call call,
                             std::span<const uint32_t> key_indexes,
                             const RecordInputs& inputs,
                             Reply<BatchResults> reply) {
-  auto batch = SealingBatch(keys_.AccessFor(call), key_names, key_indexes, inputs);
+  auto batch =
+      SealingBatch(keys_.AccessFor(call), key_names, key_indexes, inputs);
   Submit(std::move(call), std::move(batch), std::move(reply));
 }
 
@@ -205,7 +207,8 @@ void RecordService::Rewrap(Call call,
   if (!opening.ok()) return reply(opening.status());
 
   auto reseal = [this, call, reply = std::move(reply),
-                 items = ItemsToReseal(access, key_names, key_indexes, *opening)](
+                 items =
+                     ItemsToReseal(access, key_names, key_indexes, *opening)](
                     absl::StatusOr<BatchResults> opened) mutable {
     if (!opened.ok()) return reply(opened.status());
     SecretBytes values(opened->data.begin(), opened->data.end());
@@ -229,17 +232,18 @@ void RecordService::GenerateDataKeys(Call call, const DataKeyRequest& request,
                                      Reply<DataKeys> reply) {
   SecretBytes keys;
   auto batch = DataKeyBatch(keys_.AccessFor(call), request, keys);
-  Submit(std::move(call), std::move(batch),
-         [keys = std::move(keys), withhold = request.without_plaintext,
-          reply = std::move(reply)](absl::StatusOr<BatchResults> sealed) mutable {
-           absl::Status status = sealed.status();
-           if (sealed.ok()) {
-             for (const absl::Status& item : sealed->statuses) status.Update(item);
-           }
-           if (!status.ok()) return reply(status);
-           reply(DataKeys{withhold ? SecretBytes() : std::move(keys),
-                          *std::move(sealed)});
-         });
+  Submit(
+      std::move(call), std::move(batch),
+      [keys = std::move(keys), withhold = request.without_plaintext,
+       reply = std::move(reply)](absl::StatusOr<BatchResults> sealed) mutable {
+        absl::Status status = sealed.status();
+        if (sealed.ok()) {
+          for (const absl::Status& item : sealed->statuses) status.Update(item);
+        }
+        if (!status.ok()) return reply(status);
+        reply(DataKeys{withhold ? SecretBytes() : std::move(keys),
+                       *std::move(sealed)});
+      });
 }
 
 void RecordService::Submit(Call call,

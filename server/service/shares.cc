@@ -10,9 +10,10 @@ struct Measure {
   std::string_view name;
 };
 
-constexpr Measure kMeasures[] = {{&Load::calls, "calls in progress"},
-                                 {&Load::call_bytes, "bytes of calls in progress"},
-                                 {&Load::streams, "streams open"}};
+constexpr Measure kMeasures[] = {
+    {&Load::calls, "calls in progress"},
+    {&Load::call_bytes, "bytes of calls in progress"},
+    {&Load::streams, "streams open"}};
 
 // Where nothing is held there is room, so that waiting always helps.
 bool Fits(size_t held, size_t wanted, size_t limit) {
@@ -34,7 +35,8 @@ Shares::Lease::~Lease() {
 
 absl::StatusOr<Shares::Lease> Shares::Take(const std::string& caller,
                                            const Load& load) {
-  const size_t percent = caller == kAdministrator ? 100 : limits_.caller_percent;
+  const size_t percent =
+      caller == kAdministrator ? 100 : limits_.caller_percent;
   const std::scoped_lock lock(mutex_);
   auto holder = callers_.find(caller);
   const Load held = holder == callers_.end() ? Load() : holder->second;

@@ -22,10 +22,11 @@ class StreamSlots {
     const size_t others = taken_++;
     Slot slot(nullptr, [this](void*) { --taken_; });
     if (others < limit_) return slot;
-    return Overloaded(Error(Code::kResourceExhausted,
-                 "the daemon has {} streams open, which is its limit; try "
-                 "again later",
-                 limit_));
+    return Overloaded(
+        Error(Code::kResourceExhausted,
+              "the daemon has {} streams open, which is its limit; try "
+              "again later",
+              limit_));
   }
 
   size_t taken() const { return taken_; }

@@ -3,6 +3,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from network import Site
 from programs import KEY, Daemon
 
 # A run in the background ignores Ctrl-C, and the programs under test would inherit that.
@@ -28,6 +29,11 @@ def start(folder):
     yield start
     for daemon in started:
         daemon.kill()
+
+
+@pytest.fixture
+def site(start, folder):
+    return Site(start, folder)
 
 
 @pytest.fixture(params=["new", "existing"])

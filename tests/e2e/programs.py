@@ -48,6 +48,10 @@ def b64(data):
     return base64.b64encode(data).decode()
 
 
+def unb64(text):
+    return base64.b64decode(text)
+
+
 class Daemon:
     def __init__(self, state, *flags, program=DAEMON, **options):
         self.state = state

@@ -31,7 +31,9 @@ def test_with_no_flags_both_programs_meet_in_a_private_folder(folder):
             assert run(BIN / "sm4ctl", "status", env=by_variable).returncode == 0
         finally:
             sm4d.terminate()
-    assert modes == {"sm4d": 0o700, "root.key": 0o600, "sm4d.db": 0o600, "sm4d.sock": 0o600}
+    assert modes.pop("sm4d") == 0o700
+    assert {"root.key", "sm4d.db", "sm4d.sock"} <= modes.keys()
+    assert set(modes.values()) == {0o600}
     assert (sm4d.returncode, (state / "sm4d.sock").exists()) == (0, False)
 
 

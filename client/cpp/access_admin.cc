@@ -1,0 +1,164 @@
+#include "client/cpp/access_admin.h"
+
+#include <absl/strings/ascii.h>
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "client/cpp/connection.h"
+#include "client/cpp/pages.h"
+#include "common/limits.h"
+#include "sm4d/v1/access.grpc.pb.h"
+
+namespace sm4d {
+namespace {
+
+using Access = v1::AccessService::Stub;
+
+// Protobuf would refuse text that is not UTF-8, and say less about why.
+absl::StatusOr<std::string> ForWire(std::string_view text) {
+  if (std::ranges::all_of(text, absl::ascii_isprint)) return std::string(text);
+  return Error(Code::kInvalidArgument, "{} is not all printable ASCII",
+               Quoted(text));
+}
+
+template <typename Request>
+absl::StatusOr<Request> Granting(std::string_view caller,
+                                 std::span<const std::string> operations,
+                                 std::string_view pattern) {
+  Request request;
+  for (const std::string& operation : operations) {
+    v1::Grant& grant = *request.add_grants();
+    SM4D_ASSIGN_OR_RETURN(*grant.mutable_caller(), ForWire(caller));
+    SM4D_ASSIGN_OR_RETURN(*grant.mutable_operation(), ForWire(operation));
+    SM4D_ASSIGN_OR_RETURN(*grant.mutable_pattern(), ForWire(pattern));
+  }
+  return request;
+}
+
+// Sends the file's lines, about 1 MiB at a time. Returns how many there were.
+absl::StatusOr<uint64_t> VerifyFile(Connection& connection, const File& file,
+                                    v1::VerifyAuditRequest& request) {
+  std::string unsent;
+  uint64_t entries = 0;
+  request.set_lines_before(0);
+  while (true) {
+    const size_t held = unsent.size();
+    unsent.resize(held + kMebibyte);
+    SM4D_ASSIGN_OR_RETURN(const size_t read,
+                          file.ReadFull(AsMutableBytes(unsent).subspan(held)));
+    unsent.resize(held + read);
+    if (unsent.empty()) return entries;
+    const bool takes_all = read == 0 || held > kMaxMessageBytes / 2;
+    const size_t size = takes_all ? unsent.size() : unsent.rfind('\n') + 1;
+    request.mutable_lines()->assign(unsent, 0, size);
+    unsent.erase(0, size);
+    const auto response = connection.Call(&Access::VerifyAudit, request);
+    if (absl::IsDataLoss(response.status())) {
+      return Error(Code::kDataLoss, "{}, {}", Quoted(file.name()),
+                   MessageOf(response.status()));
+    }
+    SM4D_RETURN_IF_ERROR(response.status());
+    *request.mutable_position() = response->position();
+    const std::string& sent = request.lines();
+    request.set_lines_before(request.lines_before() +
+                             std::ranges::count(sent, '\n'));
+    // No text in a line has a bare quote, so this only ever starts one.
+    for (size_t at = 0; (at = sent.find(R"({"entry":)", at)) != sent.npos;
+         ++at) {
+      ++entries;
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<v1::CreateTokenResponse> AccessAdmin::CreateToken(
+    std::string_view caller, std::chrono::seconds lifetime) const {
+  v1::CreateTokenRequest request;
+  SM4D_ASSIGN_OR_RETURN(*request.mutable_caller(), ForWire(caller));
+  request.set_lifetime_seconds(lifetime.count());
+  return connection_->Call(&Access::CreateToken, request);
+}
+
+absl::StatusOr<v1::TokenInfo> AccessAdmin::RevokeToken(
+    std::string_view id) const {
+  v1::RevokeTokenRequest request;
+  SM4D_ASSIGN_OR_RETURN(*request.mutable_id(), ForWire(id));
+  SM4D_ASSIGN_OR_RETURN(const auto response,
+                        connection_->Call(&Access::RevokeToken, request));
+  return response.info();
+}
+
+absl::StatusOr<std::vector<v1::TokenInfo>> AccessAdmin::ListTokens() const {
+  return AllPages<v1::TokenInfo>(
+      *connection_, &Access::ListTokens,
+      [](const auto& page) -> auto& { return page.tokens(); });
+}
+
+absl::Status AccessAdmin::AddGrants(std::string_view caller,
+                                    std::span<const std::string> operations,
+                                    std::string_view pattern) const {
+  SM4D_ASSIGN_OR_RETURN(const auto request, Granting<v1::AddGrantsRequest>(
+                                                caller, operations, pattern));
+  return connection_->Call(&Access::AddGrants, request).status();
+}
+
+absl::Status AccessAdmin::RemoveGrants(std::string_view caller,
+                                       std::span<const std::string> operations,
+                                       std::string_view pattern) const {
+  SM4D_ASSIGN_OR_RETURN(const auto request, Granting<v1::RemoveGrantsRequest>(
+                                                caller, operations, pattern));
+  return connection_->Call(&Access::RemoveGrants, request).status();
+}
+
+absl::StatusOr<std::vector<v1::Grant>> AccessAdmin::ListGrants() const {
+  return AllPages<v1::Grant>(
+      *connection_, &Access::ListGrants,
+      [](const auto& page) -> auto& { return page.grants(); });
+}
+
+absl::Status AccessAdmin::RemoveCaller(std::string_view caller) const {
+  v1::RemoveCallerRequest request;
+  SM4D_ASSIGN_OR_RETURN(*request.mutable_caller(), ForWire(caller));
+  return connection_->Call(&Access::RemoveCaller, request).status();
+}
+
+absl::StatusOr<AuditSummary> AccessAdmin::VerifyAudit(
+    std::vector<std::string> files, bool partial) const {
+  v1::VerifyAuditRequest request;
+  SM4D_ASSIGN_OR_RETURN(const auto before,
+                        connection_->Call(&Access::VerifyAudit, request));
+  if (files.empty() && before.file().empty()) {
+    return Error(Code::kFailedPrecondition,
+                 "the daemon keeps no audit log; name the files to check, or "
+                 "set enabled = true under [audit] in its settings");
+  }
+  if (files.empty()) files.push_back(before.file());
+  uint64_t entries = 0;
+  for (const std::string& name : files) {
+    SM4D_ASSIGN_OR_RETURN(const File file, File::Open(name, O_RDONLY));
+    SM4D_ASSIGN_OR_RETURN(const uint64_t more,
+                          VerifyFile(*connection_, file, request));
+    entries += more;
+  }
+  const uint64_t last = request.position().entry();
+  if (last == 0) {
+    return Error(Code::kDataLoss, "{} holds no entry, so it was emptied",
+                 Quoted(files.back()));
+  }
+  // Another daemon's log has no newest entry here to be held to.
+  const bool is_ours = request.position().key_id() == before.key_id();
+  if (!partial && (!is_ours || last < before.newest_entry())) {
+    return Error(Code::kDataLoss,
+                 "{} ends at entry {}, and {}; it was cut short, unless later "
+                 "files follow: name those too, or give --partial",
+                 Quoted(files.back()), last,
+                 is_ours ? fmt::format("the daemon has written {}",
+                                       before.newest_entry())
+                         : "is another daemon's");
+  }
+  return AuditSummary{last - entries + 1, last};
+}
+
+}  // namespace sm4d
