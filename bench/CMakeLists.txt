@@ -1,5 +1,7 @@
 find_package(benchmark REQUIRED)
 find_package(CURL REQUIRED)
+# As the precompiled headers are.
+set(CMAKE_CXX_COMPILE_OPTIONS_PIE -fPIC)
 
 file(GLOB bench_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
 list(FILTER bench_sources EXCLUDE REGEX "^gpu_")

@@ -1,5 +1,7 @@
 find_package(GTest REQUIRED)
 
+# As the precompiled headers are.
+set(CMAKE_CXX_COMPILE_OPTIONS_PIE -fPIC)
 # Tests compile three times as fast unoptimised.
 add_compile_options(-O0)
 sm4d_add_header_set(sm4d_test_headers
