@@ -42,17 +42,18 @@ absl::StatusOr<uint64_t> VerifyFile(Connection& connection, const File& file,
   std::string unsent;
   uint64_t entries = 0;
   request.set_lines_before(0);
-  while (true) {
+  // Each call adds a line to the daemon's log, so a short read is its end.
+  for (bool more = true; more;) {
     const size_t held = unsent.size();
     unsent.resize(held + kMebibyte);
     SM4D_ASSIGN_OR_RETURN(const size_t read,
                           file.ReadFull(AsMutableBytes(unsent).subspan(held)));
     unsent.resize(held + read);
-    if (unsent.empty()) return entries;
     const bool takes_all = read == 0 || held > kMaxMessageBytes / 2;
     const size_t size = takes_all ? unsent.size() : unsent.rfind('\n') + 1;
     request.mutable_lines()->assign(unsent, 0, size);
     unsent.erase(0, size);
+    more = read == kMebibyte || !unsent.empty();
     const auto response = connection.Call(&Access::VerifyAudit, request);
     if (absl::IsDataLoss(response.status())) {
       return Error(Code::kDataLoss, "{}, {}", Quoted(file.name()),
@@ -69,6 +70,7 @@ absl::StatusOr<uint64_t> VerifyFile(Connection& connection, const File& file,
       ++entries;
     }
   }
+  return entries;
 }
 
 }  // namespace
