@@ -29,13 +29,10 @@ const SecretBytes* KeyWithId(const std::vector<SecretBytes>& keys,
   return nullptr;
 }
 
-absl::StatusOr<RootKeys> RootKeysForNewDatabase(const RootKeySource& source) {
+absl::StatusOr<RootKeys> RootKeysForNewDatabase(const RootKeySource& source,
+                                                bool& found) {
   absl::StatusOr<RootKeys> roots = source.Read();
-  if (roots.ok()) {
-    spdlog::warn(
-        "found a root key but no keys, so starting an empty keyring; "
-        "if there were keys here, restore a backup");
-  }
+  found = roots.ok();
   // A link to nowhere may be a volume that is not mounted yet.
   std::error_code ignored;
   if (!source.may_create || !absl::IsNotFound(roots.status()) ||
@@ -116,6 +113,7 @@ absl::StatusOr<std::unique_ptr<MasterKey>> MasterKey::Open(
   RootKeys roots;
   KeyId root_id = {};
   SecretBytes key;
+  bool found_only_root = false;
   if (wrapped) {
     const auto needed = KeyIdOfRecord(AsBytes(*wrapped), RecordType::kValue);
     if (!needed.ok()) return Damaged();
@@ -126,7 +124,8 @@ absl::StatusOr<std::unique_ptr<MasterKey>> MasterKey::Open(
     if (!unwrapped.ok()) return Damaged();
     key = *std::move(unwrapped);
   } else {
-    SM4D_ASSIGN_OR_RETURN(roots, RootKeysForNewDatabase(source));
+    SM4D_ASSIGN_OR_RETURN(roots,
+                          RootKeysForNewDatabase(source, found_only_root));
     SM4D_ASSIGN_OR_RETURN(key, RandomKey(sm4::kKeyBytes));
   }
   WarnIfOpenToOthers(source);
@@ -136,6 +135,11 @@ absl::StatusOr<std::unique_ptr<MasterKey>> MasterKey::Open(
       database, source, backend, std::move(key), std::move(wrapper)));
   master->root_id_ = root_id;
   SM4D_RETURN_IF_ERROR(master->MoveTo(roots.front()));
+  if (found_only_root) {
+    spdlog::warn(
+        "found a root key but no keys, so starting an empty keyring; "
+        "if there were keys here, restore a backup");
+  }
   return master;
 }
 
@@ -146,7 +150,7 @@ absl::Status MasterKey::MoveTo(Bytes root) {
                         over.Wrap(backup_key, kBackupContext));
   if (over.id() != root_id()) {
     const bool is_new = root_id() == KeyId();
-    source_.SyncFile();
+    SM4D_RETURN_IF_ERROR(source_.MakeSureOf(root));
     SM4D_ASSIGN_OR_RETURN(const std::string wrapped,
                           over.Wrap(key_, kMasterContext));
     SM4D_RETURN_IF_ERROR(database_.Transact([&]() -> absl::Status {
@@ -170,7 +174,7 @@ absl::Status MasterKey::MoveTo(Bytes root) {
 }
 
 absl::StatusOr<RootRotation> MasterKey::RotateRoot() {
-  SM4D_ASSIGN_OR_RETURN(RootKeys roots, source_.Read());
+  SM4D_ASSIGN_OR_RETURN(RootKeys roots, source_.ReadAgain());
   if (KeyWithId(roots, root_id()) == roots.data()) {
     if (!source_.is_file()) {
       return Error(Code::kFailedPrecondition,
@@ -232,11 +236,18 @@ absl::StatusOr<SecretBytes> MasterKey::FindBackupKey(
   if (const SecretBytes* key = KeyWithId(known, backup.backup_key_id)) {
     return *key;
   }
-  RootKeys listed;
+  absl::StatusOr<RootKeys> listed = RootKeys();
   const SecretBytes* root = KeyWithId(offered, backup.root_key_id);
   if (root == nullptr) {
-    SM4D_ASSIGN_OR_RETURN(listed, source_.Read());
-    root = KeyWithId(listed, backup.root_key_id);
+    listed = source_.ReadAgain();
+    if (!listed.ok()) {
+      return Error(
+          Code::kFailedPrecondition,
+          "{}; give the backup's root key, id {}, with `backup restore "
+          "--root-key FILE`",
+          MessageOf(listed.status()), Hex(backup.root_key_id));
+    }
+    root = KeyWithId(*listed, backup.root_key_id);
   }
   if (root == nullptr) {
     return Error(Code::kFailedPrecondition,

@@ -109,13 +109,34 @@ absl::StatusOr<RootKeys> RootKeySource::WriteNewKey(RootKeys former) const {
   return keys;
 }
 
-void RootKeySource::SyncFile() const {
+absl::StatusOr<RootKeys> RootKeySource::ReadAgain() const {
+  std::error_code unreadable;
+  if (is_file() && std::filesystem::is_other(file, unreadable)) {
+    return Error(Code::kFailedPrecondition,
+                 "{} is not a plain file, so it is read only when sm4d starts",
+                 Describe());
+  }
+  return Read();
+}
+
+absl::Status RootKeySource::MakeSureOf(Bytes root) const {
+  if (!command.empty()) {
+    SM4D_ASSIGN_OR_RETURN(const RootKeys again, Read());
+    if (EqualInConstantTime(again.front(), root)) return absl::OkStatus();
+    return Error(Code::kFailedPrecondition,
+                 "{} differs from one run to the next; the command must print "
+                 "a stored key, not make one",
+                 Describe());
+  }
   std::error_code error;
-  if (!is_file() || !std::filesystem::is_regular_file(file, error)) return;
-  const absl::StatusOr<File> opened = File::Open(file, O_RDONLY);
-  if (opened.ok()) opened->Sync().IgnoreError();
-  SyncFolder(std::filesystem::canonical(file, error).parent_path())
-      .IgnoreError();
+  if (is_file() && std::filesystem::is_regular_file(file, error)) {
+    // It may lie on a file system that is read-only.
+    const absl::StatusOr<File> opened = File::Open(file, O_RDONLY);
+    if (opened.ok()) opened->Sync().IgnoreError();
+    SyncFolder(std::filesystem::canonical(file, error).parent_path())
+        .IgnoreError();
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace sm4d

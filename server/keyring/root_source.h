@@ -23,13 +23,16 @@ struct RootKeySource {
 
   // Never none. kNotFound if the file or the credential is missing.
   absl::StatusOr<RootKeys> Read() const;
+  // The same, but it refuses a pipe or a terminal, which might never answer.
+  absl::StatusOr<RootKeys> ReadAgain() const;
 
   // Puts a random key before `former`, durably, and returns them all. With no
   // former keys, the file must not exist.
   absl::StatusOr<RootKeys> WriteNewKey(RootKeys former) const;
 
-  // Makes a file durable where that can be done, since an editor may not have.
-  void SyncFile() const;
+  // For before the database comes to need `root`. A command must give it a
+  // second time, and a file is synced, since an editor may not have done that.
+  absl::Status MakeSureOf(Bytes root) const;
 
   // Used if neither of the next two is set.
   std::filesystem::path file;

@@ -84,6 +84,7 @@ def test_a_command_rotates_while_the_daemon_runs(start, folder):
         ('command = ["./no-such-program"]', "did not start"),
         ('command = ["echo", "secret words"]', "not 32 hex digits"),
         ('command = ["sh", "-c", "printf %064d 0"]', "32 bytes"),
+        ('command = ["openssl", "rand", "-hex", "16"]', "differs from one run"),
         ('command = ["yes"]', "over 64 KiB"),
         ('command = ["sleep", "600"]\ncommand_timeout = "1s"', "within 1 s"),
         ('credential = "root"', "CREDENTIALS_DIRECTORY"),
@@ -107,6 +108,15 @@ def test_a_list_of_root_keys_as_an_editor_saves_it(start, folder, encoding):
     text = f"\r\n{NEW.hex().upper()} \r\n\r\n{OLD.hex(' ')}"
     (folder / "root").write_text(text, encoding=encoding)
     assert daemon.json("root-key", "rotate")["root_key_id"] == formats.key_id(NEW).hex()
+
+
+def test_a_pipe_is_read_only_at_the_start(start):
+    reading, writing = os.pipe()
+    os.write(writing, OLD.hex().encode())
+    os.close(writing)
+    daemon = start("--root-key", "/dev/stdin", stdin=reading)
+    os.close(reading)
+    assert_refused(daemon.attempt("root-key", "rotate"), "not a plain file")
 
 
 def test_being_killed_while_rotating_loses_no_key_and_no_backup(start, folder):
