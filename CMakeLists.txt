@@ -29,7 +29,8 @@ add_compile_options(-Wall -Wextra -Wno-psabi -Wno-missing-field-initializers)
 add_link_options(LINKER:-z,now LINKER:-z,relro)
 if(SM4D_SANITIZE)
   add_compile_options(-fsanitize=${SM4D_SANITIZE} -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer -g1 -O1)
+                      -fno-omit-frame-pointer -g1)
+  set(CMAKE_CXX_FLAGS_RELEASE -O1)
   # Abseil and Protobuf lay out their types differently when they see these, and
   # the packaged libraries were built without.
   add_compile_options(-U__SANITIZE_ADDRESS__ -U__SANITIZE_THREAD__)
@@ -70,7 +71,7 @@ endif()
 
 # What `./run build` makes.
 add_custom_target(programs)
-foreach(program sm4d sm4ctl sm4bench sm4d_nbd)
+foreach(program sm4d sm4ctl sm4bench nbdkit_plugin)
   if(TARGET ${program})
     add_dependencies(programs ${program})
   endif()

@@ -27,7 +27,7 @@ test_release() {
 
 test_address() {
   configure build-address -DSM4D_SANITIZE=address,undefined -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF \
-    -DCMAKE_CXX_FLAGS="-I$PWD/tests/unsanitized"
+    -DSM4D_OPTIMIZE=-O0 -DCMAKE_CXX_FLAGS="-I$PWD/tests/unsanitized"
   compile build-address
   run_ctest build-address
   SM4D_BIN=build-address/bin pytest --quiet
@@ -35,7 +35,7 @@ test_address() {
 
 # gRPC is not built for ThreadSanitizer, so this covers all that lies below it.
 test_thread() {
-  configure build-thread -DSM4D_SANITIZE=thread -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF
+  configure build-thread -DSM4D_SANITIZE=thread -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF -DSM4D_OPTIMIZE=-O0
   compile build-thread server_test gpu_test
   local -x TSAN_OPTIONS=suppressions=$PWD/tests/unsanitized/thread.suppressions
   # Some kernels lay out memory too randomly for it.
@@ -68,7 +68,7 @@ install_emulators() {
 
 configure_arm() {
   configure build-arm --toolchain "$PWD/tests/arm/toolchain.cmake" -DCMAKE_PREFIX_PATH= \
-    -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF -Dindicators_DIR="$toolchain/env/lib/cmake/indicators"
+    -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF -DSM4D_OPTIMIZE=-O0 -Dindicators_DIR="$toolchain/env/lib/cmake/indicators"
 }
 
 # on_cpu ARCHITECTURE MODEL BACKEND PROGRAM FILTER: MODEL must be given BACKEND.
