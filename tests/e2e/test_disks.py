@@ -219,6 +219,38 @@ def test_an_image_that_cannot_be_trusted_is_left_alone(daemon, image):
         assert image.read_bytes() == content
 
 
+def test_each_call_needs_its_own_grant_on_its_own_key(site):
+    site.daemon.import_key("other", OTHER_KEY)
+    site.daemon.import_key("x", XTS_KEYS["xts-gb"], "xts-gb")
+    header = b64(SMALL_DISK.wrap(KEY))
+    wrapped = {"sectors": {"disk_header": header}}
+    named = {"sectors": {"named_key": {"name": "x"}, "sector_bytes": 512}}
+    calls = [
+        ("DecryptRange", {"header": b64(formats.seal_object(KEY, b"")[:126])}, "decrypt"),
+        ("EncryptSectors", wrapped, "encrypt"),
+        ("DecryptSectors", wrapped, "decrypt"),
+        ("EncryptSectors", named, "encrypt"),
+        ("DecryptSectors", named, "decrypt"),
+        ("CreateDiskHeader", {"key": "k", "disk_bytes": 512, "sector_bytes": 512}, "encrypt"),
+        ("RewrapDiskHeader", {"header": header}, "rewrap"),
+    ]
+    operations = ("encrypt", "decrypt", "rewrap")
+    elsewhere = [f"{operation} other" for operation in operations]
+    for granted in operations:
+        caller = site.caller(f"may-{granted}", f"{granted} k", f"{granted} x", *elsewhere)
+        for method, request, needed in calls:
+            result = caller.try_call(f"StorageService/{method}", request)
+            assert (result.returncode == 0) == (needed == granted), (method, result.stderr)
+            assert (b"PermissionDenied" in result.stderr) == (needed != granted)
+    # Or else a caller could move a disk to a key that it may decrypt with.
+    for key in ("k", "other"):
+        caller = site.caller(f"only-{key}", f"rewrap {key}")
+        moving = {"header": header, "key": "other"}
+        assert (
+            b"PermissionDenied" in caller.try_call("StorageService/RewrapDiskHeader", moving).stderr
+        )
+
+
 def test_a_stored_disk_still_opens(start, folder):
     samples = ROOT / "tests/fixtures/v1"
     daemon = start(state=shutil.copytree(samples / "state", folder / "state"))

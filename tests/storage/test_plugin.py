@@ -13,6 +13,7 @@ from pathlib import Path
 
 import nbd
 import pytest
+from certificates import Authority, free_address
 from disk_format import DATA, HEADER_OFFSETS, headers, open_disk, plaintext_of, read_at, write_at
 from nbd import FLUSH, FUA, READ, TRIM, WRITE, ZERO, Connection, Server, tool
 from programs import KEY, PATIENCE, ROOT, Daemon, assert_refused, run, wait_until
@@ -31,8 +32,8 @@ class Site:
         self.start_daemon()
         self.daemon.import_key("k", KEY)
 
-    def start_daemon(self):
-        self.daemon = Daemon(self.folder / "state")
+    def start_daemon(self, *flags):
+        self.daemon = Daemon(self.folder / "state", *flags)
 
     def create(self, size, *flags):
         self.daemon.ctl("disk", "create", "--key", "k", "--size", str(size), *flags, self.image)
@@ -334,6 +335,28 @@ def test_a_damaged_header_is_restored_by_a_writer(site, offset):
     assert headers(site.image) == damaged
     assert "has been restored" in site.serve().log.read_text()
     assert site.plaintext() == TEXT[:MIB]
+
+
+def test_over_tls_a_reader_needs_only_the_grant_to_decrypt(site):
+    site.fill(TEXT[:MIB])
+    authority, address, token = Authority(site.folder), free_address(), site.folder / "token"
+    listening = authority.listening(address)
+    site.daemon.stop()
+    site.start_daemon(*listening)
+    site.daemon.ctl("grant", "add", "reader", "decrypt", "k")
+    site.daemon.ctl("token", "create", "reader", "--lifetime", "1h", "-o", token)
+    remote = {"environment": {"SM4D_TOKEN_FILE": token, "SM4D_CA_FILE": authority.file}}
+    with pytest.raises(AssertionError, match="no encrypt grant"):
+        site.serve(f"server={address}", **remote)
+    with Connection(site.serve(f"server={address}", "readonly=true", **remote).socket) as disk:
+        assert disk.read(0, MIB) == TEXT[:MIB]
+        site.daemon.kill()
+        disk.send(READ, 7, 9)
+        site.start_daemon(*listening)
+        assert disk.reply() == TEXT[7:16]
+        site.daemon.ctl("grant", "remove", "reader", "decrypt", "k")
+        with fails_with(errno.EIO):
+            disk.read(0, 1)
 
 
 def test_what_cannot_be_served_is_refused_at_the_start(site):
