@@ -108,7 +108,11 @@ absl::Status Create(const Client& client, const Printer& printer,
 absl::StatusOr<SecretBytes> ReadRootKeyFile(const std::string& path) {
   if (path.empty()) return SecretBytes();
   SM4D_ASSIGN_OR_RETURN(const File file, OpenInput(path));
-  return ReadKeyFile(file);
+  SM4D_ASSIGN_OR_RETURN(SecretBytes contents, ReadKeyFile(file));
+  if (!contents.empty()) return contents;
+  return Error(Code::kInvalidArgument,
+               "the root key {} is empty; use another copy",
+               Quoted(file.name()));
 }
 
 absl::Status Restore(const Client& client, const Printer& printer,

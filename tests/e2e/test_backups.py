@@ -265,6 +265,18 @@ def test_a_database_put_back_in_time_prunes_no_later_backup(machine, folder):
     assert daemon.ctl("decrypt", data=sealed) == b"text"
 
 
+def test_the_folder_follows_the_other_parts(machine, folder):
+    (folder / "backups").mkdir()
+    daemon = machine("a", 'backup.folder = "backups"')
+    daemon.ctl("grant", "add", "app", "status")
+    daemon.ctl("device", "add", "7", "--suite", "gcm", "--hex-file", "-", data=KEY.hex().encode())
+    daemon.stop()
+    new = machine("new", roots=roots_of(daemon))
+    restore(new, max((folder / "backups").iterdir()))
+    assert len(new.json("grant", "list")["grants"]) == 1
+    assert len(new.json("device", "list")["devices"]) == 1
+
+
 def test_bad_files(daemon, tmp_path):
     good = daemon.ctl("backup", "create", "-o", "-")
     for contents, phrase in [
@@ -275,6 +287,8 @@ def test_bad_files(daemon, tmp_path):
         (b"SM4B\x02" + good[5:], "newer sm4d"),
     ]:
         assert_refused(daemon.attempt("backup", "restore", "-", data=contents), phrase)
+    empty = daemon.attempt("backup", "restore", "-", "--root-key", "/dev/null", data=good)
+    assert_refused(empty, "is empty")
     (tmp_path / "file").write_text("precious")
     wrong = daemon.attempt("backup", "restore", "-", "--root-key", tmp_path / "file", data=good)
     assert_refused(wrong, "not 32 hex digits")

@@ -7,6 +7,7 @@ from contextlib import closing
 
 import formats
 import pytest
+from network import Site
 from programs import KEY, assert_refused, b64, wait_until
 
 
@@ -193,3 +194,24 @@ def test_uses_are_counted_by_item_and_outlast_the_daemon(start):
     daemon.ctl("encrypt", "--key", "k")
     assert (versions(daemon, "encryptions"), versions(daemon, "decryptions")) == ([0, 2], [5, 0])
     assert None not in versions(daemon, "last_used")
+
+
+def test_each_change_needs_its_grant_on_that_key(start, folder):
+    site = Site(start, folder)
+    elsewhere = site.caller("elsewhere", "manage other", "destroy other")
+    manager = site.caller("manager", "manage k")
+    destroyer = site.caller("destroyer", "destroy k")
+    assert_refused(elsewhere.attempt("key", "schedule", "k", "--every", "1d"), "grant")
+    assert_refused(manager.attempt("root-key", "rotate"), "grant")
+    for verb, allowed, other in [
+        ("disable", manager, destroyer),
+        ("destroy", destroyer, manager),
+        ("cancel-destroy", manager, destroyer),
+        ("enable", manager, destroyer),
+    ]:
+        before = versions(site.daemon, "state")
+        for refused in (elsewhere, other):
+            assert_refused(change(refused, verb), "grant")
+        assert versions(site.daemon, "state") == before
+        assert change(allowed, verb).returncode == 0
+        assert versions(site.daemon, "state") != before
