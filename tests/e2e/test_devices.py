@@ -1,12 +1,14 @@
 """sm4ctl device."""
 
 import base64
+import shutil
 import struct
+import subprocess
 import zlib
 
 import pytest
-from frames import KINDS, Device, exchange, ingest, listening, readings
-from programs import KEY, assert_refused, b64
+from frames import KINDS, Device, brief, exchange, ingest, listening, readings
+from programs import KEY, assert_refused, b64, outcome
 
 ONE, TWO = "00112233445566778899aabbccddeeff", "FFEEDDCCBBAA99887766554433221100"
 
@@ -167,3 +169,50 @@ def test_the_api_chooses_keys_and_enrols_all_or_none(hub):
     keys = hub.call(method, {"devices": [good]})["generated_keys"]
     assert works(hub, Device(1, "ccm", base64.b64decode(keys)))
     assert b"AlreadyExists" in hub.grpcurl(method, {"devices": [good]}).stderr
+
+
+def test_a_backup_brings_devices_to_a_new_machine_and_revives_none(start, hub, folder):
+    kept, gone = Device(1, "gcm").enrol(hub), Device(2, "ccm").enrol(hub)
+    assert works(hub, kept, gone)
+    hub.ctl("backup", "create", "-o", folder / "backup")
+    hub.ctl("device", "revoke", "2")
+    hub.ctl("backup", "restore", folder / "backup")
+    assert listed(hub) == [(1, "active"), (2, "revoked")]
+    hub.stop()
+
+    (folder / "new").mkdir(0o700)
+    shutil.copy(hub.state / "telemetry.db", folder / "new")
+    new = start(*listening(), "--root-key", hub.state / "root.key", state=folder / "new")
+    assert_refused(new.attempt("telemetry", "read"), "keys are missing", status=0)
+    new.ctl("backup", "restore", folder / "backup")
+    assert works(new, kept)
+    assert readings(new) == [(1, 0, b"reading"), (2, 0, b"reading")]
+
+
+def test_each_grant_allows_its_own_calls_alone(site):
+    calls = {
+        "devices": ["AddDevices", "RekeyDevices", "RevokeDevices", "GetDevice", "ListDevices"],
+        "ingest": ["IngestFrames"],
+        "telemetry": ["ReadTelemetry"],
+    }
+    for grant in calls:
+        caller = site.caller(f"with-{grant}", grant)
+        for needed, methods in calls.items():
+            for method in methods:
+                result = caller.try_call(f"TelemetryService/{method}", {})
+                assert (b"PermissionDenied" in result.stderr) == (needed != grant), method
+
+
+def test_a_follower_loses_the_readings_with_its_grant(site):
+    device = Device(1, "gcm").enrol(site.daemon)
+    command = site.caller("reader", "telemetry").command("telemetry", "read", "--follow")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as follower:
+        try:
+            ingest(site.daemon, device.frame(1))
+            assert brief(follower.stdout.readline()) == (1, 1, b"reading")
+            site.daemon.ctl("grant", "remove", "reader", "telemetry")
+            ingest(site.daemon, device.frame(2))
+            assert_refused(outcome(follower), "telemetry")
+            assert follower.stdout.read() == b""
+        finally:
+            follower.kill()
