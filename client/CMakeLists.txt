@@ -5,6 +5,7 @@ add_library(sm4d_client STATIC ${client_sources})
 add_library(sm4d::client ALIAS sm4d_client)
 target_link_libraries(sm4d_client PUBLIC sm4d_channel)
 target_precompile_headers(sm4d_client REUSE_FROM sm4d_grpc_headers)
+sm4d_compile_together(sm4d_client)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(sm4ctl ${cli_sources})

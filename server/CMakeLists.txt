@@ -17,12 +17,14 @@ target_link_libraries(sm4d_core
           tomlplusplus::tomlplusplus ${MOSQUITTO_LIBRARY})
 target_include_directories(sm4d_core PUBLIC ${PROJECT_SOURCE_DIR}/cuda/include)
 target_precompile_headers(sm4d_core REUSE_FROM sm4d_core_headers)
+sm4d_compile_together(sm4d_core)
 
 file(GLOB rpc_sources CONFIGURE_DEPENDS rpc/*.cc)
 add_library(sm4d_rpc STATIC ${rpc_sources})
 target_link_libraries(sm4d_rpc PUBLIC sm4d_core sm4d_channel
   PRIVATE OpenSSL::Crypto sm4d_health_proto gRPC::grpc++_reflection)
 target_precompile_headers(sm4d_rpc REUSE_FROM sm4d_grpc_headers)
+sm4d_compile_together(sm4d_rpc)
 
 # The tests link this to a stand-in for CUDA too.
 add_library(sm4d_main OBJECT main.cc)

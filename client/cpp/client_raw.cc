@@ -29,7 +29,7 @@ struct Decrypting {
   static constexpr auto kStreamCall = &Raw::DecryptRawStream;
 };
 
-size_t WeightOf(const RawMessage& item) {
+size_t WeightOfMessage(const RawMessage& item) {
   if (!CheckKeyName(item.cipher.key).ok()) return kUnbatchable;
   return RawItemWeight(item.input.size(), item.cipher.iv.size(),
                        item.cipher.aad.size());
@@ -99,7 +99,7 @@ absl::StatusOr<ItemResults> RunBatches(Connection& connection,
         RunStream<Way>(connection, item.cipher, source, sink, options));
     return output;
   };
-  return InBatches(items, WeightOf, send, stream);
+  return InBatches(items, WeightOfMessage, send, stream);
 }
 
 }  // namespace

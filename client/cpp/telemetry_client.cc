@@ -12,7 +12,7 @@
 namespace sm4d {
 namespace {
 
-using Stub = v1::TelemetryService::Stub;
+using Telemetry = v1::TelemetryService::Stub;
 
 constexpr size_t kDeviceKeyBytes = 16;
 // Longer than any frame, so the daemon refuses what is cut to this.
@@ -24,8 +24,8 @@ absl::Status Garbled() {
 
 template <typename Request, typename Response>
 absl::Status Enrol(Connection& connection,
-                   grpc::Status (Stub::*method)(grpc::ClientContext*,
-                                                const Request&, Response*),
+                   grpc::Status (Telemetry::*method)(grpc::ClientContext*,
+                                                     const Request&, Response*),
                    std::span<DeviceToEnrol> devices) {
   Request request;
   for (const DeviceToEnrol& device : devices) {
@@ -56,26 +56,26 @@ absl::Status Enrol(Connection& connection,
 
 absl::Status TelemetryClient::AddDevices(
     std::span<DeviceToEnrol> devices) const {
-  return Enrol(*connection_, &Stub::AddDevices, devices);
+  return Enrol(*connection_, &Telemetry::AddDevices, devices);
 }
 
 absl::Status TelemetryClient::RekeyDevices(
     std::span<DeviceToEnrol> devices) const {
-  return Enrol(*connection_, &Stub::RekeyDevices, devices);
+  return Enrol(*connection_, &Telemetry::RekeyDevices, devices);
 }
 
 absl::Status TelemetryClient::RevokeDevices(
     std::span<const uint32_t> ids) const {
   v1::RevokeDevicesRequest request;
   request.mutable_ids()->Add(ids.begin(), ids.end());
-  return connection_->Call(&Stub::RevokeDevices, request).status();
+  return connection_->Call(&Telemetry::RevokeDevices, request).status();
 }
 
 absl::StatusOr<v1::Device> TelemetryClient::GetDevice(uint32_t id) const {
   v1::GetDeviceRequest request;
   request.set_id(id);
   SM4D_ASSIGN_OR_RETURN(const auto response,
-                        connection_->Call(&Stub::GetDevice, request));
+                        connection_->Call(&Telemetry::GetDevice, request));
   return response.device();
 }
 
@@ -84,7 +84,7 @@ absl::StatusOr<std::vector<v1::Device>> TelemetryClient::ListDevices() const {
   v1::ListDevicesRequest request;
   do {
     SM4D_ASSIGN_OR_RETURN(auto page,
-                          connection_->Call(&Stub::ListDevices, request));
+                          connection_->Call(&Telemetry::ListDevices, request));
     std::move(page.mutable_devices()->begin(), page.mutable_devices()->end(),
               std::back_inserter(devices));
     request.set_first_id(page.next_id());
@@ -109,7 +109,7 @@ absl::StatusOr<std::vector<FrameOutcome>> TelemetryClient::IngestFrames(
       column.add_lengths(frame.size());
     }
     SM4D_ASSIGN_OR_RETURN(const auto response,
-                          connection_->Call(&Stub::IngestFrames, request));
+                          connection_->Call(&Telemetry::IngestFrames, request));
     if (response.verdicts_size() != column.lengths_size() ||
         response.acks().lengths_size() != column.lengths_size()) {
       return Garbled();
@@ -126,14 +126,14 @@ absl::StatusOr<std::vector<FrameOutcome>> TelemetryClient::IngestFrames(
 
 absl::StatusOr<v1::ReadTelemetryResponse> TelemetryClient::ReadNext(
     v1::ReadTelemetryRequest& request) const {
-  auto page = connection_->Call(&Stub::ReadTelemetry, request);
+  auto page = connection_->Call(&Telemetry::ReadTelemetry, request);
   if (page.ok()) request.set_cursor(page->cursor());
   return page;
 }
 
 absl::StatusOr<v1::GetTelemetryStatusResponse> TelemetryClient::GetStatus()
     const {
-  return connection_->Call(&Stub::GetTelemetryStatus,
+  return connection_->Call(&Telemetry::GetTelemetryStatus,
                            v1::GetTelemetryStatusRequest());
 }
 

@@ -15,7 +15,7 @@ using Json = nlohmann::json;
 // Until then, its holder is told that it expired, and not that it is unknown.
 constexpr int64_t kExpiredTokenSeconds = 30 * 86400;
 
-std::span<const Migration> Migrations() {
+std::span<const Migration> AccessMigrations() {
   static const std::vector<Migration> kMigrations = {{
       R"(CREATE TABLE tokens (
            id TEXT NOT NULL PRIMARY KEY,
@@ -54,7 +54,8 @@ Caller AccessSnapshot::CallerNamed(std::string_view name) const {
 
 absl::StatusOr<std::unique_ptr<AccessStore>> AccessStore::Open(
     Database& database) {
-  SM4D_RETURN_IF_ERROR(Migrate(database, "access_migrations", Migrations()));
+  SM4D_RETURN_IF_ERROR(
+      Migrate(database, "access_migrations", AccessMigrations()));
   std::unique_ptr<AccessStore> store(new AccessStore(database));
   SM4D_ASSIGN_OR_RETURN(store->snapshot_, store->Load());
   return store;

@@ -6,11 +6,11 @@
 namespace sm4d {
 namespace {
 
-constexpr size_t kKeyBytes = 32;
-constexpr std::string_view kContext = "sm4d audit key";
-constexpr uint8_t kExportVersion = 1;
+constexpr size_t kAuditKeyBytes = 32;
+constexpr std::string_view kAuditKeyContext = "sm4d audit key";
+constexpr uint8_t kAuditExportVersion = 1;
 
-std::span<const Migration> Migrations() {
+std::span<const Migration> AuditMigrations() {
   static const std::vector<Migration> kMigrations = {{
       R"(CREATE TABLE audit_keys (
            id TEXT NOT NULL PRIMARY KEY,
@@ -28,11 +28,12 @@ std::span<const Migration> Migrations() {
 
 absl::StatusOr<std::unique_ptr<AuditStore>> AuditStore::Open(
     Database& database, const KeyWrapper& master) {
-  SM4D_RETURN_IF_ERROR(Migrate(database, "audit_migrations", Migrations()));
+  SM4D_RETURN_IF_ERROR(
+      Migrate(database, "audit_migrations", AuditMigrations()));
   std::unique_ptr<AuditStore> store(new AuditStore(database, master));
   SM4D_RETURN_IF_ERROR(store->Load());
   if (!store->saved_.key_id.empty()) return store;
-  SM4D_ASSIGN_OR_RETURN(const SecretBytes key, RandomKey(kKeyBytes));
+  SM4D_ASSIGN_OR_RETURN(const SecretBytes key, RandomKey(kAuditKeyBytes));
   SM4D_RETURN_IF_ERROR(database.Transact([&]() -> absl::Status {
     SM4D_ASSIGN_OR_RETURN(const std::string id, store->Insert(key));
     return database.Execute("INSERT INTO audit_position VALUES ($1, 0, '')",
@@ -45,7 +46,7 @@ absl::StatusOr<std::unique_ptr<AuditStore>> AuditStore::Open(
 absl::Status AuditStore::Load() {
   SM4D_RETURN_IF_ERROR(database_.Execute(
       "SELECT id, wrapped FROM audit_keys", {}, [&](const SqlRow& row) {
-        auto key = master_.Unwrap(row.Blob(1), kContext);
+        auto key = master_.Unwrap(row.Blob(1), kAuditKeyContext);
         if (!key.ok()) {
           return Error(Code::kDataLoss,
                        "an audit key in the key database is damaged; restore "
@@ -66,7 +67,8 @@ absl::Status AuditStore::Load() {
 
 absl::StatusOr<std::string> AuditStore::Insert(Bytes key) {
   SM4D_ASSIGN_OR_RETURN(const KeyId id, KeyIdOf(key));
-  SM4D_ASSIGN_OR_RETURN(const std::string wrapped, master_.Wrap(key, kContext));
+  SM4D_ASSIGN_OR_RETURN(const std::string wrapped,
+                        master_.Wrap(key, kAuditKeyContext));
   std::string name = Hex(id);
   SM4D_RETURN_IF_ERROR(database_.Execute(
       "INSERT INTO audit_keys VALUES ($1, $2) ON CONFLICT DO NOTHING",
@@ -86,7 +88,7 @@ absl::Status AuditStore::Save(const AuditPosition& position) {
 
 // The version, then the keys.
 absl::StatusOr<SecretBytes> AuditStore::Export() {
-  SecretBytes exported = {kExportVersion};
+  SecretBytes exported = {kAuditExportVersion};
   for (const auto& [id, key] : keys_) {
     exported.insert(exported.end(), key.begin(), key.end());
   }
@@ -94,13 +96,15 @@ absl::StatusOr<SecretBytes> AuditStore::Export() {
 }
 
 absl::Status AuditStore::Merge(Bytes exported) {
-  if (exported.size() % kKeyBytes != 1 || exported[0] != kExportVersion) {
+  if (exported.size() % kAuditKeyBytes != 1 ||
+      exported[0] != kAuditExportVersion) {
     return Error(Code::kFailedPrecondition,
                  "the backup's audit keys need a newer sm4d");
   }
   SM4D_RETURN_IF_ERROR(database_.Transact([&]() -> absl::Status {
-    for (size_t at = 1; at < exported.size(); at += kKeyBytes) {
-      SM4D_RETURN_IF_ERROR(Insert(exported.subspan(at, kKeyBytes)).status());
+    for (size_t at = 1; at < exported.size(); at += kAuditKeyBytes) {
+      SM4D_RETURN_IF_ERROR(
+          Insert(exported.subspan(at, kAuditKeyBytes)).status());
     }
     return absl::OkStatus();
   }));

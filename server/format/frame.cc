@@ -9,7 +9,7 @@ namespace {
 
 constexpr uint8_t kAckBit = 0x80;
 
-FrameNonce NonceOf(const Frame& frame) {
+FrameNonce NonceOfFrame(const Frame& frame) {
   FrameNonce nonce = {};
   std::copy_n(frame.bytes.begin(), kFrameHeaderBytes, nonce.begin());
   return nonce;
@@ -45,7 +45,7 @@ std::optional<Frame> Frame::Parse(Bytes bytes) {
 
 sm4::Job OpeningJob(const Frame& frame, const sm4::Key& key, FrameNonce& nonce,
                     uint8_t* payload) {
-  nonce = NonceOf(frame);
+  nonce = NonceOfFrame(frame);
   return {
       .op = frame.suite == Suite::kGcm ? sm4::Op::kGcmOpen : sm4::Op::kCcmOpen,
       .key = &key,
@@ -57,7 +57,7 @@ sm4::Job OpeningJob(const Frame& frame, const sm4::Key& key, FrameNonce& nonce,
 
 sm4::Job AckJob(const Frame& frame, const sm4::Key& key, FrameNonce& nonce,
                 std::span<uint8_t, kMaxAckBytes> ack) {
-  nonce = NonceOf(frame);
+  nonce = NonceOfFrame(frame);
   nonce[0] |= kAckBit;
   std::copy_n(nonce.begin(), kFrameHeaderBytes, ack.begin());
   return {

@@ -13,7 +13,7 @@ namespace {
 constexpr std::string_view kMasterContext = "sm4d master key";
 constexpr std::string_view kBackupContext = "sm4d backup key";
 
-absl::Status Damaged() {
+absl::Status MasterKeyDamaged() {
   return Error(Code::kDataLoss,
                "the master key in the key database is damaged; restore the "
                "database from a backup");
@@ -82,7 +82,7 @@ absl::StatusOr<SecretBytes> UnwrapKey(const sm4::Backend& backend, Bytes under,
   SM4D_ASSIGN_OR_RETURN(const KeyWrapper wrapper,
                         KeyWrapper::Of(backend, under));
   SM4D_ASSIGN_OR_RETURN(SecretBytes key, wrapper.Unwrap(wrapped, context));
-  if (key.size() != sm4::kKeyBytes) return Damaged();
+  if (key.size() != sm4::kKeyBytes) return MasterKeyDamaged();
   return key;
 }
 
@@ -116,12 +116,12 @@ absl::StatusOr<std::unique_ptr<MasterKey>> MasterKey::Open(
   bool found_only_root = false;
   if (wrapped) {
     const auto needed = KeyIdOfRecord(AsBytes(*wrapped), RecordType::kValue);
-    if (!needed.ok()) return Damaged();
+    if (!needed.ok()) return MasterKeyDamaged();
     root_id = *needed;
     SM4D_ASSIGN_OR_RETURN(roots, RootKeysIncluding(root_id, source));
     auto unwrapped = UnwrapKey(backend, *KeyWithId(roots, root_id),
                                AsBytes(*wrapped), kMasterContext);
-    if (!unwrapped.ok()) return Damaged();
+    if (!unwrapped.ok()) return MasterKeyDamaged();
     key = *std::move(unwrapped);
   } else {
     SM4D_ASSIGN_OR_RETURN(roots,

@@ -29,7 +29,7 @@ Reply<BatchResults> FillingOne(Door& door, std::string* out) {
   });
 }
 
-Reply<DataKeys> FillingKeys(Door& door, v1::GenerateDataKeysResponse* out) {
+Reply<DataKeys> FillingDataKeys(Door& door, v1::GenerateDataKeysResponse* out) {
   return door.Finishing<DataKeys>([out, &door](DataKeys keys) {
     door.receipt().items = keys.records.lengths.size();
     door.receipt().bytes_out =
@@ -132,7 +132,7 @@ class RecordHandler : public v1::RecordService::CallbackService {
                                    request->without_plaintext()};
     return ServeUnary(context, wanted.operation(), request, [&](Door& door) {
       records_.GenerateDataKeys(door.call(), wanted,
-                                FillingKeys(door, response));
+                                FillingDataKeys(door, response));
     });
   }
 

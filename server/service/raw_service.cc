@@ -38,7 +38,7 @@ absl::Status CheckNoneOrEach(size_t items, size_t count,
                items, count, name);
 }
 
-absl::StatusOr<std::vector<RawItem>> SplitIntoItems(
+absl::StatusOr<std::vector<RawItem>> SplitIntoMessages(
     const KeyAccess& access, const RawBatchRequest& request) {
   const size_t count = request.inputs.lengths.size();
   SM4D_ASSIGN_OR_RETURN(auto inputs, ColumnReader::OfItems(request.inputs));
@@ -103,7 +103,7 @@ RawService::RawService(const StreamResources& resources,
 void RawService::Run(Call call, const RawBatchRequest& request,
                      Reply<BatchResults> reply) {
   absl::StatusOr<std::vector<RawItem>> items =
-      SplitIntoItems(resources_.keys.AccessFor(call), request);
+      SplitIntoMessages(resources_.keys.AccessFor(call), request);
   if (!items.ok()) {
     reply(items.status());
     return;

@@ -13,7 +13,7 @@ namespace sm4d {
 namespace {
 
 // A call with more input than this is bulk work.
-constexpr size_t kInteractiveBytes = 128 * kKibibyte;
+constexpr size_t kInteractiveStorageBytes = 128 * kKibibyte;
 constexpr size_t kSmallBufferPoolBytes = 32 * kMebibyte;
 
 using DataSteps = Steps<absl::Cord>;
@@ -24,7 +24,7 @@ struct Pools {
   template <typename Piece>
   absl::Status Finish(DataSteps& steps, auto run, auto... arguments) const {
     if (run.input.empty()) return steps.End(absl::Cord());
-    const bool is_small = run.input.size() <= kInteractiveBytes;
+    const bool is_small = run.input.size() <= kInteractiveStorageBytes;
     const size_t bytes = run.buffer_bytes();
     return steps.RunPiece(is_small ? small : bulk, bytes,
                           is_small ? Priority::kInteractive : Priority::kBulk,

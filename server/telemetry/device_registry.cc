@@ -37,7 +37,7 @@ std::span<const Migration> DeviceMigrations() {
   return kMigrations;
 }
 
-std::string WrapContext(const DeviceKeyFacts& key) {
+std::string DeviceKeyContext(const DeviceKeyFacts& key) {
   return fmt::format("sm4d device {} {} {}", key.device, NameOf(key.suite),
                      key.version);
 }
@@ -101,7 +101,7 @@ absl::Status DeviceRegistry::Load() {
     key.suite = suite.value_or(Suite::kGcm);
     key.created_at = row.Integer(6);
     absl::StatusOr<SecretBytes> bytes =
-        master_.Unwrap(row.Blob(5), WrapContext(key));
+        master_.Unwrap(row.Blob(5), DeviceKeyContext(key));
     if (!suite || !IsState(row.Integer(4)) || !bytes.ok() ||
         bytes->size() != sm4::kKeyBytes) {
       return Error(Code::kDataLoss,
@@ -334,7 +334,7 @@ absl::Status DeviceRegistry::Store(Change& change) {
   SM4D_RETURN_IF_ERROR(CheckKeysAreNew(change.added));
   for (NewKey& key : change.added) {
     SM4D_ASSIGN_OR_RETURN(key.wrapped,
-                          master_.Wrap(key.bytes, WrapContext(key)));
+                          master_.Wrap(key.bytes, DeviceKeyContext(key)));
   }
   SM4D_RETURN_IF_ERROR(database_.Transact([&]() -> absl::Status {
     for (const NewKey& key : change.added) {

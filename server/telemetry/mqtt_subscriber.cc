@@ -22,7 +22,7 @@ constexpr seconds kConnectTimeout(15);
 constexpr seconds kStartPatience(3);
 constexpr milliseconds kFirstPause(100);
 constexpr milliseconds kLongestPause(3000);
-constexpr int kTickMilliseconds = 500;
+constexpr int kMqttTickMilliseconds = 500;
 
 bool Consume(std::string_view& text, std::string_view start) {
   if (!text.starts_with(start)) return false;
@@ -238,7 +238,7 @@ int MqttSubscriber::Exchange(mosquitto* client) {
       mosquitto_want_write(client) ? POLLIN | POLLOUT : POLLIN;
   std::array<pollfd, 2> watched = {{{mosquitto_socket(client), events, 0},
                                     {doorbell_.descriptor(), POLLIN, 0}}};
-  poll(watched.data(), watched.size(), kTickMilliseconds);
+  poll(watched.data(), watched.size(), kMqttTickMilliseconds);
   if ((watched[0].revents & (POLLERR | POLLHUP)) != 0 && !subscribed_ &&
       (watched[0].revents & POLLIN) == 0) {
     return MOSQ_ERR_NO_CONN;
