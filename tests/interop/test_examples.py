@@ -49,3 +49,11 @@ def test_an_input_that_cannot_be_read_leaves_no_object(example, daemon, tmp_path
     assert result.returncode == 1
     assert b"is a directory" in result.stderr.lower()
     assert not list(tmp_path.iterdir())
+
+
+def test_with_tls_and_a_token(example, daemon, listener, tmp_path):
+    address, authority = listener
+    daemon.ctl("grant", "add", tmp_path.name, "encrypt,decrypt", "k")
+    daemon.ctl("token", "create", tmp_path.name, "-o", tmp_path / "token")
+    files = {"SM4D_CA_FILE": str(authority.file), "SM4D_TOKEN_FILE": str(tmp_path / "token")}
+    check_work(example, tmp_path, 0, SM4D_SERVER=address, **files)

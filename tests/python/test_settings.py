@@ -1,7 +1,6 @@
 """Addresses, and the files that users give."""
 
 import pytest
-
 import sm4d
 
 
@@ -29,9 +28,11 @@ def test_what_is_no_address(address):
 
 
 def test_no_daemon(state):
-    with sm4d.Client(state, retry_for=0) as client:
-        with pytest.raises(sm4d.UnavailableError, match=f"cannot reach .*{state}.*sm4d is running"):
-            client.keys.create("k")
+    with (
+        sm4d.Client(state, retry_for=0) as client,
+        pytest.raises(sm4d.UnavailableError, match=f"cannot reach .*{state}.*sm4d is running"),
+    ):
+        client.keys.create("k")
 
 
 @pytest.mark.parametrize("content", [b"", b"secret one\n", b"secret\nsecret\n", b"secret\xff"])

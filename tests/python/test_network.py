@@ -1,0 +1,119 @@
+"""TLS, tokens, client certificates and overload, against a daemon on loopback."""
+
+import io
+import threading
+
+import formats
+import pytest
+import sm4d
+from certificates import Authority
+from cryptography.hazmat.primitives import serialization
+from network import Site
+from programs import KEY, wait_until
+from samples import MIB, text
+
+
+@pytest.fixture
+def site(start, state):
+    return Site(start, state.parent)
+
+
+def connect(site, **options):
+    return sm4d.Client(site.address, **{"ca_file": site.authority.file} | options)
+
+
+def test_a_token_does_what_it_is_granted(site):
+    with connect(site, token=site.caller("app", "encrypt k").token) as client:
+        record = client.encrypt("k", b"value")
+        assert formats.open_record(KEY, record) == b"value"
+        sealed = client.encrypting_reader("k", io.BytesIO(text(3 * MIB))).read()
+        assert formats.open_object(KEY, sealed) == text(3 * MIB)
+        with pytest.raises(sm4d.PermissionDeniedError, match="decrypt grant"):
+            client.decrypt(record)
+        with pytest.raises(sm4d.PermissionDeniedError, match="decrypt grant"):
+            client.decrypting_reader(io.BytesIO(sealed)).read()
+
+
+def test_a_token_on_the_socket_gives_up_the_administrators_rights(site):
+    with (
+        sm4d.Client(site.daemon.address, token=site.caller("app").token) as client,
+        pytest.raises(sm4d.PermissionDeniedError),
+    ):
+        client.encrypt("k", b"")
+
+
+@pytest.mark.parametrize("token", [None, "unknown"])
+def test_a_stranger(site, token):
+    with connect(site, token=token) as client, pytest.raises(sm4d.UnauthenticatedError):
+        client.encrypt("k", b"")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_files_named_by_the_environment_and_saved_on_windows(site, monkeypatch, encoding):
+    def name(variable, content):
+        path = site.folder / variable
+        path.write_text(f"\n{content} \n\n", encoding=encoding, newline="\r\n")
+        monkeypatch.setenv(variable, str(path))
+
+    monkeypatch.setenv("SM4D_SERVER", site.address)
+    name("SM4D_CA_FILE", site.authority.file.read_text())
+    name("SM4D_TOKEN_FILE", site.caller("by-token", "encrypt k").token)
+    with sm4d.Client() as client:
+        client.encrypt("k", b"")
+
+    monkeypatch.delenv("SM4D_TOKEN_FILE")
+    site.daemon.ctl("grant", "add", "by-certificate", "encrypt", "k")
+    cert, key = site.authority.issue("by-certificate")
+    name("SM4D_CERT_FILE", cert.read_text())
+    name("SM4D_CERT_KEY_FILE", key.read_text())
+    with sm4d.Client() as client:
+        client.encrypt("k", b"")
+
+    def callers():
+        return [entry["caller"] for entry in site.entries() if entry["method"] == "EncryptRecord"]
+
+    wait_until(lambda: callers() == ["by-token", "by-certificate"])
+
+
+def test_a_daemon_that_is_not_vouched_for(site):
+    other = Authority(site.folder, "other").file
+    with (
+        connect(site, ca_file=other, retry_for=0) as client,
+        pytest.raises(sm4d.UnavailableError, match="ca_file vouches"),
+    ):
+        client.encrypt("k", b"")
+
+
+def test_files_that_cannot_serve_are_refused_at_once(tmp_path):
+    authority = Authority(tmp_path)
+    cert, key = authority.issue("app")
+    locked = tmp_path / "locked"
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    locked.write_bytes(
+        authority.key.private_bytes(*form, serialization.BestAvailableEncryption(b"p"))
+    )
+    for options, phrase in [
+        ({"cert_file": cert}, "both cert_file and cert_key_file"),
+        ({"cert_file": key, "cert_key_file": cert}, "no certificate"),
+        ({"cert_file": cert, "cert_key_file": locked}, "has a password"),
+        ({"ca_file": key}, "no certificate"),
+    ]:
+        with pytest.raises(ValueError, match=phrase):
+            sm4d.Client("127.0.0.1:1", **options)
+
+
+def test_a_stream_waits_its_turn_at_a_full_daemon(start, state):
+    daemon = Site(start, state.parent, "[limits]\nstreams = 1\n").daemon
+    with sm4d.Client(daemon.address, retry_for=120) as client:
+        first = client.encrypting_writer("k", io.BytesIO())
+        first.write(bytes(MIB))
+        wait_until(lambda: daemon.json("status")["open_streams"] == 1)
+        with (
+            sm4d.Client(daemon.address, retry_for=0) as impatient,
+            pytest.raises(sm4d.OverloadedError),
+        ):
+            impatient.encrypting_reader("k", io.BytesIO()).read()
+
+        threading.Timer(0.3, first.cancel).start()
+        sealed = client.encrypting_reader("k", io.BytesIO(text(20 * MIB))).read()
+    assert formats.open_object(KEY, sealed) == text(20 * MIB)
