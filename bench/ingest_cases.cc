@@ -8,6 +8,7 @@
 #include <chrono>
 #include <numeric>
 #include <random>
+#include <thread>
 
 #include "bench/suites.h"
 #include "bench/testbed.h"
@@ -154,13 +155,13 @@ void SendAll(std::span<Link> links, std::span<const Message> messages) {
   for (Link& link : links) link.TakeAcks(/*all=*/true);
 }
 
-// It has as much cache as the daemon's store.
+// It has as much cache as the daemon's store, and checkpoints as seldom.
 class BareSqlite {
  public:
   explicit BareSqlite(const std::string& path) {
     Require(sqlite3_open(path.c_str(), &database_) == SQLITE_OK, "SQLite");
     Run("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; "
-        "PRAGMA cache_size = -32768; "
+        "PRAGMA cache_size = -32768; PRAGMA wal_autocheckpoint = 4096; "
         "CREATE TABLE frames (device INTEGER, counter INTEGER, frame BLOB); "
         "CREATE UNIQUE INDEX once ON frames (device, counter)");
     sqlite3_prepare_v2(database_, "INSERT INTO frames VALUES (?, ?, ?)", -1,
@@ -206,6 +207,14 @@ double SecondsOf(const auto& work) {
       .count();
 }
 
+// So that index work which outlasts the acks is charged too.
+void AwaitQuiet(const Child& daemon) {
+  for (double before = 0; daemon.CpuSeconds() > before + 0.001;) {
+    before = daemon.CpuSeconds();
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+}
+
 }  // namespace
 
 void RunIngestCases(const sm4::Backend& backend, const Report& report) {
@@ -228,11 +237,15 @@ void RunIngestCases(const sm4::Backend& backend, const Report& report) {
       MakePass(keys, round * kPassesInRound + pass,
                std::span(messages).subspan(pass * kDevices, kDevices));
     }
-    ours += SecondsOf([&] { SendAll(links, messages); });
+    ours += SecondsOf([&] {
+      SendAll(links, messages);
+      AwaitQuiet(bed.daemon());
+    });
     baseline += SecondsOf([&] { sqlite.InsertAll(messages); });
   }
   const size_t total = kRounds * messages.size();
-  Require(Checked(client.GetStatus()).end_cursor() == total + 1, "ingest");
+  const auto stored = Checked(client.GetStatus());
+  Require(stored.end_cursor() - stored.first_cursor() == total, "ingest");
 
   const auto frames = static_cast<double>(total);
   report.Add({.name = "ingest/32",

@@ -17,7 +17,6 @@ constexpr std::pair<const char*, int> kBothEnds[] = {
     {GRPC_ARG_HTTP2_BDP_PROBE, 0},
     {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 2 * kMebibyte},
     {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kMebibyte},
-    {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, kMaxMessageBytes},
 };
 
 constexpr int kKeepaliveMilliseconds = 20'000;
@@ -25,6 +24,7 @@ constexpr int kKeepaliveMilliseconds = 20'000;
 }  // namespace
 
 void TuneServer(grpc::ServerBuilder& builder) {
+  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   for (const auto& [name, value] : kBothEnds) {
     builder.AddChannelArgument(name, value);
   }
@@ -50,6 +50,7 @@ absl::StatusOr<SocketServer> ServeOnSocket(grpc::ServerBuilder& builder,
 grpc::ChannelArguments TunedChannelArguments() {
   grpc::ChannelArguments arguments;
   for (const auto& [name, value] : kBothEnds) arguments.SetInt(name, value);
+  arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   // So that a daemon that hangs is noticed.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMilliseconds);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);

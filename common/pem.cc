@@ -4,6 +4,7 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include <array>
 #include <memory>
 
 #include "common/file.h"
@@ -40,6 +41,15 @@ absl::StatusOr<Owned<BIO>> ReadPem(const std::filesystem::path& path) {
     BIO_write(buffer.get(), part.data(), static_cast<int>(part.size()));
   }
   return buffer;
+}
+
+bool SuitsTls(const EVP_PKEY* key) {
+  std::array<char, 64> name = {};
+  EVP_PKEY_get_group_name(key, name.data(), name.size(), nullptr);
+  const std::string_view curve = name.data();
+  return curve == "prime256v1" || curve == "secp384r1" ||
+         EVP_PKEY_is_a(key, "ED25519") == 1 ||
+         (EVP_PKEY_is_a(key, "RSA") == 1 && EVP_PKEY_get_bits(key) >= 2048);
 }
 
 struct Certificates {
@@ -93,6 +103,12 @@ absl::StatusOr<Identity> ReadIdentity(const std::filesystem::path& chain,
     return Error(Code::kInvalidArgument,
                  "{} is not the key of the first certificate in {}",
                  Quoted(key.native()), Quoted(chain.native()));
+  }
+  if (!SuitsTls(secret.get())) {
+    return Error(Code::kInvalidArgument,
+                 "TLS cannot use the key in {}; it takes RSA of 2048 bits or "
+                 "more, P-256, P-384 or Ed25519, and not SM2",
+                 Quoted(key.native()));
   }
   const Owned<BIO> out = NewBuffer();
   PEM_write_bio_PrivateKey(out.get(), secret.get(), nullptr, nullptr, 0,

@@ -28,16 +28,23 @@ absl::Status FileError(std::string_view action, std::string_view path) {
                Quoted(path), std::generic_category().message(error));
 }
 
+namespace {
+
+bool MayHoldToken(std::string_view text) {
+  // Past the id, and well into the secret.
+  const size_t at = text.find("sm4d_");
+  return at != std::string_view::npos && text.size() >= at + 38 &&
+         std::ranges::all_of(text.substr(at + 22, 16), absl::ascii_isxdigit);
+}
+
+}  // namespace
+
 std::string Quoted(std::string_view text) {
   if ((text.size() == 32 || text.size() == 64) &&
       std::ranges::all_of(text, absl::ascii_isxdigit)) {
     return "(hex digits, hidden since they may be a key; a name goes here)";
   }
-  if (text.find("sm4d_") != std::string_view::npos && text.size() >= 86 &&
-      std::ranges::all_of(text.substr(text.size() - 64),
-                          absl::ascii_isxdigit)) {
-    return "(hidden, since it may be a token)";
-  }
+  if (MayHoldToken(text)) return "(hidden, since it may be a token)";
   constexpr size_t kLongest = 300;
   return fmt::format("{:?}{}", text.substr(0, kLongest),
                      text.size() > kLongest ? "..." : "");

@@ -54,6 +54,12 @@ std::optional<uint64_t> Sum(std::string_view text, std::span<const Unit> units,
 }  // namespace
 
 absl::StatusOr<std::chrono::seconds> ParseDuration(std::string_view text) {
+  if (text.find('M') != std::string_view::npos) {
+    return Error(Code::kInvalidArgument,
+                 "{} could mean months or minutes; write days, as in 30d, or "
+                 "minutes with a small m",
+                 Quoted(text));
+  }
   if (const auto sum = Sum(text, kDurationUnits, uint64_t{36525} * 86400)) {
     return std::chrono::seconds(*sum);
   }

@@ -124,8 +124,8 @@ void Daemon::Tick(bool is_last) {
   lock.unlock();
 
   std::packaged_task<void()> work([this, is_last] {
+    keys_.Tick([this](std::string_view event) { access_->AuditEvent(event); });
     access_->Tick(is_last);
-    keys_.Tick();
     backups_.Tick();
   });
   const std::future<void> done = work.get_future();

@@ -37,12 +37,33 @@ Json JsonOf(const v1::TokenInfo& token) {
           {"state", StateOf(token)}};
 }
 
+// A slip of the fingers could otherwise put a token over the root key.
+absl::Status CheckHoldsOnlyToken(const std::string& path) {
+  std::error_code unreadable;
+  if (!std::filesystem::exists(path, unreadable)) return absl::OkStatus();
+  if (std::filesystem::is_regular_file(path, unreadable)) {
+    SM4D_ASSIGN_OR_RETURN(const File file, OpenInput(path));
+    std::string start(5, '\0');
+    SM4D_ASSIGN_OR_RETURN(const size_t size,
+                          file.ReadFull(AsMutableBytes(start)));
+    if (size == 0 || start == "sm4d_") return absl::OkStatus();
+  }
+  return Error(Code::kAlreadyExists,
+               "{} exists and is not a token, so it was left alone; choose "
+               "another name",
+               Quoted(path));
+}
+
 absl::Status CreateToken(const AccessAdmin& admin, const Printer& printer,
                          const Options& options) {
   SM4D_ASSIGN_OR_RETURN(const auto lifetime, ParseDuration(options.lifetime));
   std::unique_ptr<AtomicFile> file;
   if (!options.output.empty() && options.output != kStandardStream) {
+    SM4D_RETURN_IF_ERROR(CheckHoldsOnlyToken(options.output));
     SM4D_ASSIGN_OR_RETURN(file, AtomicFile::Create(options.output, 0600));
+    if (fchmod(file->file().descriptor(), 0600) != 0) {
+      return FileError("protect", options.output);
+    }
   }
   SM4D_ASSIGN_OR_RETURN(const auto made,
                         admin.CreateToken(options.caller, lifetime));

@@ -20,6 +20,7 @@ struct Options {
   std::string in;
   std::vector<std::string> files;
   std::string root_key;
+  bool confirm = false;
   bool dry_run = false;
 };
 
@@ -93,8 +94,11 @@ absl::Status Create(const Client& client, const Printer& printer,
     SM4D_RETURN_IF_ERROR(out->file().Sync());
     return out->Commit();
   };
+  // What went into a pipe may yet be lost.
+  SM4D_ASSIGN_OR_RETURN(const struct stat where, out->file().Stat());
+  const bool is_stored = options.confirm || S_ISREG(where.st_mode);
   SM4D_ASSIGN_OR_RETURN(const v1::BackupSummary summary,
-                        KeyAdmin(client).CreateBackup(store));
+                        KeyAdmin(client).CreateBackup(store, is_stored));
   if (is_piped) return absl::OkStatus();
   return printer.Print(
       SummaryJson(summary),
@@ -134,6 +138,15 @@ absl::Status Restore(const Client& client, const Printer& printer,
   for (const BackupFile& backup : backups) {
     const auto restored = KeyAdmin(client).RestoreBackup(
         AsBytes(backup.bytes), {root_key_file, options.dry_run});
+    if (options.dry_run && &backup != &backups[0] &&
+        absl::IsFailedPrecondition(restored.status())) {
+      text += fmt::format(
+          "{} was not checked: it opens only once a newer backup has really "
+          "been restored, or with its own root key\n",
+          Quoted(backup.name));
+      json["unchecked"].push_back(backup.name);
+      continue;
+    }
     failure = About(backup.name, restored.status());
     if (!failure.ok()) break;
     const std::vector<std::string> notes(restored->notes().begin(),
@@ -198,8 +211,12 @@ void AddBackupCommands(CLI::App& app, Actions& actions) {
   };
 
   CLI::App& backup = *app.add_subcommand("backup", "Back up and restore keys");
-  add(backup, "create", "Write a sealed backup, while the daemon serves",
-      Create)
+  CLI::App& create =
+      add(backup, "create", "Write a sealed backup, while the daemon serves",
+          Create);
+  create.add_flag("--confirm", options->confirm,
+                  "Count it as a backup even if it goes into a pipe");
+  create
       .add_option("-o,--output", options->out,
                   "A file, or - for standard output")
       ->type_name("OUT")

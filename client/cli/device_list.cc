@@ -128,6 +128,8 @@ std::optional<Layout> FindHeadings(std::string_view text, char separator) {
   Layout layout = {CsvRows(text, separator)};
   for (size_t i = 0; i < kRowsSearchedForHeadings; ++i) {
     const Row row = layout.rows.Next();
+    // A device, which must not be taken for a title.
+    if (!row.empty() && ParseDeviceId(row[0])) return std::nullopt;
     layout.places.fill(kAbsent);
     layout.is_ambiguous = false;
     for (size_t place = 0; place < row.size(); ++place) {

@@ -137,6 +137,21 @@ absl::StatusOr<uint64_t> SizeToImport(const Options& options,
   return *options.size;
 }
 
+absl::Status CheckIsRawImage(Bytes start) {
+  if (start.empty()) {
+    return Error(
+        Code::kInvalidArgument,
+        "the input is empty; for a blank disk use `sm4ctl disk create`");
+  }
+  if (DiskHeader::HasMagic(start) || AsText(start).starts_with("QFI\xfb")) {
+    return Error(
+        Code::kInvalidArgument,
+        "the input is not a plain, raw image; convert it with "
+        "`qemu-img convert -O raw`, or copy an sm4d disk with nbdcopy");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Import(const Client& client, const Printer& printer,
                     const Options& options) {
   SM4D_ASSIGN_OR_RETURN(const File input, OpenInput(options.input));
@@ -161,7 +176,7 @@ absl::Status Import(const Client& client, const Printer& printer,
     SM4D_RETURN_IF_ERROR(
         MakeDisk(storage, header,
                  CanShowProgress() ? static_cast<Source&>(watched) : source,
-                 target.file()));
+                 target.file(), CheckIsRawImage));
   }
   SM4D_RETURN_IF_ERROR(target.Commit());
   return Print(printer, "Imported", options.image, header);

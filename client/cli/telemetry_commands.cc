@@ -97,11 +97,12 @@ absl::StatusOr<v1::ReadTelemetryResponse> ReadPatiently(
     const TelemetryClient& client, v1::ReadTelemetryRequest& request) {
   for (bool has_said = false;; has_said = true) {
     auto page = client.ReadNext(request);
-    if (!absl::IsUnavailable(page.status()) &&
+    if (!absl::IsUnavailable(page.status()) && !IsOverloaded(page.status()) &&
         !absl::IsCancelled(page.status())) {
       return page;
     }
-    if (!has_said) Notice("the daemon has gone away; waiting for it");
+    if (!has_said)
+      Notice("the daemon has gone away, or is busy; waiting for it");
     std::this_thread::sleep_for(kRetryPause);
   }
 }
@@ -112,6 +113,8 @@ absl::Status Read(const TelemetryClient& client, const Options& options) {
   SM4D_ASSIGN_OR_RETURN(uint64_t saved, FirstCursor(options));
   v1::ReadTelemetryRequest request;
   request.set_cursor(saved);
+  // The file may hold another.
+  if (!options.cursor.empty()) saved = 0;
   for (const std::string& id : options.devices) {
     request.add_devices(*ParseDeviceId(id));
   }

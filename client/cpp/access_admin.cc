@@ -151,14 +151,18 @@ absl::StatusOr<AuditSummary> AccessAdmin::VerifyAudit(
   }
   // Another daemon's log has no newest entry here to be held to.
   const bool is_ours = request.position().key_id() == before.key_id();
-  if (!partial && (!is_ours || last < before.newest_entry())) {
+  if (!partial && !is_ours) {
+    return Error(Code::kFailedPrecondition,
+                 "{} is another daemon's, so whether it was cut short cannot "
+                 "be told; give --partial to check the rest",
+                 Quoted(files.back()));
+  }
+  if (!partial && last < before.newest_entry()) {
     return Error(Code::kDataLoss,
-                 "{} ends at entry {}, and {}; it was cut short, unless later "
-                 "files follow: name those too, or give --partial",
-                 Quoted(files.back()), last,
-                 is_ours ? fmt::format("the daemon has written {}",
-                                       before.newest_entry())
-                         : "is another daemon's");
+                 "{} ends at entry {}, and the daemon has written {}; it was "
+                 "cut short, unless later files follow: name those too, or "
+                 "give --partial",
+                 Quoted(files.back()), last, before.newest_entry());
   }
   return AuditSummary{last - entries + 1, last};
 }

@@ -84,21 +84,24 @@ absl::StatusOr<ChosenHeader> ChooseHeader(
   const bool agree = first == second;
   std::optional<DiskHeader> chosen;
   absl::Status refusal;
+  bool one_is_damaged = false;
   for (const auto& copy : {first, second}) {
     if (!copy.ok()) continue;
     const absl::Status opened = open(*copy);
     refusal.Update(opened);
-    if (opened.ok() && chosen &&
-        !std::ranges::equal(chosen->description(), copy->description())) {
-      return Error(Code::kDataLoss,
-                   "{} holds the headers of two different disks; restore its "
-                   "first MiB from a backup",
-                   Quoted(image.name()));
-    }
+    one_is_damaged |= absl::IsDataLoss(opened);
     if (opened.ok() && !chosen) chosen = *copy;
     if (agree) break;
   }
   if (!chosen) return refusal;
+  // A copy that was only refused may be the disk's real header.
+  if (first.ok() && second.ok() && !one_is_damaged &&
+      !std::ranges::equal(first->description(), second->description())) {
+    return Error(Code::kDataLoss,
+                 "{} holds the headers of two different disks; restore its "
+                 "first MiB from a backup",
+                 Quoted(image.name()));
+  }
   SM4D_RETURN_IF_ERROR(CheckHoldsDisk(image, *chosen));
   return ChosenHeader{*chosen, agree};
 }

@@ -37,14 +37,16 @@ absl::Status Clear(const File& image, uint64_t size) {
                  Quoted(image.name()), room, size);
   }
   if (fallocate(descriptor, FALLOC_FL_ZERO_RANGE | FALLOC_FL_KEEP_SIZE, 0,
-                length) != 0) {
+                static_cast<off_t>(room)) != 0) {
     return FileError("clear", image.name());
   }
   return absl::OkStatus();
 }
 
+// `begin` sees the first piece before anything is written.
 absl::Status Fill(const StorageClient& storage, const DiskHeader& header,
-                  Source& plaintext, const File& image) {
+                  Source& plaintext, const File& image,
+                  const std::function<absl::Status(Bytes)>& begin) {
   const DiskShape shape = header.shape();
   const auto store = [&](uint64_t offset,
                          const absl::Cord& sectors) -> absl::Status {
@@ -66,6 +68,7 @@ absl::Status Fill(const StorageClient& storage, const DiskHeader& header,
           "the input is longer than the disk's {} bytes; give a larger --size",
           shape.disk_bytes);
     }
+    if (offset == 0) SM4D_RETURN_IF_ERROR(begin(buffer.bytes().first(size)));
     if (size > 0) {
       const size_t padding = -size % shape.sector_bytes;
       std::ranges::fill(buffer.bytes().subspan(size, padding), 0);
@@ -84,10 +87,13 @@ absl::Status Fill(const StorageClient& storage, const DiskHeader& header,
 }  // namespace
 
 absl::Status MakeDisk(const StorageClient& storage, const DiskHeader& header,
-                      Source& plaintext, const File& image) {
-  SM4D_RETURN_IF_ERROR(
-      Clear(image, kDiskDataOffset + header.shape().disk_bytes));
-  SM4D_RETURN_IF_ERROR(Fill(storage, header, plaintext, image));
+                      Source& plaintext, const File& image,
+                      const std::function<absl::Status(Bytes)>& check_start) {
+  const auto begin = [&](Bytes start) -> absl::Status {
+    if (check_start) SM4D_RETURN_IF_ERROR(check_start(start));
+    return Clear(image, kDiskDataOffset + header.shape().disk_bytes);
+  };
+  SM4D_RETURN_IF_ERROR(Fill(storage, header, plaintext, image, begin));
   SM4D_RETURN_IF_ERROR(image.Sync());
   return StoreHeader(image, header);
 }

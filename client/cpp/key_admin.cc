@@ -64,11 +64,12 @@ absl::StatusOr<v1::RotateRootKeyResponse> KeyAdmin::RotateRootKey() const {
 }
 
 absl::StatusOr<v1::BackupSummary> KeyAdmin::CreateBackup(
-    const std::function<absl::Status(Bytes)>& store) const {
+    const std::function<absl::Status(Bytes)>& store, bool confirm) const {
   SM4D_ASSIGN_OR_RETURN(
       const auto made,
       connection_->Call(&BackupStub::CreateBackup, v1::CreateBackupRequest()));
   SM4D_RETURN_IF_ERROR(store(AsBytes(made.backup())));
+  if (!confirm) return made.summary();
   v1::ConfirmBackupRequest request;
   request.set_receipt(made.receipt());
   const absl::Status confirmed =

@@ -39,9 +39,10 @@ class KeyAdmin {
   absl::StatusOr<v1::RotateRootKeyResponse> RotateRootKey() const;
 
   // `store` must put the backup somewhere durable. Only if it returns OK does
-  // the daemon count the keys as backed up.
+  // the daemon count the keys as backed up, and only with `confirm`.
   absl::StatusOr<v1::BackupSummary> CreateBackup(
-      const std::function<absl::Status(Bytes)>& store) const;
+      const std::function<absl::Status(Bytes)>& store,
+      bool confirm = true) const;
   absl::StatusOr<v1::RestoreBackupResponse> RestoreBackup(
       Bytes backup, const RestoreOptions& options = {}) const;
 

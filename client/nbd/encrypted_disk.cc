@@ -197,11 +197,17 @@ absl::StatusOr<absl::Cord> EncryptedDisk::Insist(
     Time give_up,
     const std::function<absl::StatusOr<absl::Cord>()>& call) const {
   constexpr std::chrono::milliseconds kLongestPause(250);
+  // Its time ran out behind another request, which found the daemon away.
+  if (give_up < last_given_up_.load()) {
+    return Error(Code::kUnavailable, "gave up waiting for the daemon");
+  }
   for (std::chrono::milliseconds pause(10);;
        pause = std::min(2 * pause, kLongestPause)) {
     absl::StatusOr<absl::Cord> result = call();
     if (!MayPass(result.status())) return result;
-    if (Clock::now() >= give_up || !patience_.pause(pause)) {
+    const bool is_late = Clock::now() >= give_up;
+    if (is_late) last_given_up_ = Clock::now();
+    if (is_late || !patience_.pause(pause)) {
       return Error(Code::kUnavailable, "gave up waiting for the daemon: {}",
                    MessageOf(result.status()));
     }

@@ -3,6 +3,7 @@
 #ifndef CLIENT_NBD_ENCRYPTED_DISK_H_
 #define CLIENT_NBD_ENCRYPTED_DISK_H_
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <mutex>
@@ -80,6 +81,7 @@ class EncryptedDisk {
   const StorageClient storage_;
   const Patience patience_;
   RangeLocks locks_;
+  mutable std::atomic<Time> last_given_up_;
   std::mutex flush_mutex_;
   absl::Status flush_failure_;
 };

@@ -237,7 +237,8 @@ absl::StatusOr<SecretBytes> AccessStore::Export() {
   return SecretBytes(text.begin(), text.end());
 }
 
-absl::Status AccessStore::Merge(Bytes exported) {
+absl::Status AccessStore::Merge(Bytes exported,
+                                std::vector<std::string>& notes) {
   using Text = std::string;
   std::vector<std::tuple<Text, Text, Text, int64_t, int64_t, bool>> tokens;
   std::vector<std::tuple<Text, Text, Text, int64_t, int64_t>> grants;
@@ -251,6 +252,10 @@ absl::Status AccessStore::Merge(Bytes exported) {
     parsed.at(2).get_to(grants);
   } catch (const Json::exception&) {
     return Error(Code::kDataLoss, "the backup's tokens and grants are damaged");
+  }
+  if (!grants.empty()) {
+    notes.emplace_back(
+        "its tokens and grants were merged; see `sm4ctl grant list`");
   }
   return Change([&]() -> absl::Status {
     for (const auto& [id, hash, caller, created, expires, revoked] : tokens) {

@@ -55,7 +55,7 @@ class AccessStore : public BackupPart {
 
   std::string_view backup_name() const override { return "access"; }
   absl::StatusOr<SecretBytes> Export() override;
-  absl::Status Merge(Bytes exported) override;
+  absl::Status Merge(Bytes exported, std::vector<std::string>& notes) override;
 
  private:
   explicit AccessStore(Database& database) : database_(database) {}

@@ -49,8 +49,12 @@ class Verifier {
     const bool opens = line.find(kOpened) != std::string_view::npos;
     if (position_.entry == 0) {
       if (!opens) return Edited("the file's first lines were removed");
-      position_ = {claim->entry - 1, std::string(FieldOf(line, "previous")),
-                   std::string(FieldOf(line, "key"))};
+      position_ = {claim->entry - 1, std::string(FieldOf(line, "previous"))};
+    }
+    // A daemon that was restored goes on with the file under a key of its own.
+    if (opens) {
+      position_.key_id = FieldOf(line, "key");
+      hmac_.reset();
     }
     if (claim->entry != position_.entry + 1) {
       return Edited(fmt::format(

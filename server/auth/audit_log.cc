@@ -45,6 +45,7 @@ absl::StatusOr<std::unique_ptr<AuditLog>> AuditLog::Open(
   std::unique_ptr<AuditLog> log(new AuditLog(
       std::filesystem::absolute(path, ignored), store, std::move(hmac)));
   SM4D_RETURN_IF_ERROR(log->OpenFile());
+  SM4D_RETURN_IF_ERROR(SyncFolder(log->path_.parent_path()));
   SM4D_RETURN_IF_ERROR(log->Tick(/*save=*/true));
   return log;
 }
@@ -108,7 +109,12 @@ absl::Status AuditLog::Write(std::string_view fields) {
 
 absl::Status AuditLog::Append(std::string_view fields) {
   const std::scoped_lock lock(mutex_);
-  const absl::Status written = Write(fields);
+  absl::Status written = Write(fields);
+  written.Update(unsound_);
+  return Note(written);
+}
+
+absl::Status AuditLog::Note(const absl::Status& written) {
   if (written.ok()) {
     if (failing_.exchange(false)) spdlog::info("the audit log works again");
     return written;
@@ -132,6 +138,19 @@ uint64_t AuditLog::newest_entry() const {
 }
 
 absl::Status AuditLog::Tick(bool save) {
+  const absl::StatusOr<AuditPosition> durable = MakeDurable();
+  {
+    const std::scoped_lock lock(mutex_);
+    const bool was_sound = std::exchange(unsound_, durable.status()).ok();
+    if (!durable.ok() || !was_sound) SM4D_RETURN_IF_ERROR(Note(unsound_));
+  }
+  // The store must never be ahead of the disk, or a power cut would look like
+  // an edit.
+  if (!save || durable->entry == store_.saved().entry) return absl::OkStatus();
+  return store_.Save(*durable);
+}
+
+absl::StatusOr<AuditPosition> AuditLog::MakeDurable() {
   SM4D_ASSIGN_OR_RETURN(const struct stat open, file_.Stat());
   struct stat named = {};
   if (stat(path_.c_str(), &named) != 0 || named.st_ino != open.st_ino ||
@@ -143,7 +162,7 @@ absl::Status AuditLog::Tick(bool save) {
       SM4D_RETURN_IF_ERROR(OpenFile());
     }
     SM4D_RETURN_IF_ERROR(old.Sync());
-    save = true;
+    SM4D_RETURN_IF_ERROR(SyncFolder(path_.parent_path()));
   }
   AuditPosition position;
   {
@@ -154,11 +173,7 @@ absl::Status AuditLog::Tick(bool save) {
     SM4D_RETURN_IF_ERROR(file_.Sync());
     synced_entry_ = position.entry;
   }
-  // The store must never be ahead of the disk, or a power cut would look like
-  // an edit.
-  if (!save || position.entry == store_.saved().entry) return absl::OkStatus();
-  SM4D_RETURN_IF_ERROR(SyncFolder(path_.parent_path()));
-  return store_.Save(position);
+  return position;
 }
 
 }  // namespace sm4d

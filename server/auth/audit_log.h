@@ -30,13 +30,16 @@ class AuditLog {
   const std::filesystem::path& path() const { return path_; }
 
   // For the storage thread. Starts a new file if the old one was moved away,
-  // and makes the lines durable. With `save`, it also tells the store.
+  // and makes the lines durable. With `save`, it also tells the store. Until
+  // it can do the first two, Append fails.
   absl::Status Tick(bool save);
 
  private:
   AuditLog(std::filesystem::path path, AuditStore& store, HmacSm3 hmac);
 
-  // Both with the mutex held.
+  absl::StatusOr<AuditPosition> MakeDurable();
+  // These three with the mutex held.
+  absl::Status Note(const absl::Status& written);
   absl::Status OpenFile();
   absl::Status Write(std::string_view fields);
 
@@ -52,6 +55,8 @@ class AuditLog {
   HmacSm3 hmac_;
   AuditPosition position_;
   absl::Status failure_;
+  // Why lines, though written, would not last.
+  absl::Status unsound_;
 };
 
 }  // namespace sm4d

@@ -95,7 +95,8 @@ absl::StatusOr<SecretBytes> AuditStore::Export() {
   return exported;
 }
 
-absl::Status AuditStore::Merge(Bytes exported) {
+absl::Status AuditStore::Merge(Bytes exported,
+                               std::vector<std::string>& /*notes*/) {
   if (exported.size() % kAuditKeyBytes != 1 ||
       exported[0] != kAuditExportVersion) {
     return Error(Code::kFailedPrecondition,

@@ -40,7 +40,7 @@ class AuditStore : public BackupPart {
 
   std::string_view backup_name() const override { return "audit"; }
   absl::StatusOr<SecretBytes> Export() override;
-  absl::Status Merge(Bytes exported) override;
+  absl::Status Merge(Bytes exported, std::vector<std::string>& notes) override;
 
  private:
   AuditStore(Database& database, const KeyWrapper& master)

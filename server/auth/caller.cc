@@ -7,6 +7,7 @@
 #include <span>
 
 #include "common/key_name.h"
+#include "server/auth/token.h"
 
 namespace sm4d {
 namespace {
@@ -78,6 +79,10 @@ absl::Status CheckCallerName(std::string_view name) {
                  "the name {} is kept for the owner of the Unix socket",
                  kAdministrator);
   }
+  if (HoldsToken(name)) {
+    return Error(Code::kInvalidArgument,
+                 "a token was given where a caller's name goes");
+  }
   if (name.empty() || name.size() > kMaxKeyNameBytes ||
       !absl::ascii_isalnum(name.front()) || name.back() == ' ' ||
       !std::ranges::all_of(name, absl::ascii_isprint)) {
@@ -97,7 +102,8 @@ absl::Status CheckPattern(Operation operation, std::string_view pattern) {
   }
   std::string example(pattern);
   std::ranges::replace(example, '*', 'x');
-  if (CheckKeyName(example).ok()) return absl::OkStatus();
+  if (CheckKeyName(example).ok() && !HoldsToken(pattern))
+    return absl::OkStatus();
   return Error(Code::kInvalidArgument,
                "{} is not a key pattern: give a key's name, in which * stands "
                "for any run of characters, as in 'payments/*'",

@@ -40,6 +40,12 @@ std::optional<std::string_view> IdOfToken(std::string_view text) {
   return text.substr(kPrefix.size(), kIdDigits);
 }
 
+bool HoldsToken(std::string_view text) {
+  const size_t at = text.find(kPrefix);
+  return at != std::string_view::npos &&
+         IdOfToken(text.substr(at, kSecretOffset + kSecretDigits)).has_value();
+}
+
 bool IsTokenOf(std::string_view text, const TokenRecord& record) {
   const auto hash = Sm3({AsBytes(text)});
   return hash.ok() &&

@@ -34,6 +34,9 @@ absl::StatusOr<NewToken> MakeToken(std::string caller, int64_t lifetime);
 // Null unless `text` has the shape of a token.
 std::optional<std::string_view> IdOfToken(std::string_view text);
 
+// Whether something of that shape is anywhere in `text`.
+bool HoldsToken(std::string_view text);
+
 // In constant time.
 bool IsTokenOf(std::string_view text, const TokenRecord& record);
 

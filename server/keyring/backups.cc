@@ -195,7 +195,7 @@ void Backups::Tick() {
                            10 * spent, std::chrono::minutes(1));
 }
 
-std::vector<std::string> Backups::Warnings() const {
+std::vector<std::string> Backups::Warnings(bool parts_hold_keys) const {
   const std::shared_ptr<const KeySnapshot> keys = keyring_.snapshot();
   size_t lacking = 0;
   for (const auto& [name, key] : keys->keys()) {
@@ -214,6 +214,11 @@ std::vector<std::string> Backups::Warnings() const {
     warnings.push_back(fmt::format(
         "{} in no backup; run `sm4ctl backup create -o FILE`{}",
         Versions(lacking), folder_ ? "" : ", or set backup.folder"));
+  }
+  if (parts_hold_keys && !covered_root_) {
+    warnings.emplace_back(
+        "the devices' keys are in no backup; run `sm4ctl backup create -o "
+        "FILE`");
   }
   if (covered_root_ != root_id &&
       (covered_root_ || (lacking == 0 && !keys->keys().empty()))) {

@@ -64,7 +64,7 @@ class Backups {
   // The same, but it spends little of its time on a folder that keeps failing.
   void Tick();
 
-  std::vector<std::string> Warnings() const;
+  std::vector<std::string> Warnings(bool parts_hold_keys = false) const;
 
  private:
   struct Coverage {

@@ -188,7 +188,7 @@ absl::StatusOr<RootRotation> Keyring::RotateRoot() {
   return rotation;
 }
 
-absl::Status Keyring::RunSchedule() {
+absl::Status Keyring::RunSchedule(const Teller& tell) {
   const int64_t now = options_.now();
   if (now < next_due_) return absl::OkStatus();
   const std::scoped_lock lock(change_mutex_);
@@ -219,7 +219,10 @@ absl::Status Keyring::RunSchedule() {
   }
   SM4D_RETURN_IF_ERROR(Commit(std::move(changed)));
   ++changes_;
-  for (const std::string& event : events) spdlog::info("{}", event);
+  for (const std::string& event : events) {
+    spdlog::info("{}", event);
+    if (tell) tell(event);
+  }
   return absl::OkStatus();
 }
 

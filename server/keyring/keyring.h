@@ -63,8 +63,10 @@ class Keyring {
 
   absl::StatusOr<RootRotation> RotateRoot();
 
-  // Makes the rotations and destructions that are due.
-  absl::Status RunSchedule();
+  // Makes the rotations and destructions that are due, and describes each to
+  // `tell`.
+  using Teller = std::function<void(std::string_view)>;
+  absl::Status RunSchedule(const Teller& tell = nullptr);
   // When the first of those is due.
   int64_t next_due() const { return next_due_; }
 

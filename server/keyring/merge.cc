@@ -86,8 +86,9 @@ class Merger {
   absl::Status MergeKey(const NamedKey& saved) {
     NamedKey& target = TargetOf(saved);
     if (target.name != saved.name) {
-      plan_.report.Note(fmt::format("the backup's key {} is key {} here",
-                                    Quoted(saved.name), Quoted(target.name)));
+      plan_.report.Note(fmt::format(
+          "the backup's key {} is key {} here; check the grants on both names",
+          Quoted(saved.name), Quoted(target.name)));
     }
     if (saved.schedule_set_at > target.schedule_set_at) {
       target.rotation_period = saved.rotation_period;

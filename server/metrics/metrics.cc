@@ -20,6 +20,8 @@ using Buckets = Histogram::BucketBoundaries;
 
 constexpr size_t kCodes = static_cast<size_t>(Code::kUnauthenticated) + 1;
 
+}  // namespace
+
 class SampleCollector : public prometheus::Collectable {
  public:
   explicit SampleCollector(Metrics::Source source)
@@ -54,8 +56,6 @@ struct MethodSeries {
   Histogram* items = nullptr;
   Counter* failed_items = nullptr;
 };
-
-}  // namespace
 
 struct Metrics::State {
   template <typename Kind>

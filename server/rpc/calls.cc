@@ -15,8 +15,15 @@ class DoorMaker : public grpc::ContextAllocator {
   Context* NewCallbackServerContext() override {
     return new Door(gate_, is_unix_socket_);
   }
-  void Release(Context* context) override { delete &Door::Of(context); }
-  void Release(grpc::GenericCallbackServerContext* /*context*/) override {}
+  // For a method that there is not. Either Release may be given it.
+  grpc::GenericCallbackServerContext* NewGenericCallbackServerContext()
+      override {
+    return new grpc::GenericCallbackServerContext;
+  }
+  void Release(Context* context) override { delete context; }
+  void Release(grpc::GenericCallbackServerContext* context) override {
+    delete context;
+  }
 
  private:
   Gate& gate_;

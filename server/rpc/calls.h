@@ -33,7 +33,10 @@ class Door : public Context {
 
   // Whatever this returns, the call must end with the result of Close.
   absl::Status Admit(const Method& method, size_t request_bytes = 0);
-  // For each message of a stream: fails once its token or grant is withdrawn.
+  // Before Admit: memory that the call needs beyond what its size suggests.
+  void Expect(size_t bytes) { visit_.more_bytes += bytes; }
+  // For each message of a stream, in or out: fails once its token or grant is
+  // withdrawn.
   absl::Status Readmit();
   // Writes the audit line, and gives the status to send.
   grpc::Status Close(const absl::Status& status);

@@ -3,6 +3,7 @@
 #ifndef SERVER_RPC_COLUMNS_H_
 #define SERVER_RPC_COLUMNS_H_
 
+#include <algorithm>
 #include <span>
 #include <utility>
 
@@ -21,6 +22,18 @@ std::span<const Number> ViewOf(
 
 inline ColumnView ViewOf(const v1::Column& column) {
   return {AsBytes(column.data()), ViewOf(column.lengths())};
+}
+
+// Before ServeUnary. However short, an item has a Job and a result, and its own
+// copy of what all of them share.
+inline void ExpectItems(Context* context, const v1::Column& items,
+                        const v1::Column& shared) {
+  constexpr size_t kBytesOfItem = 400;
+  const size_t count = std::min<size_t>(items.lengths_size(), kMaxBatchItems);
+  const size_t copies =
+      shared.lengths_size() == 1 ? count * shared.data().size() : 0;
+  Door::Of(context).Expect(count * kBytesOfItem +
+                           std::min(copies, kMaxBatchBytes));
 }
 
 // A Reply that ends the call, with each item's output and status.

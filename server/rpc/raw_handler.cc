@@ -75,6 +75,7 @@ class RawHandler
   Reactor* EncryptRawBatch(Context* context,
                            const v1::EncryptRawBatchRequest* request,
                            v1::EncryptRawBatchResponse* response) override {
+    ExpectItems(context, request->batch().inputs(), {});
     return ServeUnary(context, Operation::kEncrypt, request, [&](Door& door) {
       Run(door, Direction::kEncrypt, request->batch(),
           response->mutable_outputs(), response->mutable_statuses());
@@ -84,6 +85,7 @@ class RawHandler
   Reactor* DecryptRawBatch(Context* context,
                            const v1::DecryptRawBatchRequest* request,
                            v1::DecryptRawBatchResponse* response) override {
+    ExpectItems(context, request->batch().inputs(), {});
     return ServeUnary(context, Operation::kDecrypt, request, [&](Door& door) {
       Run(door, Direction::kDecrypt, request->batch(),
           response->mutable_outputs(), response->mutable_statuses());

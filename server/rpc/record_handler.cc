@@ -76,6 +76,7 @@ class RecordHandler : public v1::RecordService::CallbackService {
   Reactor* EncryptRecords(Context* context,
                           const v1::EncryptRecordsRequest* request,
                           v1::EncryptRecordsResponse* response) override {
+    ExpectItems(context, request->plaintexts(), request->contexts());
     return ServeUnary(context, Operation::kEncrypt, request, [&](Door& door) {
       const std::vector<std::string_view> keys(request->keys().begin(),
                                                request->keys().end());
@@ -90,6 +91,7 @@ class RecordHandler : public v1::RecordService::CallbackService {
   Reactor* DecryptRecords(Context* context,
                           const v1::DecryptRecordsRequest* request,
                           v1::DecryptRecordsResponse* response) override {
+    ExpectItems(context, request->records(), request->contexts());
     return ServeUnary(context, Operation::kDecrypt, request, [&](Door& door) {
       records_.Decrypt(
           door.call(),
@@ -113,6 +115,7 @@ class RecordHandler : public v1::RecordService::CallbackService {
   Reactor* RewrapRecords(Context* context,
                          const v1::RewrapRecordsRequest* request,
                          v1::RewrapRecordsResponse* response) override {
+    ExpectItems(context, request->records(), request->contexts());
     return ServeUnary(context, Operation::kRewrap, request, [&](Door& door) {
       std::vector<std::string_view> keys(request->keys().begin(),
                                          request->keys().end());
@@ -130,6 +133,9 @@ class RecordHandler : public v1::RecordService::CallbackService {
     const DataKeyRequest wanted = {request->key(), AsBytes(request->context()),
                                    request->key_bytes(), request->count(),
                                    request->without_plaintext()};
+    Door::Of(context).Expect(
+        std::min(size_t{wanted.count} * (wanted.context.size() + 512),
+                 2 * kMaxBatchBytes));
     return ServeUnary(context, wanted.operation(), request, [&](Door& door) {
       records_.GenerateDataKeys(door.call(), wanted,
                                 FillingDataKeys(door, response));

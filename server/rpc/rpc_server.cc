@@ -13,6 +13,9 @@ namespace {
 
 // Reflection takes a thread for each stream, and needs no grant.
 constexpr int kMaxReflectionThreads = 64;
+constexpr int kMaxCallsOfConnection = 4096;
+// gRPC parses a request before anyone has looked at who sent it.
+constexpr int kMaxNetworkMessageBytes = 8 * kMebibyte;
 constexpr int kPeerTimeoutMilliseconds = 20'000;
 
 }  // namespace
@@ -44,8 +47,10 @@ absl::Status RpcServer::Listen(Daemon& daemon) {
   grpc::ServerBuilder builder;
   Prepare(builder, daemon, /*is_unix_socket=*/false);
   TuneServer(builder);
+  builder.SetMaxReceiveMessageSize(kMaxNetworkMessageBytes);
   const std::pair<const char*, int> settings[] = {
       {GRPC_ARG_ALLOW_REUSEPORT, 0},
+      {GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsOfConnection},
       {"grpc.max_allowed_incoming_connections", options_.max_connections},
       // So that a peer that has vanished gives up what it holds.
       {GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kPeerTimeoutMilliseconds},

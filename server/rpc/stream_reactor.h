@@ -110,6 +110,11 @@ class StreamReactor : public BytesReactor, private StreamPeer {
   }
 
   void Send(absl::Cord output) override {
+    // The key may have been leased on grants as old as the stream.
+    if (const absl::Status admitted = door_.Readmit(); !admitted.ok()) {
+      stream()->Abort(admitted);
+      return OnWriteDone(false);
+    }
     door_.receipt().bytes_out += output.size();
     Response response;
     SetData(response, output);

@@ -187,6 +187,7 @@ class TelemetryHandler : public v1::TelemetryService::CallbackService {
   Reactor* IngestFrames(Context* context,
                         const v1::IngestFramesRequest* request,
                         v1::IngestFramesResponse* response) override {
+    ExpectItems(context, request->frames(), {});
     return ServeUnary(context, Operation::kIngest, request, [&](Door& door) {
       telemetry_.IngestFrames(
           door.call(), ViewOf(request->frames()),

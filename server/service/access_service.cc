@@ -129,13 +129,19 @@ void AccessService::VerifyAudit(const Call& call, AuditPosition position,
   Run<AuditVerdict>(call, std::move(work), std::move(reply));
 }
 
+void AccessService::AuditEvent(std::string_view what) {
+  if (audit_ == nullptr) return;
+  // A failure has been logged, and shows in every call.
+  audit_->Append(R"(,"event":"scheduled","subject":)" + JsonText(what))
+      .IgnoreError();
+}
+
 void AccessService::Tick(bool is_last) {
   if (audit_ == nullptr) return;
   const absl::Status status =
       audit_->Tick(/*save=*/is_last || ++ticks_ % kTicksBetweenSaves == 0);
   if (!status.ok() && status != tick_status_) {
-    spdlog::error("the audit log may not outlast a power cut: {}",
-                  MessageOf(status));
+    spdlog::error("the audit log's place was not saved: {}", MessageOf(status));
   }
   tick_status_ = status;
 }

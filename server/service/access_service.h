@@ -45,6 +45,9 @@ class AccessService {
                    std::string_view lines, uint64_t lines_before,
                    Reply<AuditVerdict> reply);
 
+  // For what the daemon does with no call behind it.
+  void AuditEvent(std::string_view what);
+
   // About once a second and at the end, on the storage thread.
   void Tick(bool is_last);
 

@@ -19,8 +19,13 @@ BackupService::BackupService(const KeyResources& resources)
       backups_(resources.keyring, [this] { return Collect(); }) {}
 
 absl::Status BackupService::Start() {
+  if (PartsHoldKeys()) backups_.NoteChange();
   backups_.Sync();
   return absl::OkStatus();
+}
+
+bool BackupService::PartsHoldKeys() const {
+  return std::ranges::any_of(parts_, &BackupPart::holds_keys);
 }
 
 absl::StatusOr<BackupSections> BackupService::Collect() const {
@@ -86,6 +91,7 @@ void BackupService::Restore(Call call, Bytes backup, SecretBytes root_key_file,
 absl::Status BackupService::MergeParts(RestoredBackup& restored,
                                        bool dry_run) const {
   absl::Status first_failure;
+  std::vector<std::string> notes;
   for (const auto& [name, state] : std::exchange(restored.sections, {})) {
     const auto part = std::ranges::find(parts_, std::string_view(name),
                                         &BackupPart::backup_name);
@@ -95,13 +101,14 @@ absl::Status BackupService::MergeParts(RestoredBackup& restored,
           "such part",
           Quoted(name)));
     } else if (const absl::Status status =
-                   dry_run ? absl::OkStatus() : (*part)->Merge(state);
+                   dry_run ? absl::OkStatus() : (*part)->Merge(state, notes);
                !status.ok()) {
       first_failure.Update(
           Error(status.code(), "the keys are restored, but not section {}: {}",
                 Quoted(name), MessageOf(status)));
     }
   }
+  for (std::string& note : notes) restored.report.Note(std::move(note));
   return first_failure;
 }
 

@@ -43,7 +43,9 @@ class BackupService {
   void Sync() { backups_.Sync(); }
 
   // For `sm4ctl status`. Thread-safe.
-  std::vector<std::string> Warnings() const { return backups_.Warnings(); }
+  std::vector<std::string> Warnings() const {
+    return backups_.Warnings(PartsHoldKeys());
+  }
 
   // For administrators.
   void Create(Call call, Reply<MadeBackup> reply);
@@ -65,6 +67,7 @@ class BackupService {
   }
 
  private:
+  bool PartsHoldKeys() const;
   absl::StatusOr<BackupSections> Collect() const;
   absl::Status MergeParts(RestoredBackup& restored, bool dry_run) const;
 

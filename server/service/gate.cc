@@ -138,13 +138,15 @@ absl::Status Gate::Admit(Visit& visit, const Credentials& credentials) {
       visit.method.is_stream
           ? Load{.streams = 1}
           : Load{.calls = 1,
-                 .call_bytes = BytesToServe(visit.call.receipt->bytes_in)};
+                 .call_bytes = BytesToServe(visit.call.receipt->bytes_in) +
+                               visit.more_bytes};
   SM4D_ASSIGN_OR_RETURN(Shares::Lease lease, shares_.Take(caller.name, load));
   visit.lease.emplace(std::move(lease));
   return absl::OkStatus();
 }
 
 absl::Status Gate::Readmit(const Visit& visit) const {
+  if (audit_ != nullptr) SM4D_RETURN_IF_ERROR(audit_->health());
   if (visit.call.caller.name == kAdministrator) return absl::OkStatus();
   const auto access = access_.snapshot();
   if (!visit.token_id.empty()) {

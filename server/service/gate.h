@@ -41,6 +41,8 @@ struct Visit {
   Call call;
   // The other end's address. Empty on the Unix socket.
   std::string peer;
+  // Memory that it needs beyond what the size of its request suggests.
+  size_t more_bytes = 0;
 
   // The Gate sets these.
   Clock::time_point start;
@@ -58,7 +60,8 @@ class Gate {
 
   // Sets the call's caller. Close must follow, whatever this returns.
   absl::Status Admit(Visit& visit, const Credentials& credentials);
-  // Whether the token, and the grants on the keys so far, still hold.
+  // Whether the token and the grants on the keys so far still hold, and the
+  // call can still be audited.
   absl::Status Readmit(const Visit& visit) const;
   // The status to send: `status`, unless the call could not be audited.
   absl::Status Close(Visit& visit, absl::Status status);

@@ -172,8 +172,8 @@ KeyAccess KeyService::AccessFor(const Call& call) const {
   return {keyring_.snapshot(), call};
 }
 
-void KeyService::Tick() {
-  absl::Status status = keyring_.RunSchedule();
+void KeyService::Tick(const Keyring::Teller& tell) {
+  absl::Status status = keyring_.RunSchedule(tell);
   if (!status.ok() && !schedule_failed_) {
     spdlog::error("a scheduled rotation or destruction is held up: {}",
                   MessageOf(status));

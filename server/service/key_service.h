@@ -82,7 +82,7 @@ class KeyService {
   size_t key_count() const { return keyring_.snapshot()->keys().size(); }
 
   // About once a second and at the end, on the storage thread.
-  void Tick();
+  void Tick(const Keyring::Teller& tell);
 
   void Create(Call call, std::string name, Purpose purpose,
               Reply<NamedKeyPtr> reply);

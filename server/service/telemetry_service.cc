@@ -78,8 +78,13 @@ absl::Status TelemetryService::Open(const TelemetryResources& resources) {
       devices_, DeviceRegistry::Open(resources.key_database, resources.master,
                                      note_change));
   const std::filesystem::path path = resources.state / "telemetry.db";
+  // No store takes in a frame every microsecond, so a cursor from an earlier
+  // one lies below this, and is known for what it is.
+  const int64_t origin = std::chrono::system_clock::now().time_since_epoch() /
+                         std::chrono::microseconds(1);
   SM4D_ASSIGN_OR_RETURN(
-      store_, FrameStore::Open(path, {.retention = options_.retention}));
+      store_, FrameStore::Open(path, {.retention = options_.retention,
+                                      .origin = std::max<int64_t>(origin, 1)}));
   SM4D_ASSIGN_OR_RETURN(std::unique_ptr<Database> for_reading,
                         OpenTelemetryFile(path));
   feed_ = std::make_unique<Feed>(std::move(for_reading), *store_, *devices_,

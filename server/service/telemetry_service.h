@@ -122,8 +122,9 @@ class TelemetryService : private BackupPart {
 
   std::string_view backup_name() const override { return "devices"; }
   absl::StatusOr<SecretBytes> Export() override { return devices_->Export(); }
-  absl::Status Merge(Bytes exported) override {
-    return devices_->Merge(exported);
+  bool holds_keys() const override { return devices_->size() > 0; }
+  absl::Status Merge(Bytes exported, std::vector<std::string>& notes) override {
+    return devices_->Merge(exported, &notes);
   }
 
   const TelemetryOptions options_;

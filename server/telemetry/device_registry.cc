@@ -242,7 +242,8 @@ SecretBytes DeviceRegistry::Export() const {
   return out;
 }
 
-absl::Status DeviceRegistry::Merge(Bytes exported) {
+absl::Status DeviceRegistry::Merge(Bytes exported,
+                                   std::vector<std::string>* notes) {
   if (exported.empty() || exported[0] != kExportVersion) {
     return Error(Code::kFailedPrecondition,
                  "the backup's devices are from a newer sm4d; use that one");
@@ -276,24 +277,31 @@ absl::Status DeviceRegistry::Merge(Bytes exported) {
     if (!MergeDevice({first, last}, change)) differing.push_back(device);
     first = last;
   }
-  if (!differing.empty()) {
-    spdlog::warn(
+  if (notes != nullptr && !change.added.empty()) {
+    notes->push_back(
+        fmt::format("it adds {} device keys", change.added.size()));
+  }
+  if (notes != nullptr && !differing.empty()) {
+    notes->push_back(fmt::format(
         "{} devices, the first of them {}, were enrolled, rekeyed or revoked "
         "here apart from the backup, so its keys for them are left out",
-        differing.size(), differing[0]);
+        differing.size(), differing[0]));
   }
   return Store(change);
 }
 
 // The backup's keys work here only if it continues this device's history, and
-// that history does not end in a revocation. Returns whether all are held.
+// that history does not end in a revocation that the backup lacks. Returns
+// whether all are held.
 bool DeviceRegistry::MergeDevice(std::span<NewKey> theirs,
                                  Change& change) const {
   const DeviceKeys ours = KeysOf(theirs[0].device);
-  const bool continues = ours.size() <= theirs.size() &&
-                         std::ranges::equal(ours, theirs.first(ours.size()), {},
-                                            &DeviceKey::id, &NewKey::id) &&
-                         (ours.empty() || ours.back()->works());
+  const bool continues =
+      ours.size() <= theirs.size() &&
+      std::ranges::equal(ours, theirs.first(ours.size()), {}, &DeviceKey::id,
+                         &NewKey::id) &&
+      (ours.empty() || ours.back()->works() ||
+       theirs[ours.size() - 1].state == DeviceKeyState::kRevoked);
   bool all_held = true;
   for (NewKey& key : theirs) {
     const DeviceKey* held = KeyWithId(key.id);

@@ -20,7 +20,8 @@
 namespace sm4d {
 
 inline constexpr size_t kMaxDevicesInCall = 200'000;
-inline constexpr size_t kMaxDeviceKeys = 2'000'000;
+// All of them must fit one backup.
+inline constexpr size_t kMaxDeviceKeys = 1'000'000;
 
 // A key only ever moves down this list. The values are stored.
 enum class DeviceKeyState : uint8_t {
@@ -93,7 +94,7 @@ class DeviceRegistry {
   SecretBytes Export() const;
   // Adds what is missing here and ends what had ended there. It brings back no
   // key and no device.
-  absl::Status Merge(Bytes exported);
+  absl::Status Merge(Bytes exported, std::vector<std::string>* notes = nullptr);
 
   KeysToTry ToTry(uint32_t device) const;
   // Null if there is none.

@@ -93,11 +93,13 @@ Feed::~Feed() {
 }
 
 void Feed::Read(FeedRequest request, Urgency urgency, Reply<FeedPage> reply) {
-  if (std::cmp_greater(request.cursor, store_.end())) {
-    return reply(Error(Code::kOutOfRange,
-                       "cursor {} lies past the end, {}, so it is not from "
-                       "this telemetry store; read again without it",
-                       request.cursor, store_.end()));
+  if (std::cmp_greater(request.cursor, store_.end()) ||
+      (request.cursor != 0 && std::cmp_less(request.cursor, store_.origin()))) {
+    return reply(
+        Error(Code::kOutOfRange,
+              "cursor {} is not from this telemetry store, whose own run "
+              "from {} to {}; read again without it",
+              request.cursor, store_.origin(), store_.end()));
   }
   std::ranges::sort(request.devices);
   if (request.limit == 0 || request.limit > kMaxPageReadings) {
@@ -107,10 +109,11 @@ void Feed::Read(FeedRequest request, Urgency urgency, Reply<FeedPage> reply) {
   std::unique_lock lock(mutex_);
   if (arrived_.size() + taken_ >= kMaxReaders) {
     lock.unlock();
-    return reply(Error(Code::kResourceExhausted,
-                       "{} readers of telemetry are waiting, which is the "
-                       "limit; let one reader serve several devices",
-                       kMaxReaders));
+    return reply(
+        Overloaded(Error(Code::kResourceExhausted,
+                         "{} readers of telemetry are waiting, which is the "
+                         "limit; let one reader serve several devices",
+                         kMaxReaders)));
   }
   arrived_.push_back(
       {std::move(request), std::move(urgency), due, std::move(reply)});

@@ -13,22 +13,23 @@ constexpr size_t kFullRowBytes = 64 * kKibibyte;
 
 // Times are Unix microseconds.
 std::span<const Migration> TelemetryMigrations() {
-  static const std::vector<Migration> kMigrations = {{
-      // One row. Frames below `first_kept` have expired, and those below
-      // `indexed_to` are reflected in `keys` and `counters`.
-      R"(CREATE TABLE store (
+  static const std::vector<Migration> kMigrations = {
+      {
+          // One row. Frames below `first_kept` have expired, and those below
+          // `indexed_to` are reflected in `keys` and `counters`.
+          R"(CREATE TABLE store (
            name TEXT NOT NULL,
            first_kept INTEGER NOT NULL,
            indexed_to INTEGER NOT NULL))",
-      "INSERT INTO store VALUES (lower(hex(randomblob(8))), 1, 1)",
-      // An entry is key_id(8) || length(2) || frame.
-      R"(CREATE TABLE log (
+          "INSERT INTO store VALUES (lower(hex(randomblob(8))), 1, 1)",
+          // An entry is key_id(8) || length(2) || frame.
+          R"(CREATE TABLE log (
            first INTEGER PRIMARY KEY,
            count INTEGER NOT NULL,
            received INTEGER NOT NULL,
            entries BLOB NOT NULL))",
-      // `counts` has 8 bytes for each verdict.
-      R"(CREATE TABLE keys (
+          // `counts` has 8 bytes for each verdict.
+          R"(CREATE TABLE keys (
            key_id INTEGER PRIMARY KEY,
            highest_expired INTEGER NOT NULL DEFAULT -1,
            highest INTEGER NOT NULL DEFAULT -1,
@@ -38,14 +39,18 @@ std::span<const Migration> TelemetryMigrations() {
            refused_at INTEGER NOT NULL DEFAULT 0,
            last_refusal INTEGER NOT NULL DEFAULT 0,
            counts BLOB NOT NULL DEFAULT x''))",
-      // `tag` is the first 8 bytes of the frame's.
-      R"(CREATE TABLE counters (
+          // `tag` is the first 8 bytes of the frame's.
+          R"(CREATE TABLE counters (
            key_id INTEGER NOT NULL,
            counter INTEGER NOT NULL,
            tag INTEGER NOT NULL,
            sequence INTEGER NOT NULL,
            PRIMARY KEY (key_id, counter)) WITHOUT ROWID)",
-  }};
+      },
+      {
+          // The number of the store's very first frame.
+          "ALTER TABLE store ADD COLUMN origin INTEGER NOT NULL DEFAULT 1",
+      }};
   return kMigrations;
 }
 

@@ -91,8 +91,13 @@ absl::StatusOr<std::unique_ptr<FrameStore>> FrameStore::Open(
         "PRAGMA journal_size_limit = 67108864"}) {
     SM4D_RETURN_IF_ERROR(database->Execute(setting));
   }
+  SM4D_RETURN_IF_ERROR(database->Execute(
+      "UPDATE store SET origin = $1, first_kept = $1, indexed_to = $1 "
+      "WHERE first_kept = 1 AND NOT EXISTS (SELECT 1 FROM log)",
+      {options.origin}));
   std::unique_ptr<FrameStore> store(
       new FrameStore(std::move(database), options));
+  store->path_ = path;
   SM4D_RETURN_IF_ERROR(store->Load());
   return store;
 }
@@ -100,12 +105,13 @@ absl::StatusOr<std::unique_ptr<FrameStore>> FrameStore::Open(
 absl::Status FrameStore::Load() {
   SM4D_RETURN_IF_ERROR(database_->Execute(
       "SELECT name, first_kept, indexed_to, COALESCE((SELECT first + count "
-      "FROM log ORDER BY first DESC LIMIT 1), first_kept) FROM store",
+      "FROM log ORDER BY first DESC LIMIT 1), first_kept), origin FROM store",
       {}, [&](const SqlRow& row) {
         name_ = row.Text(0);
         first_kept_ = row.Integer(1);
         indexed_to_ = row.Integer(2);
         end_ = row.Integer(3);
+        origin_ = row.Integer(4);
         return absl::OkStatus();
       }));
   // Of the keys that an unfinished sweep had reached.
@@ -250,7 +256,11 @@ bool FrameStore::NeedsUpkeep() const {
 absl::Status FrameStore::StepUpkeep(WallTime now) {
   const size_t budget =
       std::max(options_.step_frames, 3 * std::exchange(last_append_, 0));
-  if (expiring_) SM4D_RETURN_IF_ERROR(StepExpiry(now, budget));
+  if (expiring_ && !StepExpiry(now, budget).ok()) {
+    // This lets the write-ahead log be used again, without growing.
+    SM4D_RETURN_IF_ERROR(database_->Execute("PRAGMA wal_checkpoint(RESTART)"));
+    SM4D_RETURN_IF_ERROR(StepExpiry(now, 1));
+  }
   if (!crowded_.empty()) {
     std::ranges::sort(crowded_);
     crowded_.erase(std::ranges::unique(crowded_).begin(), crowded_.end());

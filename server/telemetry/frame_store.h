@@ -25,6 +25,8 @@ struct StoreOptions {
   int64_t sweep_frames = 1 << 20;
   // About how much one step of upkeep does, in frames.
   size_t step_frames = 8192;
+  // Where a store that has never held a frame starts to count.
+  int64_t origin = 1;
 };
 
 // A frame that bears the id of a known device.
@@ -68,6 +70,7 @@ class FrameStore {
   // Random, and the same for the life of the file.
   const std::string& name() const { return name_; }
   // The frames kept are numbered from the one, up to but not with the other.
+  int64_t origin() const { return origin_; }
   int64_t first_kept() const { return first_kept_; }
   int64_t end() const { return end_; }
   Activity ActivityOf(uint64_t key_id) const;
@@ -110,6 +113,8 @@ class FrameStore {
 
   const std::unique_ptr<Database> database_;
   const StoreOptions options_;
+  std::filesystem::path path_;
+  int64_t origin_ = 1;
   std::string name_;
   std::atomic<int64_t> first_kept_ = 1;
   std::atomic<int64_t> end_ = 1;

@@ -5,17 +5,12 @@ import os
 import socket
 import struct
 
+from certificates import free_address
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from formats import gcm_seal
 from programs import PATIENCE, b64
 
 KINDS = {"gcm": 0x10, "ccm": 0x11}
-
-
-def free_address(kind=socket.SOCK_STREAM):
-    with socket.socket(type=kind) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
 def listening():

@@ -181,6 +181,42 @@ def test_an_open_stream_ends_when_its_right_is_withdrawn(site, withdrawal):
         assert_refused(outcome(stream), "revoked" if "caller" in withdrawal else "no encrypt grant")
 
 
+def test_a_stream_opened_beforehand_does_not_keep_a_grant(site):
+    app = site.caller("app", "decrypt k", "decrypt other")
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(app.command("decrypt"), **pipes) as stream:
+        wait_until(lambda: site.daemon.json("status")["open_streams"] == 1)
+        site.daemon.ctl("grant", "remove", "app", "decrypt", "k")
+        out, error = stream.communicate(seal_object(KEY, bytes(20_000)))
+    assert (out, b"no decrypt grant" in error) == (b"", True)
+
+
+def test_a_token_replaces_only_a_token_and_is_no_name(site):
+    root = site.daemon.state / "root.key"
+    before = root.read_bytes()
+    assert_refused(site.daemon.attempt("token", "create", "app", "-o", root), "left alone")
+    assert root.read_bytes() == before
+    app = site.caller("app")
+    file = app.flags[1]
+    file.chmod(0o644)
+    site.daemon.ctl("token", "create", "app", "-o", file)
+    assert (file.stat().st_mode & 0o777, app.token in file.read_text()) == (0o600, False)
+    assert_refused(site.daemon.attempt("grant", "add", app.token, "status"), "a token was given")
+    assert_refused(
+        site.daemon.attempt("token", "create", "a", "--lifetime", "6M"), "months", status=2
+    )
+    assert app.token not in site.audit.read_text()
+
+
+def test_an_unknown_method_is_only_refused(site, folder):
+    proto = "syntax = 'proto3'; package sm4d.v1; message M {} service S { rpc R(M) returns (M); }"
+    (folder / "newer.proto").write_text(proto)
+    flags = "-import-path", folder, "-proto", "newer.proto"
+    for _ in range(3):
+        assert b"Unimplemented" in Caller(site).grpcurl("sm4d.v1.S/R", flags=flags).stderr
+    site.daemon.stop()
+
+
 def test_a_client_certificate_names_its_caller(site):
     def holder(authority, name, **options):
         cert, key = authority.issue(name, **options)
@@ -233,6 +269,9 @@ def test_listening_needs_tls_and_a_free_port(site, folder):
     cert, key = site.authority.issue("a")[0], site.authority.issue("b")[1]
     flags = "--listen", free_address(), "--tls-cert", cert, "--tls-key", key
     assert_refused(attempt(*flags), "is not the key of")
+    sm2 = "req", "-x509", "-newkey", "sm2", "-sm3", "-noenc", "-subj", "/CN=a"
+    assert run("openssl", *sm2, "-keyout", key, "-out", cert).returncode == 0
+    assert_refused(attempt(*flags), "not SM2")
     assert not (folder / "second").exists()
     taken = attempt(*site.authority.listening(site.address))
     assert (taken.returncode, b"cannot listen on" in taken.stderr) == (1, True)

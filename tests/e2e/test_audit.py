@@ -4,11 +4,13 @@ import hmac
 import json
 import random
 import resource
+import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
 from formats import open_record
+from network import Site
 from programs import KEY, assert_refused, b64, wait_until
 
 
@@ -123,3 +125,25 @@ def test_a_call_that_cannot_be_audited_gets_no_result(busy):
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
     wait_until(lambda: busy.daemon.attempt("decrypt", data=sealed).stdout == b"hello")
     busy.daemon.ctl("audit", "verify")
+
+
+def test_calls_fail_while_the_logs_folder_is_gone(start, folder):
+    (folder / "logs").mkdir()
+    daemon = Site(start, folder, "audit.file = 'logs/audit'").daemon
+    shutil.rmtree(folder / "logs")
+    wait_until(lambda: b"cannot audit" in daemon.attempt("status").stderr)
+    (folder / "logs").mkdir()
+    wait_until(lambda: daemon.attempt("status").returncode == 0)
+
+
+def test_a_restored_daemon_goes_on_with_the_log_and_audits_its_schedule(start, folder):
+    site = Site(start, folder, "audit.file = 'audit'\nkeys.destroy_wait = '1s'")
+    site.daemon.ctl("backup", "create", "-o", folder / "backup")
+    site.daemon.stop()
+    root = site.daemon.state / "root.key"
+    new = start("--config", site.settings, "--root-key", root, state=folder / "new")
+    new.ctl("backup", "restore", folder / "backup")
+    for verb in "disable", "destroy":
+        new.ctl("key", verb, "k", "--version", "1")
+    wait_until(lambda: "the schedule destroyed key k" in (folder / "audit").read_text())
+    assert new.json("audit", "verify")["first_entry"] == 1

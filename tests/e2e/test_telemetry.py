@@ -203,7 +203,8 @@ def test_cursors_filters_and_pages(hub, folder):
     cursor = str(json.loads(lines[-3])["cursor"])
     assert readings(hub, "--cursor", cursor) == [(2, 1, b"reading"), (1, 2200, b"reading")]
     assert readings(hub, "--device", "2") == [(2, 1, b"reading")]
-    assert_refused(hub.attempt("telemetry", "read", "--cursor", "9999"), "past the end")
+    for foreign in int(cursor) + 9999, int(cursor) - 9999:
+        assert_refused(hub.attempt("telemetry", "read", "--cursor", str(foreign)), "not from this")
     (folder / "notes").write_text("precious")
     assert_refused(hub.attempt("telemetry", "read", "--cursor-file", folder / "notes"), "no cursor")
     assert (folder / "notes").read_text() == "precious"

@@ -89,10 +89,10 @@ class Target:
 
 
 class _Device(Target):
-    """A device or pipe, which cannot be replaced."""
+    """A device, a pipe or a file that is already open, which cannot be replaced."""
 
-    def __init__(self, path: PathName) -> None:
-        self._opened = io.FileIO(path, "w")
+    def __init__(self, path: PathName, mode: str) -> None:
+        self._opened = io.FileIO(path, mode)
         super().__init__(self._opened)
 
     def publish(self) -> None:
@@ -100,6 +100,23 @@ class _Device(Target):
 
     def discard(self) -> None:
         self._opened.close()
+
+
+def _pass_on_permissions(path: Path, replaced: os.stat_result, descriptor: int) -> None:
+    """Lets nobody read the new file who could not read the old."""
+    for owner in (-1, replaced.st_uid):
+        with contextlib.suppress(OSError):
+            os.fchown(descriptor, owner, replaced.st_gid)
+    same_group = os.fstat(descriptor).st_gid == replaced.st_gid
+    if hasattr(os, "getxattr"):
+        acl = "system.posix_acl_access"
+        with contextlib.suppress(OSError):
+            os.removexattr(descriptor, acl)
+        if same_group:
+            with contextlib.suppress(OSError):
+                os.setxattr(descriptor, acl, os.getxattr(path, acl))
+    with contextlib.suppress(PermissionError):
+        os.fchmod(descriptor, replaced.st_mode & (0o777 if same_group else 0o707))
 
 
 class _AtomicFile(Target):
@@ -115,10 +132,7 @@ class _AtomicFile(Target):
         self._opened = io.FileIO(descriptor, "w")
         super().__init__(self._opened)
         if replaced is not None:
-            with contextlib.suppress(PermissionError):
-                os.fchown(descriptor, replaced.st_uid, replaced.st_gid)
-            with contextlib.suppress(PermissionError):
-                os.fchmod(descriptor, replaced.st_mode & 0o777)
+            _pass_on_permissions(path, replaced, descriptor)
 
     def publish(self) -> None:
         os.fsync(self._opened)
@@ -147,5 +161,7 @@ def open_target(target: PathName | Writable) -> Target:
     except FileNotFoundError:
         existing = None
     if existing is not None and not stat.S_ISREG(existing.st_mode):
-        return _Device(target)
+        return _Device(target, "w")
+    if os.fsdecode(target).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")):
+        return _Device(target, "a")
     return _AtomicFile(Path(target).resolve(), existing)

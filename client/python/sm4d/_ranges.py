@@ -1,7 +1,9 @@
 """A seekable view of an object's plaintext, which fetches only the chunks that are read."""
 
+import contextlib
 import io
 import os
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from sm4d._connection import Connection
@@ -28,7 +30,32 @@ def open_object(
     except BaseException:
         reader.close()
         raise
-    return io.BufferedReader(reader, _CHUNK_BYTES)
+    return _RetryableFile(reader, _CHUNK_BYTES)
+
+
+class _RetryableFile(io.BufferedReader):
+    """A read that fails part of the way leaves the position where it was."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        with self._undone_on_error():
+            return super().read(size)
+
+    def readinto(self, buffer: "WriteableBuffer", /) -> int:
+        with self._undone_on_error():
+            return super().readinto(buffer)
+
+    def readline(self, size: int | None = -1, /) -> bytes:
+        with self._undone_on_error():
+            return super().readline(size)
+
+    @contextlib.contextmanager
+    def _undone_on_error(self) -> Iterator[None]:
+        start = self.tell()
+        try:
+            yield
+        except BaseException:
+            self.seek(start)
+            raise
 
 
 class _RangeReader(io.RawIOBase):

@@ -139,6 +139,10 @@ class Writer(io.BufferedIOBase):
             self._duplex.cancel()
             self._target.discard()
 
+    def _dealloc_warn(self, wrapper: object) -> None:
+        """io's wrappers call this before `close` when they are dropped unclosed."""
+        self.cancel()
+
     def close(self) -> None:
         """Finishes, unless an exception is being handled: then it cancels and raises that.
 
