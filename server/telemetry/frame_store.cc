@@ -61,6 +61,18 @@ std::vector<uint8_t> Packed(std::span<const uint64_t> counts) {
   return bytes;
 }
 
+// Expiring frames takes some room too, and so do the keys and the audit log.
+absl::Status CheckRoomBeside(const std::filesystem::path& path) {
+  std::error_code unknown;
+  const auto space = std::filesystem::space(path, unknown);
+  const uintmax_t reserve = std::min<uintmax_t>(64 << 20, space.capacity / 20);
+  if (unknown || space.available >= reserve) return absl::OkStatus();
+  return Error(Code::kResourceExhausted,
+               "the disk of {} is all but full; free some room, or shorten "
+               "telemetry.retention",
+               Quoted(path.native()));
+}
+
 }  // namespace
 
 void Activity::Add(const Activity& other) {
@@ -213,6 +225,7 @@ absl::Status FrameStore::Append(std::span<Arrival> arrivals, WallTime now) {
                addition.Add(arrival.key_id, arrival.frame));
     }
   }
+  if (status.ok() && !addition.empty()) status = CheckRoomBeside(path_);
   if (status.ok() && !addition.empty()) {
     status =
         database_->Transact([&] { return addition.Write(*database_, now); });

@@ -216,3 +216,21 @@ def test_a_follower_loses_the_readings_with_its_grant(site):
             assert follower.stdout.read() == b""
         finally:
             follower.kill()
+
+
+def test_device_keys_alone_are_worth_a_backup(start, hub, folder):
+    hub.ctl("device", "add", "7", "--suite", "gcm", "--eeprom", folder / "image")
+    assert "keys are in no backup" in " ".join(hub.json("status")["warnings"])
+    hub.stop()
+    (folder / "backups").mkdir()
+    (folder / "sm4d.toml").write_text("backup.folder = 'backups'")
+    assert start("--config", folder / "sm4d.toml").json("status")["warnings"] == []
+    assert list((folder / "backups").iterdir())
+
+
+def test_rows_above_a_heading_are_not_taken_for_a_title(hub, folder):
+    for device in "123":
+        hub.ctl("device", "add", device, "--suite", "gcm", "--eeprom", folder / device)
+    (folder / "list.csv").write_text("1\n2\nid\n3\n")
+    hub.ctl("device", "revoke", "--csv", folder / "list.csv")
+    assert hub.ctl("device", "list").count(b"revoked") == 3

@@ -261,3 +261,22 @@ def test_a_stored_disk_still_opens(start, folder):
     assert crypt(daemon, "Decrypt", sectors, read_at(image, DATA, 2048)) == expected
     daemon.ctl("disk", "rewrap", image)
     assert plaintext_of(formats.read_keyring(samples / "state")["sample", 2], image) == expected
+
+
+def test_a_header_that_is_only_refused_is_not_taken_for_damaged(daemon, tmp_path):
+    image = tmp_path / "image"
+    daemon.ctl("key", "create", "resting")
+    daemon.ctl("disk", "create", "--key", "resting", "--size", "4K", "--sector-size", "512", image)
+    daemon.ctl("key", "disable", "resting", "--version", "1")
+    write_at(image, 0, SMALL_DISK.wrap(KEY))
+    before = image.read_bytes()
+    assert_refused(daemon.attempt("disk", "rewrap", image), "two different disks")
+    assert image.read_bytes() == before
+
+
+@pytest.mark.parametrize(("data", "phrase"), [(b"", "is empty"), (b"QFI\xfb" * 9, "qemu-img")])
+def test_input_that_is_no_raw_image_destroys_nothing(daemon, image, data, phrase):
+    before = image.read_bytes()
+    command = "disk", "import", "--key", "k", "--size", "8K", "--overwrite", "-", image
+    assert_refused(daemon.attempt(*command, data=data), phrase)
+    assert image.read_bytes() == before

@@ -112,3 +112,20 @@ def test_what_cannot_be_read_is_refused_on_opening(client):
     for other in [b"", b"no object" * 100]:
         with pytest.raises(sm4d.Error, match="object"):
             client.open_object(io.BytesIO(other))
+
+
+def test_a_read_that_fails_midway_can_be_made_again(client):
+    class FailsOnce(io.BytesIO):
+        failed = False
+
+        def seek(self, offset, whence=os.SEEK_SET):
+            if offset > MIB and not self.failed:
+                self.failed = True
+                raise OSError("a passing fault")
+            return super().seek(offset, whence)
+
+    data = text(2 * MIB)
+    with client.open_object(FailsOnce(formats.seal_object(KEY, data))) as file:
+        with pytest.raises(OSError, match="passing"):
+            file.read(1_200_000)
+        assert file.read(1_200_000) == data[:1_200_000]

@@ -223,3 +223,23 @@ def test_a_daemon_that_dies_midway(start):
         daemon.kill()
         with pytest.raises(sm4d.UnavailableError):
             reader.read()
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_wrapper_that_is_dropped_seals_nothing(client, tmp_path):
+    target = tmp_path / "object"
+    target.write_bytes(b"precious")
+    wrapper = io.TextIOWrapper(client.encrypting_writer("k", target))
+    wrapper.write("half")
+    del wrapper
+    gc.collect()
+    assert target.read_bytes() == b"precious"
+
+
+def test_an_open_file_named_by_its_descriptor_is_added_to(client, tmp_path):
+    source, log = tmp_path / "object", tmp_path / "log"
+    source.write_bytes(formats.seal_object(KEY, b"new"))
+    log.write_bytes(b"old ")
+    with log.open("ab") as file:
+        client.decrypt_object(source, f"/dev/fd/{file.fileno()}")
+    assert log.read_bytes() == b"old new"
