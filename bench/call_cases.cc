@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <future>
+#include <map>
 #include <thread>
 
 #include "bench/suites.h"
@@ -19,6 +20,7 @@ namespace {
 
 constexpr char kAudited[] = "audit.enabled = true\n";
 constexpr size_t kBatchItems = 1000;
+constexpr size_t kCallers = 4;
 constexpr size_t kValueBytes = 64;
 
 std::string RandomText(size_t size) {
@@ -28,17 +30,30 @@ std::string RandomText(size_t size) {
 std::vector<std::string> RandomValues(size_t size) {
   const std::string all = RandomText(kBatchItems * size);
   std::vector<std::string> values(kBatchItems);
-  for (size_t i = 0; i < kBatchItems; ++i)
+  for (size_t i = 0; i < kBatchItems; ++i) {
     values[i] = all.substr(i * size, size);
+  }
   return values;
 }
 
-// Calls `work`, which handles one batch, for about half a second.
-double ItemsACpuSecond(const Child& server, const auto& work) {
+// Each caller repeats `work`, which handles one batch, for about half a second.
+// `reply` becomes one of its results.
+double ItemsACpuSecond(const Child& server, size_t callers, auto& reply,
+                       const auto& work) {
   const double before = server.CpuSeconds();
   const auto end = std::chrono::steady_clock::now() + Seconds(0.5);
-  size_t items = 0;
-  for (; std::chrono::steady_clock::now() < end; items += kBatchItems) work();
+  std::atomic<size_t> items = 0;
+  const auto repeat = [&] {
+    for (;; items += kBatchItems) {
+      auto last = work();
+      if (std::chrono::steady_clock::now() < end) continue;
+      items += kBatchItems;
+      return last;
+    }
+  };
+  std::vector<std::future<decltype(work())>> running(callers);
+  for (auto& caller : running) caller = std::async(std::launch::async, repeat);
+  for (auto& caller : running) reply = caller.get();
   return static_cast<double>(items) / (server.CpuSeconds() - before);
 }
 
@@ -56,17 +71,19 @@ void MeasureBatches(const sm4::Backend& backend, const Report& report) {
     const char* name;
     size_t keys;
     bool has_contexts;
+    size_t callers = kCallers;
     std::vector<double> rates;
   };
   Case cases[] = {{"batch/64", 1, false},
                   {"batch/64-contexts", 1, true},
                   {"batch/64-100-keys", keys.size(), false},
-                  {"batch/64-100-keys-contexts", keys.size(), true}};
+                  {"batch/64-100-keys-contexts", keys.size(), true},
+                  {"batch/64-one-caller", 1, false, 1}};
   const std::unique_ptr<Vault> vault = Vault::Start(bed);
   if (!vault) report.Note("Vault is not installed; `./run build` installs it");
   const std::string vault_batch = Vault::BatchOf(values);
 
-  std::vector<double> vault_rates;
+  std::map<size_t, std::vector<double>> vault_rates;
   for (int round = 0; round < 7; ++round) {
     for (Case& one : cases) {
       std::vector<ValueToEncrypt> items(kBatchItems);
@@ -75,9 +92,9 @@ void MeasureBatches(const sm4::Backend& backend, const Report& report) {
         if (one.has_contexts) items[i].context = contexts[i];
       }
       ItemResults records;
-      one.rates.push_back(ItemsACpuSecond(bed.daemon(), [&] {
-        records = Checked(client.EncryptRecords(items));
-      }));
+      one.rates.push_back(ItemsACpuSecond(
+          bed.daemon(), one.callers, records,
+          [&] { return Checked(client.EncryptRecords(items)); }));
       for (size_t i = 0; i < kBatchItems; i += 37) {
         Require(Checked(client.DecryptRecord(Checked(records[i]),
                                              items[i].context)) == values[i],
@@ -85,16 +102,19 @@ void MeasureBatches(const sm4::Backend& backend, const Report& report) {
       }
     }
     if (!vault) continue;
-    std::string reply;
-    vault_rates.push_back(ItemsACpuSecond(
-        vault->server(), [&] { reply = vault->Encrypt(vault_batch); }));
-    vault->CheckOpens(reply, vault_batch);
+    for (const size_t callers : {size_t{1}, kCallers}) {
+      std::string reply;
+      vault_rates[callers].push_back(
+          ItemsACpuSecond(vault->server(), callers, reply,
+                          [&] { return vault->Encrypt(vault_batch); }));
+      vault->CheckOpens(reply, vault_batch);
+    }
   }
   for (const Case& one : cases) {
     Measurement result = {
         .name = one.name, .ours = Median(one.rates), .unit = "items/CPU s"};
     if (vault) {
-      result.baseline = Median(vault_rates);
+      result.baseline = Median(vault_rates[one.callers]);
       result.baseline_name = vault->Name() + ", one key, no context";
       if (&one == cases) result.target = 25;
     }
@@ -222,8 +242,9 @@ void MeasureLatency(const sm4::Backend& backend, const Report& report) {
 Errand Opening(const Testbed& bed, const ClientOptions& to) {
   const std::vector<std::string> values = RandomValues(kValueBytes);
   std::vector<ValueToEncrypt> items(kBatchItems);
-  for (size_t i = 0; i < kBatchItems; ++i)
+  for (size_t i = 0; i < kBatchItems; ++i) {
     items[i] = {Testbed::kKey, values[i]};
+  }
   const ItemResults records = Checked(bed.client().EncryptRecords(items));
   v1::DecryptRecordsRequest request;
   v1::DecryptRecordsResponse response;
@@ -254,8 +275,9 @@ void MeasureOverload(const sm4::Backend& backend, const Report& report) {
   while (errands.size() < kConnections) errands.push_back(Opening(bed, to));
   const auto capacity = [&errands] {
     std::vector<double> rates(9);
-    for (double& rate : rates)
+    for (double& rate : rates) {
       rate = KeepBusy(errands, 16, Seconds(1)).GoodRate();
+    }
     return Median(rates);
   };
   const double before = capacity();
@@ -300,12 +322,14 @@ void RunCallCases(const sm4::Backend& backend, const Report& report) {
     return std::ranges::any_of(
         names, [&report](const char* name) { return report.Wants(name); });
   };
-  if (wants({"batch/64-contexts", "batch/64-100-keys-contexts"})) {
+  if (wants({"batch/64-contexts", "batch/64-100-keys-contexts",
+             "batch/64-one-caller"})) {
     MeasureBatches(backend, report);
   }
   if (wants({"unary/64"})) MeasureUnary(backend, report);
-  if (wants({"latency/p99", "latency/bulk-rate"}))
+  if (wants({"latency/p99", "latency/bulk-rate"})) {
     MeasureLatency(backend, report);
+  }
   if (wants({"overload/wrong-answers", "overload/memory",
              "overload/afterwards"})) {
     MeasureOverload(backend, report);

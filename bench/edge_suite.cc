@@ -46,8 +46,9 @@ ByteVector Join(std::initializer_list<Bytes> parts) {
 
 double CountAt(Bytes reply, size_t offset) {
   double count = 0;
-  for (const uint8_t byte : reply.subspan(offset, 4))
+  for (const uint8_t byte : reply.subspan(offset, 4)) {
     count = count * 256 + byte;
+  }
   return count;
 }
 

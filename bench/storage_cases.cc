@@ -108,8 +108,9 @@ void EncryptInBatches(const StorageClient& storage, const DiskHeader& header,
     }
   };
   std::array<std::future<void>, kCallers> callers;
-  for (size_t i = 0; i < kCallers; ++i)
+  for (size_t i = 0; i < kCallers; ++i) {
     callers[i] = std::async(std::launch::async, call, i);
+  }
   for (auto& caller : callers) caller.get();
 }
 
@@ -197,7 +198,7 @@ void MeasureDisk(const sm4::Backend& backend, const Report& report) {
   WriteFile(bed.Path("in"), plaintext);
   const File quiet = Checked(File::Open("/dev/null", O_WRONLY));
 
-  std::array<std::vector<double>, 2> ours;
+  std::array<std::vector<double>, 3> ours;
   std::array<std::vector<double>, 2> theirs;
   std::string peer;
   for (size_t round = 0; round < kRounds; ++round) {
@@ -218,6 +219,8 @@ void MeasureDisk(const sm4::Backend& backend, const Report& report) {
         kDiskBytes / 1e6 /
         SecondsToRun(Tool("nbdcopy", {"--flush", bed.Path("in"), uri})));
     ours[1].push_back(kDiskBytes / 1e6 /
+                      SecondsToRun(Tool("nbdcopy", {uri, "null:"})));
+    ours[2].push_back(kDiskBytes / 1e6 /
                       SecondsToRun(Tool("nbdcopy", {uri, bed.Path("out")})));
     Require(ReadAndRemove(bed.Path("out")) == plaintext, "nbdcopy");
 
@@ -240,11 +243,12 @@ void MeasureDisk(const sm4::Backend& backend, const Report& report) {
     theirs[1].push_back(decrypted.megabytes_a_second);
     peer = encrypted.name;
   }
-  for (const size_t reads : {0, 1}) {
-    report.Add({.name = reads != 0 ? "nbd/read" : "nbd/write",
-                .ours = Median(ours[reads]),
+  const char* const names[] = {"nbd/write", "nbd/read", "nbd/read-to-file"};
+  for (size_t i = 0; i < ours.size(); ++i) {
+    report.Add({.name = names[i],
+                .ours = Median(ours[i]),
                 .unit = "MB/s",
-                .baseline = Median(theirs[reads]),
+                .baseline = Median(theirs[i == 0 ? 0 : 1]),
                 .baseline_name = peer + ", SM4-XTS alone on one core",
                 .target = 3});
   }
@@ -254,7 +258,7 @@ void MeasureDisk(const sm4::Backend& backend, const Report& report) {
 
 void RunStorageCases(const sm4::Backend& backend, const Report& report) {
   if (report.Wants("sectors/4096")) MeasureSectors(backend, report);
-  if (!report.Wants("nbd/write") && !report.Wants("nbd/read")) return;
+  if (!report.Wants("nbd/write") && !report.Wants("nbd/read-to-file")) return;
   if (fs::exists(kDebianTools) && fs::exists(PluginPath())) {
     MeasureDisk(backend, report);
   } else {

@@ -16,8 +16,9 @@ bool Holds(const grpc::ByteBuffer& buffer, std::string_view expected) {
     return false;
   }
   for (const grpc::Slice& slice : slices) {
-    if (!expected.starts_with(AsText({slice.begin(), slice.size()})))
+    if (!expected.starts_with(AsText({slice.begin(), slice.size()}))) {
       return false;
+    }
     expected.remove_prefix(slice.size());
   }
   return true;

@@ -37,8 +37,7 @@ Vault::Vault(const Testbed& bed)
       server_({"/usr/bin/env", "HOME=" + bed.Path(""),
                "DBUS_SESSION_BUS_ADDRESS=/dev/null", kProgram, "server", "-dev",
                "-dev-no-store-token", "-dev-listen-address=" + address_},
-              {0, log_.descriptor(), log_.descriptor()}),
-      http_(curl_easy_init(), curl_easy_cleanup) {}
+              {0, log_.descriptor(), log_.descriptor()}) {}
 
 std::unique_ptr<Vault> Vault::Start(const Testbed& bed) {
   if (!std::filesystem::exists(kProgram)) return nullptr;
@@ -55,7 +54,10 @@ std::unique_ptr<Vault> Vault::Start(const Testbed& bed) {
 
 absl::StatusOr<std::string> Vault::Ask(const std::string& path,
                                        const std::string& body) {
-  CURL* const http = http_.get();
+  // It keeps its connection open.
+  thread_local const std::unique_ptr<CURL, void (*)(CURL*)> kHandle(
+      curl_easy_init(), curl_easy_cleanup);
+  CURL* const http = kHandle.get();
   const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
       curl_slist_append(curl_slist_append(nullptr, "Expect:"),
                         ("X-Vault-Token: " + token_).c_str()),

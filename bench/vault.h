@@ -23,6 +23,7 @@ class Vault {
 
   // The request that seals `values` under one aes128-gcm96 key.
   static std::string BatchOf(const std::vector<std::string>& values);
+  // Thread-safe.
   std::string Encrypt(const std::string& batch);
   // Throws unless what Encrypt returned opens to what `batch` held.
   void CheckOpens(const std::string& reply, const std::string& batch);
@@ -38,7 +39,6 @@ class Vault {
   const std::string token_;
   const File log_;
   Child server_;
-  std::unique_ptr<void, void (*)(void*)> http_;
 };
 
 }  // namespace sm4d::bench

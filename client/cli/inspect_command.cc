@@ -74,8 +74,9 @@ absl::Status Inspect(const Client& client, const Printer& printer,
   const auto parsed = ObjectHeader::Parse(Bytes(start).first(size));
   if (!parsed.ok()) {
     const HeaderCopies copies = ReadHeaderCopies(input);
-    if (copies[0].ok() || copies[1].ok())
+    if (copies[0].ok() || copies[1].ok()) {
       return InspectDisk(client, printer, copies);
+    }
     if (DiskHeader::HasMagic(start)) return copies[0].status();
     return parsed.status();
   }

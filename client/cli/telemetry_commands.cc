@@ -101,8 +101,9 @@ absl::StatusOr<v1::ReadTelemetryResponse> ReadPatiently(
         !absl::IsCancelled(page.status())) {
       return page;
     }
-    if (!has_said)
+    if (!has_said) {
       Notice("the daemon has gone away, or is busy; waiting for it");
+    }
     std::this_thread::sleep_for(kRetryPause);
   }
 }

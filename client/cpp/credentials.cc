@@ -94,8 +94,9 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> TlsOf(
 std::vector<std::unique_ptr<rpc::ClientInterceptorFactoryInterface>> Presenting(
     const SecretBytes& bearer) {
   std::vector<std::unique_ptr<rpc::ClientInterceptorFactoryInterface>> list;
-  if (!bearer.empty())
+  if (!bearer.empty()) {
     list.push_back(std::make_unique<PresenterFactory>(bearer));
+  }
   return list;
 }
 

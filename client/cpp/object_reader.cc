@@ -26,8 +26,9 @@ class StoredSource : public Source {
   absl::StatusOr<size_t> Read(MutableBytes buffer) override {
     const size_t size =
         std::min<uint64_t>(buffer.size(), object_.size - offset_);
-    if (size > 0)
+    if (size > 0) {
       SM4D_RETURN_IF_ERROR(object_.read(offset_, buffer.first(size)));
+    }
     offset_ += size;
     return size;
   }

@@ -21,8 +21,9 @@ absl::StatusOr<Response> Call(Connection& connection, Timeout timeout,
                               const Request& request) {
   SM4D_ASSIGN_OR_RETURN(const auto stub, connection.StubFor<Stub>());
   grpc::ClientContext context;
-  if (timeout)
+  if (timeout) {
     context.set_deadline(std::chrono::system_clock::now() + *timeout);
+  }
   Response response;
   const grpc::Status status = (*stub.*method)(&context, request, &response);
   if (status.ok()) return response;

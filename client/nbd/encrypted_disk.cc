@@ -88,8 +88,9 @@ absl::Status EncryptedDisk::Punch(uint64_t offset, uint64_t size) {
                   static_cast<off_t>(sectors.size())) == 0) {
       return absl::OkStatus();
     }
-    if (errno != EOPNOTSUPP && errno != EINVAL)
+    if (errno != EOPNOTSUPP && errno != EINVAL) {
       return FileError("trim", image_.name());
+    }
   }
   return Erase(offset, size);
 }
@@ -156,10 +157,12 @@ absl::Status EncryptedDisk::WritePiece(Extent piece, const uint8_t* data,
     return absl::OkStatus();
   };
   const uint64_t last = sectors.end - shape_.sector_bytes;
-  if (piece.begin > sectors.begin)
+  if (piece.begin > sectors.begin) {
     SM4D_RETURN_IF_ERROR(keep_old(sectors.begin));
-  if (piece.end < sectors.end && piece.begin <= last)
+  }
+  if (piece.end < sectors.end && piece.begin <= last) {
     SM4D_RETURN_IF_ERROR(keep_old(last));
+  }
   uint8_t* const place = &buffer.bytes()[piece.begin - sectors.begin];
   if (data != nullptr) {
     std::memcpy(place, data, piece.size());

@@ -44,8 +44,9 @@ absl::Status InChildProcess(const std::function<absl::Status()>& work) {
   SM4D_ASSIGN_OR_RETURN(const size_t size, from_child.ReadFull(answer));
   while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
   }
-  if (size == 0)
+  if (size == 0) {
     return Error(Code::kInternal, "the process that checks the header died");
+  }
   return {static_cast<Code>(answer[0]),
           std::string(AsText(Bytes(answer).subspan(1, size - 1)))};
 }

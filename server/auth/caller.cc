@@ -102,8 +102,9 @@ absl::Status CheckPattern(Operation operation, std::string_view pattern) {
   }
   std::string example(pattern);
   std::ranges::replace(example, '*', 'x');
-  if (CheckKeyName(example).ok() && !HoldsToken(pattern))
+  if (CheckKeyName(example).ok() && !HoldsToken(pattern)) {
     return absl::OkStatus();
+  }
   return Error(Code::kInvalidArgument,
                "{} is not a key pattern: give a key's name, in which * stands "
                "for any run of characters, as in 'payments/*'",

@@ -8,8 +8,13 @@
 namespace sm4d {
 namespace {
 
-// Less than this takes no longer than waking a thread does.
-constexpr size_t kInlineBytes = 64 * kKibibyte;
+// How much to run on the caller's thread. One slice would gain nothing from
+// another. With two cores, one of them busy with the caller's next request,
+// neither would a few.
+size_t InlineBytes(const Urgency& urgency, size_t threads) {
+  if (urgency.lends_thread && threads <= 2) return kMebibyte;
+  return urgency.priority == Priority::kInteractive ? kSliceBytes : 0;
+}
 
 // The longest start of `jobs` that costs at most `bytes`.
 size_t CountWithin(std::span<const sm4::Job> jobs, size_t bytes) {
@@ -60,8 +65,8 @@ class Completion {
 void CpuEngine::Submit(std::shared_ptr<Batch> batch, Done done) {
   std::span<sm4::Job> jobs = batch->jobs;
   const Priority priority = batch->urgency.priority;
-  if (priority == Priority::kInteractive &&
-      CountWithin(jobs, kInlineBytes) == jobs.size()) {
+  const size_t inline_bytes = InlineBytes(batch->urgency, threads_.size());
+  if (inline_bytes > 0 && CountWithin(jobs, inline_bytes) == jobs.size()) {
     done(RunSlice(*batch, jobs));
     return;
   }

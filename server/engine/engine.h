@@ -38,6 +38,8 @@ struct Urgency {
   Clock::time_point deadline = Clock::time_point::max();
   // May be called from any thread, until the work is done.
   std::function<bool()> cancelled;
+  // Whether the thread that submits it has nothing more to do for its caller.
+  bool lends_thread = false;
 };
 
 // Jobs only borrow. A format's subclass holds the buffers and keys that they

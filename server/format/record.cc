@@ -51,22 +51,25 @@ size_t RecordBatch::OutputBytes(const RecordItem& item) const {
 
 void RecordBatch::AddJob(const RecordItem& item, Bytes header, Bytes input,
                          MutableBytes output) {
-  const auto join = [this](Bytes first, Bytes second) {
-    const MutableBytes joined =
-        unused_scratch_.first(first.size() + second.size());
-    unused_scratch_ = unused_scratch_.subspan(joined.size());
-    std::ranges::copy(second, std::ranges::copy(first, joined.begin()).out);
-    return joined;
-  };
-  jobs.push_back(
-      {.op = op_,
-       .key = &item.key->key,
-       .iv = header.subspan(kRecordNonceOffset),
-       .aad = join(header.first(kRecordSaltOffset), item.context),
-       .input = input,
-       .output = output,
-       .derivation = join(kDerivationLabel,
-                          header.subspan(kRecordSaltOffset, kSaltBytes))});
+  const MutableBytes derivation = unused_scratch_.first(sm4::kBlockBytes);
+  const MutableBytes aad = unused_scratch_.subspan(
+      sm4::kBlockBytes, kRecordSaltOffset + item.context.size());
+  unused_scratch_ = unused_scratch_.subspan(derivation.size() + aad.size());
+  // With sizes that are constants, these three are not calls.
+  std::memcpy(&derivation[0], kDerivationLabel.data(), kDerivationLabel.size());
+  std::memcpy(&derivation[kDerivationLabel.size()], &header[kRecordSaltOffset],
+              kSaltBytes);
+  std::memcpy(&aad[0], &header[0], kRecordSaltOffset);
+  std::ranges::copy(item.context, aad.begin() + kRecordSaltOffset);
+
+  sm4::Job& job = jobs.emplace_back();
+  job.op = op_;
+  job.key = &item.key->key;
+  job.iv = header.subspan(kRecordNonceOffset);
+  job.aad = aad;
+  job.input = input;
+  job.output = output;
+  job.derivation = derivation;
 }
 
 absl::StatusOr<std::shared_ptr<RecordBatch>> RecordBatch::Sealing(
@@ -83,8 +86,8 @@ absl::StatusOr<std::shared_ptr<RecordBatch>> RecordBatch::Sealing(
     const MutableBytes record = rest.first(batch->OutputBytes(item));
     rest = rest.subspan(record.size());
     record[0] = static_cast<uint8_t>(type);
-    std::ranges::copy(item.key->id, &record[1]);
-    std::copy_n(next_random, kRandomBytes, &record[kRecordSaltOffset]);
+    std::memcpy(&record[1], item.key->id.data(), sizeof(KeyId));
+    std::memcpy(&record[kRecordSaltOffset], next_random, kRandomBytes);
     next_random += kRandomBytes;
     batch->AddJob(item, record.first(kRecordHeaderBytes), item.input,
                   record.subspan(kRecordHeaderBytes));
@@ -110,20 +113,23 @@ std::shared_ptr<RecordBatch> RecordBatch::Opening(
 // The outputs of failed Jobs are squeezed out.
 BatchResults RecordBatch::TakeResults() {
   BatchResults results;
-  results.lengths.reserve(items_.size());
-  results.statuses.reserve(items_.size());
+  results.lengths.resize(items_.size());
+  results.statuses.resize(items_.size());
   auto job = jobs.begin();
   size_t read = 0;
   size_t kept = 0;
-  for (RecordItem& item : items_) {
+  for (size_t i = 0; i < items_.size(); ++i) {
+    RecordItem& item = items_[i];
     const size_t size = item.status.ok() ? OutputBytes(item) : 0;
-    if (item.status.ok()) item.status = StatusOf(*job++);
+    if (item.status.ok() && (job++)->result != sm4::Result::kOk) {
+      item.status = StatusOf(job[-1]);
+    }
     const size_t length = item.status.ok() ? size : 0;
     if (kept != read) std::memmove(&output_[kept], &output_[read], length);
     read += size;
     kept += length;
-    results.lengths.push_back(length);
-    results.statuses.push_back(std::move(item.status));
+    results.lengths[i] = length;
+    if (!item.status.ok()) results.statuses[i] = std::move(item.status);
   }
   sm4::Wipe(&output_[kept], read - kept);
   output_.resize(kept);

@@ -1,5 +1,7 @@
 #include "server/rpc/calls.h"
 
+#include <grpcpp/generic/async_generic_service.h>
+
 #include <chrono>
 
 #include "common/channel_settings.h"

@@ -46,15 +46,18 @@ inline Reply<BatchResults> FillingAll(Door& door, v1::Column* column,
         column->set_data(std::move(results.data));
         column->mutable_lengths()->Add(results.lengths.begin(),
                                        results.lengths.end());
-        statuses->mutable_codes()->Reserve(column->lengths_size());
-        for (const absl::Status& status : results.statuses) {
-          if (!status.ok() &&
-              receipt.NoteFailedItem(status) <= kMaxBatchErrorMessages) {
-            v1::ItemError& error = *statuses->add_errors();
-            error.set_index(statuses->codes_size());
-            error.set_message(MessageOf(status));
-          }
-          statuses->add_codes(status.raw_code());
+        const int count = column->lengths_size();
+        statuses->mutable_codes()->Reserve(count);
+        std::fill_n(statuses->mutable_codes()->AddNAlreadyReserved(count),
+                    count, 0);
+        for (int i = 0; i < count; ++i) {
+          const absl::Status& status = results.statuses[i];
+          if (status.ok()) continue;
+          statuses->set_codes(i, status.raw_code());
+          if (receipt.NoteFailedItem(status) > kMaxBatchErrorMessages) continue;
+          v1::ItemError& error = *statuses->add_errors();
+          error.set_index(i);
+          error.set_message(MessageOf(status));
         }
         return absl::OkStatus();
       });

@@ -35,8 +35,10 @@ absl::StatusOr<std::vector<RecordItem>> SplitIntoItems(
   for (RecordItem& item : items) {
     item.input = values.Next();
     item.context = contexts.Next();
-    item.status = CheckItem(item, growth);
-    if (!item.status.ok()) continue;
+    if (item.input.size() + item.context.size() > kMaxContextBytes) {
+      item.status = CheckItem(item, growth);
+      if (!item.status.ok()) continue;
+    }
     total += item.input.size() + growth + item.context.size();
   }
   if (total > kMaxBatchBytes) {
@@ -74,11 +76,15 @@ void LeaseKeys(std::span<RecordItem> items, const auto& group_of,
   for (auto& [group, shared] : groups) shared.key = lease(group, shared.uses);
   for (size_t i = 0; i < items.size(); ++i) {
     if (shared_by[i] == nullptr) continue;
-    const Lease& key = shared_by[i]->key;
-    if (key.ok()) {
-      items[i].key = *key;
-    } else {
+    auto& [uses, key] = *shared_by[i];
+    if (!key.ok()) {
       items[i].status = key.status();
+    } else if (--uses == 0) {
+      items[i].key = *std::move(key);
+    } else {
+      // The items stay together, so the last of a group holds the lease for
+      // all.
+      items[i].key = KeyLease(KeyLease(), key->get());
     }
   }
 }

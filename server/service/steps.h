@@ -34,6 +34,7 @@ class Steps : public std::enable_shared_from_this<Steps<T>> {
                    Priority priority = Priority::kInteractive) {
     batch->urgency = call_.urgency;
     batch->urgency.priority = priority;
+    batch->urgency.lends_thread = true;
     batcher_.Submit(
         batch, [self = this->shared_from_this(),
                 next = std::move(next)](const absl::Status& status) mutable {
