@@ -10,9 +10,19 @@ done
 run_ctest() {
   local folder=$1
   shift
-  ctest --test-dir "$folder" --parallel "$(nproc)" --output-on-failure --no-tests=error "$@"
+  ctest --test-dir "$folder" --parallel "$(nproc)" --output-on-failure --no-tests=error "$@" || return
   grep --only-matching '^\[  SKIPPED \] [A-Z][^,]*/.*(' "$folder/Testing/Temporary/LastTest.log" |
     sed -E 's|.* ([^ ]*\.).*/([a-z0-9_]+).*|== SKIPPED: cases for \2|' | sort --unique || true
+}
+
+# run_all_tests FOLDER. The end-to-end tests alone would leave a core idle.
+run_all_tests() {
+  local status=0
+  SM4D_BIN=$1/bin pytest --quiet >"$1/end-to-end.log" 2>&1 &
+  (run_ctest "$1") || status=1
+  wait $! || status=1
+  cat "$1/end-to-end.log"
+  return $status
 }
 
 test_release() {
@@ -21,16 +31,14 @@ test_release() {
   configure build
   compile build
   [[ -n ${SM4D_VECTORS:-} ]] || say "SKIPPED: the vector files, as SM4D_VECTORS names no folder"
-  run_ctest build
-  pytest --quiet
+  run_all_tests build
 }
 
 test_address() {
   configure build-address -DSM4D_SANITIZE=address,undefined -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF \
     -DSM4D_OPTIMIZE=-O0 -DCMAKE_CXX_FLAGS="-I$PWD/tests/unsanitized"
   compile build-address
-  run_ctest build-address
-  SM4D_BIN=build-address/bin pytest --quiet
+  run_all_tests build-address
 }
 
 # gRPC is not built for ThreadSanitizer, so this covers all that lies below it.

@@ -98,7 +98,7 @@ class Disk {
   }
 
   const fs::path folder_;
-  std::mt19937 dice_{1};
+  std::mt19937 dice_{1};  // NOLINT(bugprone-random-generator-seed)
   std::map<ino_t, File> pinned_;
   std::map<ino_t, std::string> synced_;
   std::map<fs::path, ino_t> synced_names_;
