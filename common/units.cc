@@ -93,8 +93,10 @@ absl::StatusOr<HostPort> ParseHostPort(std::string_view text) {
   if (bracketed) host = host.substr(1, host.size() - 2);
   uint16_t port = 0;
   const char* const last = digits.data() + digits.size();
-  const bool has_port = colon != std::string_view::npos &&
-                        std::from_chars(digits.data(), last, port).ptr == last;
+  const bool has_port =
+      colon != std::string_view::npos &&
+      std::from_chars(digits.data(), digits.data() + digits.size(), port).ptr ==
+          last;
   if (!has_port || port == 0 || host.empty() ||
       host.find_first_of(bracketed ? " /" : " /:") != std::string_view::npos) {
     return Error(Code::kInvalidArgument,

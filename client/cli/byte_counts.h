@@ -18,7 +18,8 @@ namespace sm4d::cli {
 inline std::optional<uint64_t> ParseByteCount(std::string_view text) {
   uint64_t count = 0;
   const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, count);
+  const auto [stop, error] =
+      std::from_chars(text.data(), text.data() + text.size(), count);
   if (error == std::errc() && stop == end) return count;
   for (const char* ending : {"", "iB"}) {
     const auto size = ParseSize(std::string(text) + ending);

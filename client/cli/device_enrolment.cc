@@ -142,7 +142,7 @@ absl::Status Announce(const Printer& printer, const EnrolmentOptions& options,
   if (!shows_key) return printer.Print(json, text);
   const std::string key = Hex(devices[0].key);
   json["key_hex"] = key;
-  const absl::Status printed = printer.Print(
+  absl::Status printed = printer.Print(
       json, fmt::format("{}key, shown only this once: {}\n", text, key));
   if (printed.ok()) return printed;
   return Error(printed.code(),
@@ -168,7 +168,7 @@ absl::Status Enrol(const TelemetryClient& client, const Printer& printer,
                  chosen);
   }
 
-  const absl::Status status =
+  absl::Status status =
       rekeying ? client.RekeyDevices(devices) : client.AddDevices(devices);
   if (status.ok()) {
     return Announce(printer, options, devices, rekeying, shows_key);

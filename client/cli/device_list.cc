@@ -239,7 +239,8 @@ absl::StatusOr<SecretBytes> ReadWhole(const File& file) {
 std::optional<uint32_t> ParseDeviceId(std::string_view text) {
   uint32_t id = 0;
   const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, id);
+  const auto [stop, error] =
+      std::from_chars(text.data(), text.data() + text.size(), id);
   if (error != std::errc() || stop != end) return std::nullopt;
   return id;
 }

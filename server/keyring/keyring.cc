@@ -121,7 +121,7 @@ absl::StatusOr<NamedKeyPtr> Keyring::Import(std::string_view name,
                                             bool new_version) {
   SM4D_RETURN_IF_ERROR(CheckKeyBytes(purpose, bytes));
   const std::scoped_lock lock(change_mutex_);
-  NamedKey key = {};
+  NamedKey key = {.purpose = purpose};
   if (new_version) {
     SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found, snapshot()->Find(name));
     key = *found;
@@ -148,7 +148,7 @@ absl::StatusOr<NamedKeyPtr> Keyring::SetRotationPeriod(std::string_view name,
                  shortest);
   }
   const std::scoped_lock lock(change_mutex_);
-  SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found, snapshot()->Find(name));
+  SM4D_ASSIGN_OR_RETURN(NamedKeyPtr found, snapshot()->Find(name));
   if (found->rotation_period == seconds) return found;
   if (found->purpose != Purpose::kAead) {
     return Error(Code::kFailedPrecondition,
@@ -166,7 +166,7 @@ absl::StatusOr<NamedKeyPtr> Keyring::Apply(Transition transition,
                                            std::string_view name,
                                            uint32_t number) {
   const std::scoped_lock lock(change_mutex_);
-  SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found, snapshot()->Find(name));
+  SM4D_ASSIGN_OR_RETURN(NamedKeyPtr found, snapshot()->Find(name));
   SM4D_ASSIGN_OR_RETURN(const KeyVersion* before, found->Version(number));
   SM4D_ASSIGN_OR_RETURN(const VersionState state,
                         StateAfter(transition, *found, *before));

@@ -227,7 +227,7 @@ TEST_F(KeyringTest, DecodingRefusesWhatIsCutShortAndSurvivesAnyChange) {
 // Two keyrings go their own ways with the same names, and restore each other's
 // backups, old and new.
 TEST(RestoreTest, LosesNoKeyAndRevivesNoneWhateverTheHistories) {
-  std::mt19937 dice(5);
+  std::mt19937 dice(5);  // NOLINT(bugprone-random-generator-seed)
   std::array<TestKeyring, 2> sides;
   sides[1].options.root = sides[0].options.root;
   for (TestKeyring& side : sides) {
