@@ -70,7 +70,9 @@ def test_files_named_by_the_environment_and_saved_on_windows(site, monkeypatch, 
         client.encrypt("k", b"")
 
     def callers():
-        return [entry["caller"] for entry in site.entries() if entry["method"] == "EncryptRecord"]
+        return [
+            entry["caller"] for entry in site.entries() if entry.get("method") == "EncryptRecord"
+        ]
 
     wait_until(lambda: callers() == ["by-token", "by-certificate"])
 
