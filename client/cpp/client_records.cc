@@ -152,7 +152,7 @@ absl::StatusOr<std::vector<DataKey>> Client::GenerateDataKeys(
   v1::GenerateDataKeysRequest request;
   SM4D_ASSIGN_OR_RETURN(*request.mutable_key(), NameForWire(key));
   request.mutable_context()->assign(options.context);
-  request.set_key_bytes(options.key_bytes);
+  request.set_size_bytes(options.key_bytes);
   request.set_count(options.count);
   request.set_without_plaintext(options.without_plaintext);
   SM4D_ASSIGN_OR_RETURN(auto response,

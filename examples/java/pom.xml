@@ -47,7 +47,7 @@
             <sourceDirectory>${project.basedir}/../../proto</sourceDirectory>
           </sourceDirectories>
           <includes>
-            <include>sm4d/v1/{objects,records}.proto</include>
+            <include>sm4d/v1/*.proto</include>
           </includes>
           <embedSourcesInClassOutputs>false</embedSourcesInClassOutputs>
           <plugins>

@@ -131,7 +131,7 @@ class RecordHandler : public v1::RecordService::CallbackService {
                             const v1::GenerateDataKeysRequest* request,
                             v1::GenerateDataKeysResponse* response) override {
     const DataKeyRequest wanted = {request->key(), AsBytes(request->context()),
-                                   request->key_bytes(), request->count(),
+                                   request->size_bytes(), request->count(),
                                    request->without_plaintext()};
     Door::Of(context).Expect(
         std::min(size_t{wanted.count} * (wanted.context.size() + 512),

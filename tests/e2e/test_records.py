@@ -51,7 +51,7 @@ def test_a_mixed_batch_is_rewrapped_in_order_and_each_bad_item_fails_alone(start
 
 def test_data_keys_are_distinct_and_their_records_hold_them(daemon):
     method = "sm4d.v1.RecordService/GenerateDataKeys"
-    request = {"key": "k", "context": b64(b"table"), "keyBytes": 32, "count": 1000}
+    request = {"key": "k", "context": b64(b"table"), "sizeBytes": 32, "count": 1000}
     reply = daemon.call(method, request)
     keys = items_of(reply["plaintexts"])
     assert (len(set(keys)), set(map(len, keys))) == (1000, {32})
@@ -60,5 +60,5 @@ def test_data_keys_are_distinct_and_their_records_hold_them(daemon):
     reply = daemon.call(method, {"key": "k", "withoutPlaintext": True})
     assert reply["plaintexts"] == {"data": "", "lengths": []}
     assert len(open_record(KEY, unb64(reply["records"]["data"]))) == 16
-    assert b"16, 24, 32 or 64" in daemon.grpcurl(method, {"key": "k", "keyBytes": 128}).stderr
+    assert b"16, 24, 32 or 64" in daemon.grpcurl(method, {"key": "k", "sizeBytes": 128}).stderr
     assert b"limit is 1000" in daemon.grpcurl(method, {"key": "k", "count": 1001}).stderr

@@ -243,7 +243,7 @@ class Client:
     ) -> pb.GenerateDataKeysResponse:
         request = pb.GenerateDataKeysRequest(
             key=key,
-            key_bytes=size,
+            size_bytes=size,
             context=context_bytes(context),
             without_plaintext=without_plaintext,
         )
