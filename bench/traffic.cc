@@ -48,6 +48,7 @@ class Driver {
     const std::unique_ptr<Call> call(static_cast<Call*>(tag));
     --open_;
     const std::string& expected = call->errand.expected;
+    if (!call->status.ok()) tally_.last_error = call->status.error_message();
     switch (call->status.error_code()) {
       case grpc::OK:
         ++(expected.empty() || Holds(call->reply, expected) ? tally_.good
@@ -114,7 +115,10 @@ Errand::Errand(const ClientOptions& to, std::string method,
 }
 
 double Tally::GoodRate() const {
-  Require(wrong + refused + late + failed == 0, "a call");
+  Require(wrong == 0, "a call");
+  if (refused + late + failed > 0) {
+    throw std::runtime_error("a call failed: " + last_error);
+  }
   return static_cast<double>(good) / seconds;
 }
 

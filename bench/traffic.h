@@ -42,6 +42,7 @@ struct Tally {
   // With any other status.
   size_t failed = 0;
   std::vector<double> refusal_seconds;
+  std::string last_error;
 
   // Throws unless all were good.
   double GoodRate() const;
