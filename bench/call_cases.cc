@@ -260,7 +260,8 @@ Errand Opening(const Testbed& bed, const ClientOptions& to) {
 
 void MeasureOverload(const sm4::Backend& backend, const Report& report) {
   constexpr size_t kConnections = 1000;
-  constexpr int kMemoryMebibytes = 512;
+  // The least that allows so many.
+  constexpr int kMemoryMebibytes = 2000;
   const char* const shorter = std::getenv("SM4BENCH_OVERLOAD_SECONDS");
   const Seconds time(shorter != nullptr ? std::stod(shorter) : 300);
   rlimit descriptors = {};

@@ -12,6 +12,20 @@ namespace {
 constexpr size_t kDefaultMemory = 8192 * kMebibyte;
 // Half of it is for gRPC, which may hold this much for a stream that stalls.
 constexpr size_t kMemoryOfStream = 8 * kMebibyte;
+// The same, for what gRPC keeps in hand for a connection that has been busy.
+constexpr size_t kMemoryOfConnection = 2 * kMebibyte;
+
+// For a limit on things that each need memory. With little, its default falls.
+void ReadAffordable(Settings& settings, std::string_view name, size_t memory,
+                    size_t each, size_t& limit) {
+  limit = std::min(limit, memory / each);
+  settings.Read(name, limit, 1, 1 << 20);
+  if (limit <= memory / each) return;
+  settings.Refuse(
+      name, fmt::format(
+                "needs {} MiB of limits.memory for each, so can be at most {}",
+                each / kMebibyte, memory / each));
+}
 
 // The last sixteenth is for the program itself, its keys and its threads.
 void ReadLimits(Settings& settings, Config& config) {
@@ -25,19 +39,13 @@ void ReadLimits(Settings& settings, Config& config) {
   daemon.whole_messages.gathered_bytes = sixteenth / 2;
   daemon.whole_messages.buffer_bytes = 5 * sixteenth / 2;
 
-  const size_t affordable = memory / kMemoryOfStream;
-  daemon.max_streams = std::min(daemon.max_streams, affordable);
-  settings.Read("limits.streams", daemon.max_streams, 1, 1 << 20);
-  if (daemon.max_streams > affordable) {
-    settings.Refuse("limits.streams",
-                    fmt::format("needs 8 MiB of limits.memory for each, so can "
-                                "be at most {}",
-                                affordable));
-  }
+  ReadAffordable(settings, "limits.streams", memory, kMemoryOfStream,
+                 daemon.max_streams);
+  ReadAffordable(settings, "limits.connections", memory, kMemoryOfConnection,
+                 config.rpc.max_connections);
   daemon.shares.total.streams = daemon.max_streams;
   settings.Read("limits.calls", daemon.shares.total.calls, 1, 65536);
   settings.Read("limits.caller_percent", daemon.shares.caller_percent, 1, 100);
-  settings.Read("limits.connections", config.rpc.max_connections, 1, 1 << 20);
 }
 
 absl::Status CheckNetwork(const RpcOptions& rpc) {
