@@ -238,15 +238,19 @@ void MeasureLatency(const sm4::Backend& backend, const Report& report) {
               .target = 0.8});
 }
 
-// Each connection opens records of its own, so a reply that strays is wrong.
+// Each connection opens records of its own, so a reply that strays is wrong. A
+// long context, sent once, makes a call cost the daemon far more than it does
+// the client, which could not otherwise outrun it on the same cores.
 Errand Opening(const Testbed& bed, const ClientOptions& to) {
+  const std::string context = RandomText(2900);
   const std::vector<std::string> values = RandomValues(kValueBytes);
   std::vector<ValueToEncrypt> items(kBatchItems);
   for (size_t i = 0; i < kBatchItems; ++i) {
-    items[i] = {Testbed::kKey, values[i]};
+    items[i] = {Testbed::kKey, values[i], context};
   }
   const ItemResults records = Checked(bed.client().EncryptRecords(items));
   v1::DecryptRecordsRequest request;
+  AppendItem(context, *request.mutable_contexts());
   v1::DecryptRecordsResponse response;
   for (size_t i = 0; i < kBatchItems; ++i) {
     AppendItem(Checked(records[i]), *request.mutable_records());
