@@ -28,6 +28,9 @@ Bytes Contents(BIO* buffer) {
 }
 
 absl::StatusOr<Owned<BIO>> ReadPem(const std::filesystem::path& path) {
+  // gRPC's threads outlive main, so OpenSSL must not clean up under them. gRPC
+  // asks the same, but only the first use of OpenSSL counts.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   SM4D_ASSIGN_OR_RETURN(const File file, File::Open(path, O_RDONLY));
   Owned<BIO> buffer = NewBuffer();
   SecretBytes part;
