@@ -1,5 +1,7 @@
 #include "common/backup_layout.h"
 
+#include "common/big_endian.h"
+
 namespace sm4d {
 namespace {
 
@@ -15,9 +17,7 @@ constexpr uint64_t kEndOfTime = 253'402'300'800'000'000;
 std::string BackupHeader(int64_t created_microseconds, Bytes wrapped) {
   std::string header(kMagic);
   header.push_back(kVersion);
-  for (int shift = 56; shift >= 0; shift -= 8) {
-    header.push_back(static_cast<char>(created_microseconds >> shift));
-  }
+  AppendBigEndian<uint64_t>(created_microseconds, header);
   return header.append(AsText(wrapped));
 }
 
@@ -39,10 +39,7 @@ absl::StatusOr<BackupLayout> BackupLayout::Parse(Bytes backup) {
                  "{}; use a newer sm4d",
                  backup[kMagic.size()], kVersion);
   }
-  uint64_t created = 0;
-  for (const uint8_t byte : backup.subspan(kCreatedOffset, 8)) {
-    created = created << 8 | byte;
-  }
+  const auto created = LoadBigEndian<uint64_t>(&backup[kCreatedOffset]);
   const Bytes header = backup.first(kBackupHeaderBytes);
   const Bytes wrapped = header.subspan(kWrappedOffset);
   const Bytes body = backup.subspan(kBackupHeaderBytes);

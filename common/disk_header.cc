@@ -4,6 +4,8 @@
 #include <cstring>
 #include <ranges>
 
+#include "common/big_endian.h"
+
 namespace sm4d {
 namespace {
 
@@ -12,12 +14,6 @@ constexpr std::array<uint8_t, 8> kMagic = {'S', 'M', '4', '-',
 constexpr uint8_t kVersion = 1;
 constexpr uint8_t kIeee = 1;
 constexpr uint8_t kGb = 2;
-
-uint64_t LoadBigEndian(Bytes bytes) {
-  uint64_t number = 0;
-  for (const uint8_t byte : bytes) number = number << 8 | byte;
-  return number;
-}
 
 void StoreBigEndian(uint64_t number, MutableBytes bytes) {
   for (uint8_t& byte : std::views::reverse(bytes)) {
@@ -92,8 +88,8 @@ absl::StatusOr<DiskHeader> DiskHeader::Parse(Bytes bytes) {
 
 DiskShape DiskHeader::shape() const {
   return {.mode = standard == kGb ? Purpose::kXtsGb : Purpose::kXtsIeee,
-          .sector_bytes = static_cast<uint32_t>(LoadBigEndian(sector_bytes)),
-          .disk_bytes = LoadBigEndian(disk_bytes)};
+          .sector_bytes = LoadBigEndian<uint16_t>(sector_bytes.data()),
+          .disk_bytes = LoadBigEndian<uint64_t>(disk_bytes.data())};
 }
 
 KeyId DiskHeader::key_id() const { return KeyIdAt(wrapped); }

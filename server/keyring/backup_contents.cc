@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/backup_layout.h"
+#include "common/big_endian.h"
 #include "common/key_name.h"
 
 namespace sm4d {
@@ -15,11 +16,7 @@ constexpr int64_t kLargestCount = int64_t{1} << 61;
 
 class Writer {
  public:
-  void Number(uint64_t number) {
-    for (int shift = 56; shift >= 0; shift -= 8) {
-      out_.push_back(static_cast<uint8_t>(number >> shift));
-    }
-  }
+  void Number(uint64_t number) { AppendBigEndian(number, out_); }
   void String(Bytes bytes) {
     Number(bytes.size());
     out_.insert(out_.end(), bytes.begin(), bytes.end());
@@ -38,8 +35,9 @@ class Reader {
   explicit Reader(Bytes bytes) : rest_(bytes) {}
 
   int64_t Number(uint64_t most) {
-    uint64_t number = 0;
-    for (const uint8_t byte : Take(8)) number = number << 8 | byte;
+    const Bytes bytes = Take(8);
+    if (failed_) return 0;
+    const auto number = LoadBigEndian<uint64_t>(bytes.data());
     failed_ |= number > most;
     return failed_ ? 0 : static_cast<int64_t>(number);
   }
