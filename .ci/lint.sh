@@ -31,7 +31,7 @@ tidy() {
 say "clang-tidy"
 install_ipp
 install_storage_tools
-configure build-lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DCMAKE_UNITY_BUILD=OFF -DSM4D_WERROR=OFF
+configure build-lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DSM4D_WERROR=OFF
 compile build-lint sm4d_generated
 # The GPU's sources are checked as the tests compile them, for the host.
 python - build-lint/compile_commands.json <<'EOF'
@@ -44,7 +44,7 @@ EOF
 triple=$(g++ -dumpmachine)
 native=("--target=$triple" "--gcc-toolchain=$toolchain/env" "-isystem$toolchain/env/include"
   "--sysroot=$toolchain/env/$triple/sysroot")
-tidy build-lint '(bench|client|common|cpu|cuda|server|tests)/' "${native[@]}"
+tidy build-lint '(build-lint/.*/Unity|bench|client|common|cpu|cuda|server|tests)/' "${native[@]}"
 clang-tidy --quiet tests/package/example.cc -- -std=c++20 -Icpu/include "${native[@]}"
 if install_emulators; then
   configure_arm

@@ -15,6 +15,7 @@ target_link_libraries(sm4ctl PRIVATE
 target_compile_options(sm4ctl PRIVATE -O0)
 target_precompile_headers(sm4ctl PRIVATE
   ${SM4D_CORE_HEADERS} <CLI/CLI.hpp> <nlohmann/json.hpp> <google/protobuf/timestamp.pb.h>)
+sm4d_compile_together(sm4ctl)
 install(TARGETS sm4ctl)
 
 add_subdirectory(nbd)

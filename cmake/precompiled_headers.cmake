@@ -22,10 +22,18 @@ sm4d_add_header_set(sm4d_core_headers HEADERS ${SM4D_CORE_HEADERS})
 sm4d_add_header_set(sm4d_grpc_headers HEADERS ${SM4D_GRPC_HEADERS} LIBRARIES gRPC::grpc++)
 
 # Most of the rest goes to templates that each file instantiates anew, so the
-# larger libraries are compiled several files at a time. Within one of them, even
-# private names must differ. -DCMAKE_UNITY_BUILD=OFF turns that off.
+# larger targets are compiled a folder at a time. Within a folder, even private
+# names must differ. -DCMAKE_UNITY_BUILD=OFF turns that off.
 function(sm4d_compile_together target)
-  if(NOT DEFINED CMAKE_UNITY_BUILD)
-    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
+  if(DEFINED CMAKE_UNITY_BUILD)
+    return()
   endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    get_filename_component(path ${source} ABSOLUTE)
+    get_filename_component(folder ${path} DIRECTORY)
+    get_filename_component(folder ${folder} NAME)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+  endforeach()
 endfunction()

@@ -9,7 +9,7 @@ endif()
 
 # All but gRPC and CUDA, so that it can run under ThreadSanitizer.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
-list(FILTER core_sources EXCLUDE REGEX "^(rpc/|engine/gpus_|main.cc)")
+list(FILTER core_sources EXCLUDE REGEX "^(rpc/|engine/gpus_|stores/s3|main.cc)")
 add_library(sm4d_core STATIC ${core_sources})
 target_link_libraries(sm4d_core
   PUBLIC sm4d_common sm4::sm4 spdlog::spdlog
@@ -18,6 +18,8 @@ target_link_libraries(sm4d_core
 target_include_directories(sm4d_core PUBLIC ${PROJECT_SOURCE_DIR}/cuda/include)
 target_precompile_headers(sm4d_core REUSE_FROM sm4d_core_headers)
 sm4d_compile_together(sm4d_core)
+
+target_sources(sm4d_core PRIVATE stores/s3_absent.cc)
 
 file(GLOB rpc_sources CONFIGURE_DEPENDS rpc/*.cc)
 add_library(sm4d_rpc STATIC ${rpc_sources})

@@ -59,9 +59,10 @@ absl::Status Caller::Check(Operation operation,
                            std::string_view key_name) const {
   if (May(operation, key_name)) return absl::OkStatus();
   return Error(Code::kPermissionDenied,
-               "caller {} has no {} grant on key {}; an administrator can give "
+               "caller {} has no {} grant on {} {}; an administrator can give "
                "one with `sm4ctl grant add`",
-               Quoted(name), NameOf(operation), Quoted(key_name));
+               Quoted(name), NameOf(operation), SubjectOf(operation),
+               Quoted(key_name));
 }
 
 const Caller& Administrator() {
@@ -95,7 +96,7 @@ absl::Status CheckCallerName(std::string_view name) {
 }
 
 absl::Status CheckPattern(Operation operation, std::string_view pattern) {
-  if (!IsOnKeys(operation) && pattern != "*") {
+  if (!TakesPattern(operation) && pattern != "*") {
     return Error(Code::kInvalidArgument,
                  "{} applies to the whole daemon, so it takes no key pattern",
                  NameOf(operation));
@@ -106,9 +107,9 @@ absl::Status CheckPattern(Operation operation, std::string_view pattern) {
     return absl::OkStatus();
   }
   return Error(Code::kInvalidArgument,
-               "{} is not a key pattern: give a key's name, in which * stands "
+               "{0} is not a {1} pattern: give a {1}'s name, in which * stands "
                "for any run of characters, as in 'payments/*'",
-               Quoted(pattern));
+               Quoted(pattern), SubjectOf(operation));
 }
 
 }  // namespace sm4d

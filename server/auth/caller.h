@@ -25,6 +25,9 @@ enum class Operation : uint8_t {
   kDescribe,
   kManage,
   kDestroy,
+  // On the stores whose names match a pattern.
+  kStoreRead,
+  kStoreWrite,
   // On the daemon as a whole.
   kStatus,
   kDevices,
@@ -32,20 +35,24 @@ enum class Operation : uint8_t {
   kTelemetry,
   kAdmin,
 };
-inline constexpr std::array<std::string_view, 13> kOperationNames = {
-    "encrypt",  "decrypt",   "rewrap",  "data-key", "wrapped-data-key",
-    "describe", "manage",    "destroy", "status",   "devices",
-    "ingest",   "telemetry", "admin"};
+inline constexpr std::array<std::string_view, 15> kOperationNames = {
+    "encrypt",  "decrypt", "rewrap",  "data-key",   "wrapped-data-key",
+    "describe", "manage",  "destroy", "store-read", "store-write",
+    "status",   "devices", "ingest",  "telemetry",  "admin"};
 
 constexpr std::string_view NameOf(Operation operation) {
   return kOperationNames[static_cast<size_t>(operation)];
 }
-constexpr bool IsOnKeys(Operation operation) {
+constexpr bool TakesPattern(Operation operation) {
   return operation < Operation::kStatus;
+}
+// What the pattern of such an operation names.
+constexpr std::string_view SubjectOf(Operation operation) {
+  return operation < Operation::kStoreRead ? "key" : "store";
 }
 absl::StatusOr<Operation> OperationNamed(std::string_view name);
 
-// For each Operation, key names in which * stands for any run of characters.
+// For each Operation, names in which * stands for any run of characters.
 using Grants = std::array<std::vector<std::string>, kOperationNames.size()>;
 
 struct Caller {

@@ -44,11 +44,11 @@ void FillPage(const auto& all, const std::string& after, auto& response,
 absl::StatusOr<Grant> GrantOf(const v1::Grant& given) {
   SM4D_ASSIGN_OR_RETURN(const Operation operation,
                         OperationNamed(given.operation()));
-  if (given.pattern().empty() && IsOnKeys(operation)) {
-    return Error(Code::kInvalidArgument,
-                 "{} needs a key pattern, such as 'payments/*', or '*' for all "
-                 "keys",
-                 NameOf(operation));
+  if (given.pattern().empty() && TakesPattern(operation)) {
+    return Error(
+        Code::kInvalidArgument,
+        "{0} needs a {1} pattern, such as 'payments*', or '*' for all {1}s",
+        NameOf(operation), SubjectOf(operation));
   }
   return Grant{given.caller(), operation,
                given.pattern().empty() ? "*" : given.pattern()};
