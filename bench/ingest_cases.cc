@@ -21,8 +21,8 @@ namespace sm4d::bench {
 namespace {
 
 constexpr uint32_t kDevices = 100'000;
-constexpr size_t kPayloadBytes = 32;
-constexpr size_t kHeaderBytes = 9;
+constexpr size_t kReadingBytes = 32;
+constexpr size_t kFrameHeadBytes = 9;
 constexpr size_t kConnections = 16;
 constexpr size_t kRowsInCommit = 1000;
 // In a pass each device sends once. The daemon indexes a million frames at a
@@ -37,8 +37,8 @@ struct Message {
 
   uint32_t device;
   uint32_t counter;
-  std::array<uint8_t, 2 + kHeaderBytes + kPayloadBytes + 16> frame;
-  std::array<uint8_t, 2 + kHeaderBytes + 16> ack;
+  std::array<uint8_t, 2 + kFrameHeadBytes + kReadingBytes + 16> frame;
+  std::array<uint8_t, 2 + kFrameHeadBytes + 16> ack;
 };
 
 // Fills in `out`: its length, the header, and `payload` sealed.
@@ -52,14 +52,14 @@ sm4::Job SealingJob(const Message& message, const sm4::Key& key, bool is_ack,
   AppendBigEndian(message.counter, nonces);
   nonces.insert(nonces.end(), 3, 0);
   const Bytes nonce = Bytes(nonces).last(sm4::kGcmNonceBytes);
-  out[1] = kHeaderBytes + payload.size() + tag_size;
-  std::copy_n(nonce.begin(), kHeaderBytes, &out[2]);
+  out[1] = kFrameHeadBytes + payload.size() + tag_size;
+  std::copy_n(nonce.begin(), kFrameHeadBytes, &out[2]);
   return {.op = is_gcm ? sm4::Op::kGcmSeal : sm4::Op::kCcmSeal,
           .key = &key,
           .iv = nonce,
           .aad = is_ack ? message.sent().last(tag_size) : Bytes(),
           .input = payload,
-          .output = out.subspan(2 + kHeaderBytes, payload.size() + tag_size),
+          .output = out.subspan(2 + kFrameHeadBytes, payload.size() + tag_size),
           .tag_size = tag_size};
 }
 
@@ -69,7 +69,7 @@ void MakePass(const std::vector<sm4::Key>& keys, uint32_t counter,
   std::vector<uint32_t> order(kDevices);
   std::iota(order.begin(), order.end(), 0);
   std::ranges::shuffle(order, std::mt19937(counter));
-  const std::vector<uint8_t> payloads = RandomBytes(kDevices * kPayloadBytes);
+  const std::vector<uint8_t> payloads = RandomBytes(kDevices * kReadingBytes);
   for (const bool is_ack : {false, true}) {
     std::vector<uint8_t> nonces;
     nonces.reserve(kDevices * sm4::kGcmNonceBytes);
@@ -81,8 +81,8 @@ void MakePass(const std::vector<sm4::Key>& keys, uint32_t counter,
       message.counter = counter;
       jobs.push_back(SealingJob(
           message, keys[order[i]], is_ack,
-          Bytes(payloads).subspan(i * kPayloadBytes,
-                                  is_ack ? 0 : kPayloadBytes),
+          Bytes(payloads).subspan(i * kReadingBytes,
+                                  is_ack ? 0 : kReadingBytes),
           nonces, is_ack ? MutableBytes(message.ack) : message.frame));
     }
     sm4::Run(jobs);

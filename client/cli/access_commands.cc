@@ -12,7 +12,7 @@
 namespace sm4d::cli {
 namespace {
 
-struct Options {
+struct AccessFlags {
   std::string caller;
   std::string id;
   std::string lifetime = "90d";
@@ -55,7 +55,7 @@ absl::Status CheckHoldsOnlyToken(const std::string& path) {
 }
 
 absl::Status CreateToken(const AccessAdmin& admin, const Printer& printer,
-                         const Options& options) {
+                         const AccessFlags& options) {
   SM4D_ASSIGN_OR_RETURN(const auto lifetime, ParseDuration(options.lifetime));
   std::unique_ptr<AtomicFile> file;
   if (!options.output.empty() && options.output != kStandardStream) {
@@ -80,14 +80,14 @@ absl::Status CreateToken(const AccessAdmin& admin, const Printer& printer,
 }
 
 absl::Status RevokeToken(const AccessAdmin& admin, const Printer& printer,
-                         const Options& options) {
+                         const AccessFlags& options) {
   SM4D_ASSIGN_OR_RETURN(const auto token, admin.RevokeToken(options.id));
   return printer.Print(JsonOf(token), fmt::format("revoked token {} of {}\n",
                                                   token.id(), token.caller()));
 }
 
 absl::Status ListTokens(const AccessAdmin& admin, const Printer& printer,
-                        const Options& options) {
+                        const AccessFlags& options) {
   SM4D_ASSIGN_OR_RETURN(const auto tokens, admin.ListTokens());
   Json json = {{"tokens", Json::array()}};
   Table table = {{"ID", "CALLER", "EXPIRES", "STATE"}};
@@ -101,7 +101,7 @@ absl::Status ListTokens(const AccessAdmin& admin, const Printer& printer,
 }
 
 absl::Status ListGrants(const AccessAdmin& admin, const Printer& printer,
-                        const Options& options) {
+                        const AccessFlags& options) {
   SM4D_ASSIGN_OR_RETURN(const auto grants, admin.ListGrants());
   Json json = {{"grants", Json::array()}};
   Table table = {{"CALLER", "OPERATION", "KEYS"}};
@@ -117,14 +117,14 @@ absl::Status ListGrants(const AccessAdmin& admin, const Printer& printer,
 
 // These two show what the caller then has.
 absl::Status AddGrants(const AccessAdmin& admin, const Printer& printer,
-                       const Options& options) {
+                       const AccessFlags& options) {
   SM4D_RETURN_IF_ERROR(
       admin.AddGrants(options.caller, options.operations, options.pattern));
   return ListGrants(admin, printer, options);
 }
 
 absl::Status RemoveGrants(const AccessAdmin& admin, const Printer& printer,
-                          const Options& options) {
+                          const AccessFlags& options) {
   SM4D_RETURN_IF_ERROR(
       admin.RemoveGrants(options.caller, options.operations, options.pattern));
   // The caller may just have given up the right to list them.
@@ -133,7 +133,7 @@ absl::Status RemoveGrants(const AccessAdmin& admin, const Printer& printer,
 }
 
 absl::Status RemoveCaller(const AccessAdmin& admin, const Printer& printer,
-                          const Options& options) {
+                          const AccessFlags& options) {
   SM4D_RETURN_IF_ERROR(admin.RemoveCaller(options.caller));
   return printer.Print(
       {{"caller", options.caller}},
@@ -141,7 +141,7 @@ absl::Status RemoveCaller(const AccessAdmin& admin, const Printer& printer,
 }
 
 absl::Status VerifyAudit(const AccessAdmin& admin, const Printer& printer,
-                         const Options& options) {
+                         const AccessFlags& options) {
   SM4D_ASSIGN_OR_RETURN(const AuditSummary log,
                         admin.VerifyAudit(options.files, options.partial));
   return printer.Print(
@@ -164,7 +164,7 @@ CLI::Validator IsLifetime() {
 }  // namespace
 
 void AddAccessCommands(CLI::App& app, Actions& actions) {
-  auto options = std::make_shared<Options>();
+  auto options = std::make_shared<AccessFlags>();
   const auto group = [&app](const char* name, const char* help) -> CLI::App& {
     return *app.add_subcommand(name, help)->require_subcommand(1);
   };

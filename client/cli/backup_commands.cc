@@ -15,7 +15,7 @@
 namespace sm4d::cli {
 namespace {
 
-struct Options {
+struct BackupFlags {
   std::string out;
   std::string in;
   std::vector<std::string> files;
@@ -78,7 +78,7 @@ absl::Status CheckReplaceable(const std::string& path) {
 }
 
 absl::Status Create(const Client& client, const Printer& printer,
-                    const Options& options) {
+                    const BackupFlags& options) {
   const bool is_piped =
       options.out == kStandardStream || options.out == "/dev/stdout";
   if (is_piped && isatty(STDOUT_FILENO) != 0) {
@@ -120,7 +120,7 @@ absl::StatusOr<SecretBytes> ReadRootKeyFile(const std::string& path) {
 }
 
 absl::Status Restore(const Client& client, const Printer& printer,
-                     const Options& options) {
+                     const BackupFlags& options) {
   SM4D_ASSIGN_OR_RETURN(const SecretBytes root_key_file,
                         ReadRootKeyFile(options.root_key));
   std::vector<BackupFile> backups;
@@ -169,7 +169,7 @@ absl::Status Restore(const Client& client, const Printer& printer,
 }
 
 absl::Status Inspect(const Client& /*client*/, const Printer& printer,
-                     const Options& options) {
+                     const BackupFlags& options) {
   SM4D_ASSIGN_OR_RETURN(const BackupFile backup, ReadBackup(options.in));
   const std::string created = TimeText(backup.created_microseconds / 1'000'000);
   const std::string root_key_id = Hex(backup.root_key_id);
@@ -184,7 +184,7 @@ absl::Status Inspect(const Client& /*client*/, const Printer& printer,
 }
 
 absl::Status RotateRoot(const Client& client, const Printer& printer,
-                        const Options& /*options*/) {
+                        const BackupFlags& /*options*/) {
   SM4D_ASSIGN_OR_RETURN(const auto rotated, KeyAdmin(client).RotateRootKey());
   const std::string id = Hex(AsBytes(rotated.root_key_id()));
   const std::string former = Hex(AsBytes(rotated.former_root_key_id()));
@@ -198,7 +198,7 @@ absl::Status RotateRoot(const Client& client, const Printer& printer,
 }  // namespace
 
 void AddBackupCommands(CLI::App& app, Actions& actions) {
-  auto options = std::make_shared<Options>();
+  auto options = std::make_shared<BackupFlags>();
   const auto add = [&](CLI::App& parent, const char* name, const char* help,
                        decltype(&Create) run) -> CLI::App& {
     parent.require_subcommand(1);

@@ -12,7 +12,7 @@
 namespace sm4d::cli {
 namespace {
 
-struct Options {
+struct CryptFlags {
   std::string key;
   std::string context;
   std::optional<ByteRange> range;
@@ -33,7 +33,7 @@ ByteRange ParseRange(std::string_view text) {
                              "or 2G:1M, or OFFSET: for all the rest");
 }
 
-absl::Status DecryptPart(const Client& client, const Options& options,
+absl::Status DecryptPart(const Client& client, const CryptFlags& options,
                          const File& input, Sink& sink) {
   if (!BytesLeftIn(input)) {
     FileSource pipe(input);
@@ -46,7 +46,7 @@ absl::Status DecryptPart(const Client& client, const Options& options,
   return reader.Read(*options.range, sink);
 }
 
-absl::Status Crypt(const Client& client, const Options& options) {
+absl::Status Crypt(const Client& client, const CryptFlags& options) {
   if (options.range) {
     return options.transfer.RunOnPart([&](const File& input, Sink& sink) {
       return DecryptPart(client, options, input, sink);
@@ -61,7 +61,7 @@ absl::Status Crypt(const Client& client, const Options& options) {
 }
 
 void AddCommand(CLI::App& command, bool encrypts, Actions& actions) {
-  auto options = std::make_shared<Options>();
+  auto options = std::make_shared<CryptFlags>();
   options->transfer.encrypts = encrypts;
   if (encrypts) {
     command.add_option("--key", options->key, "The key to encrypt with")

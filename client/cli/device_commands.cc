@@ -11,7 +11,7 @@
 namespace sm4d::cli {
 namespace {
 
-struct Options : EnrolmentOptions {
+struct DeviceFlags : EnrolmentOptions {
   std::vector<std::string> ids;
 };
 
@@ -56,17 +56,17 @@ Json DeviceJson(const v1::Device& device) {
 }
 
 absl::Status Add(const TelemetryClient& client, const Printer& printer,
-                 const Options& options) {
+                 const DeviceFlags& options) {
   return Enrol(client, printer, options, /*rekeying=*/false);
 }
 
 absl::Status Rekey(const TelemetryClient& client, const Printer& printer,
-                   const Options& options) {
+                   const DeviceFlags& options) {
   return Enrol(client, printer, options, /*rekeying=*/true);
 }
 
 absl::Status Revoke(const TelemetryClient& client, const Printer& printer,
-                    const Options& options) {
+                    const DeviceFlags& options) {
   std::vector<uint32_t> ids;
   ids.reserve(options.ids.size());
   for (const std::string& id : options.ids) ids.push_back(*ParseDeviceId(id));
@@ -82,7 +82,7 @@ absl::Status Revoke(const TelemetryClient& client, const Printer& printer,
 }
 
 absl::Status List(const TelemetryClient& client, const Printer& printer,
-                  const Options& /*options*/) {
+                  const DeviceFlags& /*options*/) {
   SM4D_ASSIGN_OR_RETURN(const auto devices, client.ListDevices());
   Json json = {{"devices", Json::array()}};
   Table table = {{"ID", "STATE", "SUITE", "LAST HEARD", "LAST REFUSAL"}};
@@ -96,7 +96,7 @@ absl::Status List(const TelemetryClient& client, const Printer& printer,
 }
 
 absl::Status Show(const TelemetryClient& client, const Printer& printer,
-                  const Options& options) {
+                  const DeviceFlags& options) {
   SM4D_ASSIGN_OR_RETURN(const v1::Device device,
                         client.GetDevice(*ParseDeviceId(options.id)));
   std::string heard = HeardText(device);
@@ -123,7 +123,7 @@ CLI::Option* AddId(CLI::App& command, auto& target) {
 }
 
 // Returns the option, which stands in for the ID.
-CLI::Option* AddCsv(CLI::App& command, CLI::Option* id, Options& options) {
+CLI::Option* AddCsv(CLI::App& command, CLI::Option* id, DeviceFlags& options) {
   return command
       .add_option("--csv", options.csv,
                   "Many devices, all or none: columns id, suite and key")
@@ -132,7 +132,7 @@ CLI::Option* AddCsv(CLI::App& command, CLI::Option* id, Options& options) {
       ->excludes(id);
 }
 
-void AddEnrolmentOptions(CLI::App& command, Options& options) {
+void AddEnrolmentOptions(CLI::App& command, DeviceFlags& options) {
   const auto add_path = [&](const char* name, std::string& target,
                             const char* type, const char* help) {
     return command.add_option(name, target, help)
@@ -166,7 +166,7 @@ void AddDeviceCommands(CLI::App& app, Actions& actions) {
   CLI::App& devices =
       *app.add_subcommand("device", "Enrol, list, rekey and revoke devices");
   devices.require_subcommand(1);
-  auto options = std::make_shared<Options>();
+  auto options = std::make_shared<DeviceFlags>();
   const auto add = [&](const char* name, const char* help,
                        auto* run) -> CLI::App& {
     CLI::App& command = *devices.add_subcommand(name, help);

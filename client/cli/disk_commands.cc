@@ -16,7 +16,7 @@
 namespace sm4d::cli {
 namespace {
 
-struct Options {
+struct DiskFlags {
   std::string image;
   std::string input;
   std::string key;
@@ -40,7 +40,7 @@ class Target {
     new_file_.reset();
   }
 
-  absl::Status Open(const Options& options) {
+  absl::Status Open(const DiskFlags& options) {
     std::error_code unknown;
     if (!std::filesystem::exists(options.image, unknown)) {
       const auto deferred = DeferInterrupts();
@@ -88,7 +88,7 @@ absl::Status Print(const Printer& printer, std::string_view verb,
 }
 
 absl::StatusOr<DiskHeader> NewHeader(const StorageClient& storage,
-                                     const Options& options, uint64_t size) {
+                                     const DiskFlags& options, uint64_t size) {
   return storage.CreateDiskHeader(options.key,
                                   {.mode = *PurposeNamed(options.mode),
                                    .sector_bytes = options.sector_bytes,
@@ -104,8 +104,8 @@ absl::StatusOr<uint64_t> SizeToFill(const File& image, uint32_t sector_bytes) {
   return (room - kDiskDataOffset) / sector_bytes * sector_bytes;
 }
 
-absl::Status Create(const Client& client, const Printer& printer,
-                    const Options& options) {
+absl::Status CreateDisk(const Client& client, const Printer& printer,
+                        const DiskFlags& options) {
   Target target;
   SM4D_RETURN_IF_ERROR(target.Open(options));
   SM4D_ASSIGN_OR_RETURN(const uint64_t size,
@@ -121,7 +121,7 @@ absl::Status Create(const Client& client, const Printer& printer,
   return Print(printer, "Created", options.image, header);
 }
 
-absl::StatusOr<uint64_t> SizeToImport(const Options& options,
+absl::StatusOr<uint64_t> SizeToImport(const DiskFlags& options,
                                       std::optional<uint64_t> input_bytes) {
   if (!options.size && !input_bytes) {
     return Error(Code::kInvalidArgument,
@@ -153,7 +153,7 @@ absl::Status CheckIsRawImage(Bytes start) {
 }
 
 absl::Status Import(const Client& client, const Printer& printer,
-                    const Options& options) {
+                    const DiskFlags& options) {
   SM4D_ASSIGN_OR_RETURN(const File input, OpenInput(options.input));
   const std::optional<uint64_t> input_bytes = BytesLeftIn(input);
   SM4D_ASSIGN_OR_RETURN(const uint64_t size,
@@ -183,7 +183,7 @@ absl::Status Import(const Client& client, const Printer& printer,
 }
 
 absl::Status Rewrap(const Client& client, const Printer& printer,
-                    const Options& options) {
+                    const DiskFlags& options) {
   SM4D_ASSIGN_OR_RETURN(const File image,
                         OpenImage(options.image, ImageAccess::kWrite));
   const StorageClient storage(client);
@@ -202,14 +202,14 @@ absl::Status Rewrap(const Client& client, const Printer& printer,
   return Print(printer, "Rewrapped", options.image, *renewed);
 }
 
-void AddImage(CLI::App& command, Options& options) {
+void AddImage(CLI::App& command, DiskFlags& options) {
   command.add_option("IMAGE", options.image, "A file or a block device")
       ->type_name("")
       ->required()
       ->check(NotEmpty());
 }
 
-void AddNewDiskOptions(CLI::App& command, Options& options,
+void AddNewDiskOptions(CLI::App& command, DiskFlags& options,
                        const std::string& default_size) {
   AddImage(command, options);
   command
@@ -245,7 +245,7 @@ void AddDiskCommands(CLI::App& app, Actions& actions) {
   CLI::App& disk =
       *app.add_subcommand("disk", "Make encrypted disks for the nbdkit plugin");
   disk.require_subcommand(1);
-  auto options = std::make_shared<Options>();
+  auto options = std::make_shared<DiskFlags>();
   const auto add = [&](const std::string& name, const std::string& help,
                        auto run) -> CLI::App& {
     CLI::App* command = disk.add_subcommand(name, help);
@@ -256,8 +256,9 @@ void AddDiskCommands(CLI::App& app, Actions& actions) {
     return *command;
   };
 
-  AddNewDiskOptions(add("create", "Make a disk that reads as zeros", Create),
-                    *options, "all that an existing IMAGE has room for");
+  AddNewDiskOptions(
+      add("create", "Make a disk that reads as zeros", CreateDisk), *options,
+      "all that an existing IMAGE has room for");
 
   CLI::App& importing =
       add("import", "Make a disk from a plain, raw image", Import);

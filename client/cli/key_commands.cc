@@ -25,7 +25,7 @@ constexpr KeyFileFlag kKeyFileFlags[] = {
     {"--text-file", KeyEncoding::kText, "Text whose characters are the key"},
     {"--binary-file", KeyEncoding::kBinary, "The raw bytes"}};
 
-struct Options {
+struct KeyFlags {
   std::string name;
   std::string purpose_name = "aead";
   const KeyFileFlag* flag = nullptr;
@@ -150,7 +150,7 @@ std::string Hint(Bytes contents, const KeyFileFlag& given, size_t size) {
   return "";
 }
 
-absl::StatusOr<SecretBytes> ReadKey(const Options& options) {
+absl::StatusOr<SecretBytes> ReadKey(const KeyFlags& options) {
   absl::StatusOr<File> file = OpenInput(options.file);
   if (absl::IsNotFound(file.status())) {
     // The name is left out, in case the user gave the key in its place.
@@ -170,14 +170,14 @@ absl::StatusOr<SecretBytes> ReadKey(const Options& options) {
                MessageOf(key.status()), Hint(contents, *options.flag, size));
 }
 
-absl::Status Create(const Client& client, const Printer& printer,
-                    const Options& options) {
+absl::Status CreateKey(const Client& client, const Printer& printer,
+                       const KeyFlags& options) {
   return Announce(printer, "created",
                   client.CreateKey(options.name, options.purpose()));
 }
 
-absl::Status Import(const Client& client, const Printer& printer,
-                    const Options& options) {
+absl::Status ImportKey(const Client& client, const Printer& printer,
+                       const KeyFlags& options) {
   SM4D_ASSIGN_OR_RETURN(const SecretBytes key, ReadKey(options));
   return Announce(printer, "imported",
                   client.ImportKey(options.name, options.purpose(), key,
@@ -185,12 +185,12 @@ absl::Status Import(const Client& client, const Printer& printer,
 }
 
 absl::Status Rotate(const Client& client, const Printer& printer,
-                    const Options& options) {
+                    const KeyFlags& options) {
   return Announce(printer, "rotated", client.RotateKey(options.name));
 }
 
-absl::Status List(const Client& client, const Printer& printer,
-                  const Options& /*options*/) {
+absl::Status ListKeys(const Client& client, const Printer& printer,
+                      const KeyFlags& /*options*/) {
   SM4D_ASSIGN_OR_RETURN(const std::vector<v1::Key> keys, client.ListKeys());
   Json json = {{"keys", Json::array()}};
   Table table = {{"NAME", "PURPOSE", "VERSION", "KEY ID"}};
@@ -210,8 +210,8 @@ std::string OriginText(const v1::KeyVersion& version) {
   return version.imported() ? "imported" : "generated";
 }
 
-absl::Status Show(const Client& client, const Printer& printer,
-                  const Options& options) {
+absl::Status ShowKey(const Client& client, const Printer& printer,
+                     const KeyFlags& options) {
   SM4D_ASSIGN_OR_RETURN(const v1::Key key, client.GetKey(options.name));
   Table facts = {{"name", key.name()}, {"purpose", PurposeText(key)}};
   if (key.purpose() == v1::PURPOSE_AEAD) {
@@ -241,7 +241,7 @@ absl::Status Show(const Client& client, const Printer& printer,
 }
 
 absl::Status Schedule(const Client& client, const Printer& printer,
-                      const Options& options) {
+                      const KeyFlags& options) {
   SM4D_ASSIGN_OR_RETURN(const v1::Key key, KeyAdmin(client).SetRotationPeriod(
                                                options.name, options.period));
   return printer.Print(
@@ -251,7 +251,7 @@ absl::Status Schedule(const Client& client, const Printer& printer,
 
 template <auto Change>
 absl::Status ChangeState(const Client& client, const Printer& printer,
-                         const Options& options) {
+                         const KeyFlags& options) {
   SM4D_ASSIGN_OR_RETURN(const v1::Key key, (KeyAdmin(client).*Change)(
                                                options.name, options.version));
   std::string text;
@@ -273,7 +273,7 @@ absl::Status ChangeState(const Client& client, const Printer& printer,
   return printer.Print(FullJson(key), text);
 }
 
-void AddPeriod(CLI::App& command, Options& options) {
+void AddPeriod(CLI::App& command, KeyFlags& options) {
   CLI::App& group = *command.add_option_group("Period");
   group.require_option(1);
   const auto read = [&options](const std::string& text) {
@@ -289,7 +289,7 @@ void AddPeriod(CLI::App& command, Options& options) {
 }
 
 // CLI11 would read 010 as eight.
-void AddVersion(CLI::App& command, Options& options) {
+void AddVersion(CLI::App& command, KeyFlags& options) {
   const auto read = [&options](const std::string& text) {
     if (!absl::SimpleAtoi(text, &options.version) || options.version == 0) {
       throw CLI::ValidationError("--version", "give a number from 1");
@@ -300,7 +300,7 @@ void AddVersion(CLI::App& command, Options& options) {
       ->required();
 }
 
-CLI::Option* AddPurpose(CLI::App& command, Options& options) {
+CLI::Option* AddPurpose(CLI::App& command, KeyFlags& options) {
   const std::vector<std::string> names(kPurposeNames.begin(),
                                        kPurposeNames.end());
   return command
@@ -310,7 +310,7 @@ CLI::Option* AddPurpose(CLI::App& command, Options& options) {
       ->transform(CLI::IsMember(names, CLI::ignore_case));
 }
 
-void AddKeyFile(CLI::App& command, Options& options) {
+void AddKeyFile(CLI::App& command, KeyFlags& options) {
   CLI::App& group =
       *command.add_option_group("Key file", "A file, or - for standard input");
   group.require_option(1);
@@ -330,11 +330,11 @@ void AddKeyCommands(CLI::App& app, Actions& actions) {
   CLI::App& keys =
       *app.add_subcommand("key", "Make, import, rotate and retire keys");
   keys.require_subcommand(1);
-  auto options = std::make_shared<Options>();
+  auto options = std::make_shared<KeyFlags>();
   const auto add = [&](const char* name, const char* help,
-                       decltype(&List) run) -> CLI::App& {
+                       decltype(&CreateKey) run) -> CLI::App& {
     CLI::App& command = *keys.add_subcommand(name, help);
-    if (run != List) {
+    if (run != ListKeys) {
       command.add_option("NAME", options->name)->type_name("")->required();
     }
     actions[&command] = [options, run](const Client& client,
@@ -344,15 +344,15 @@ void AddKeyCommands(CLI::App& app, Actions& actions) {
     return command;
   };
 
-  AddPurpose(add("create", "Make a random key", Create), *options)
+  AddPurpose(add("create", "Make a random key", CreateKey), *options)
       ->capture_default_str();
-  CLI::App& import = add("import", "Store a key from a file", Import);
+  CLI::App& import = add("import", "Store a key from a file", ImportKey);
   AddPurpose(import, *options)->required();
   AddKeyFile(import, *options);
   import.add_flag("--new-version", options->new_version,
                   "Add it to the existing key of this name");
-  add("list", "List the keys", List);
-  add("show", "Show a key's versions", Show);
+  add("list", "List the keys", ListKeys);
+  add("show", "Show a key's versions", ShowKey);
   add("rotate", "Add a random version, which encrypts from now on", Rotate);
   AddPeriod(add("schedule", "Have an aead key rotate by itself", Schedule),
             *options);

@@ -13,7 +13,7 @@
 namespace sm4d::cli {
 namespace {
 
-struct Options {
+struct RawFlags {
   std::string key;
   uint32_t version = 0;
   std::string iv;
@@ -23,7 +23,7 @@ struct Options {
   Transfer transfer;
 };
 
-absl::Status Run(const Client& client, const Options& options) {
+absl::Status Run(const Client& client, const RawFlags& options) {
   const RawCipherSpec cipher = {.key = options.key,
                                 .version = options.version,
                                 .iv = options.iv,
@@ -89,8 +89,8 @@ void AddPadding(CLI::App& command, v1::Padding& padding) {
       ->transform(CLI::IsMember({"pkcs7", "none"}, CLI::ignore_case));
 }
 
-void AddCommand(CLI::App& command, bool encrypts, Actions& actions) {
-  auto options = std::make_shared<Options>();
+void AddRawCommand(CLI::App& command, bool encrypts, Actions& actions) {
+  auto options = std::make_shared<RawFlags>();
   options->transfer.encrypts = encrypts;
   command.add_option("--key", options->key, "Its purpose picks the mode")
       ->type_name("NAME")
@@ -121,9 +121,9 @@ void AddRawCommands(CLI::App& app, Actions& actions) {
     throw CLI::ValidationError("--version", "give it after encrypt or decrypt");
   };
   raw.add_option_function<std::string>("--version", misplaced)->group("");
-  AddCommand(*raw.add_subcommand("encrypt", "Encrypt with CTR, GCM or XTS"),
-             /*encrypts=*/true, actions);
-  AddCommand(
+  AddRawCommand(*raw.add_subcommand("encrypt", "Encrypt with CTR, GCM or XTS"),
+                /*encrypts=*/true, actions);
+  AddRawCommand(
       *raw.add_subcommand("decrypt", "Decrypt CTR, GCM, XTS, CBC or ECB"),
       /*encrypts=*/false, actions);
 }

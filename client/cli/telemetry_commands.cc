@@ -22,7 +22,7 @@ namespace {
 constexpr uint32_t kWaitMilliseconds = 10'000;
 constexpr std::chrono::milliseconds kRetryPause(250);
 
-struct Options {
+struct TelemetryFlags {
   std::vector<std::string> devices;
   bool follow = false;
   std::string cursor;
@@ -37,7 +37,7 @@ std::optional<uint64_t> ParseCursor(const std::string& text) {
   return cursor;
 }
 
-absl::StatusOr<uint64_t> FirstCursor(const Options& options) {
+absl::StatusOr<uint64_t> FirstCursor(const TelemetryFlags& options) {
   if (!options.cursor.empty()) return *ParseCursor(options.cursor);
   if (options.cursor_file.empty()) return 0;
   const absl::StatusOr<File> file = File::Open(options.cursor_file, O_RDONLY);
@@ -108,7 +108,8 @@ absl::StatusOr<v1::ReadTelemetryResponse> ReadPatiently(
   }
 }
 
-absl::Status Read(const TelemetryClient& client, const Options& options) {
+absl::Status Read(const TelemetryClient& client,
+                  const TelemetryFlags& options) {
   SM4D_ASSIGN_OR_RETURN(const File out,
                         File::Duplicate(STDOUT_FILENO, "standard output"));
   SM4D_ASSIGN_OR_RETURN(uint64_t saved, FirstCursor(options));
@@ -133,7 +134,7 @@ absl::Status Read(const TelemetryClient& client, const Options& options) {
   }
 }
 
-absl::Status ShowStatus(const Client& client, const Printer& printer) {
+absl::Status ShowTelemetryStatus(const Client& client, const Printer& printer) {
   SM4D_ASSIGN_OR_RETURN(const auto status, TelemetryClient(client).GetStatus());
   const std::vector<uint32_t> unknown(status.unknown_devices().begin(),
                                       status.unknown_devices().end());
@@ -178,7 +179,7 @@ void AddTelemetryCommands(CLI::App& app, Actions& actions) {
   CLI::App& telemetry =
       *app.add_subcommand("telemetry", "Read what devices have sent");
   telemetry.require_subcommand(1);
-  auto options = std::make_shared<Options>();
+  auto options = std::make_shared<TelemetryFlags>();
 
   CLI::App& read =
       *telemetry.add_subcommand("read", "Print readings as JSON Lines");
@@ -201,7 +202,8 @@ void AddTelemetryCommands(CLI::App& app, Actions& actions) {
   };
 
   actions[telemetry.add_subcommand(
-      "status", "Show the listeners, and what became of frames")] = ShowStatus;
+      "status", "Show the listeners, and what became of frames")] =
+      ShowTelemetryStatus;
 }
 
 }  // namespace sm4d::cli

@@ -20,10 +20,10 @@ struct Mode {
   Direction direction;
 };
 
-constexpr Mode kCtr = {Op::kCtr, Purpose::kCtr, kEncrypt};
+constexpr Mode kCtrMode = {Op::kCtr, Purpose::kCtr, kEncrypt};
 constexpr Mode kSeal = {Op::kGcmSeal, Purpose::kGcm, kEncrypt};
 constexpr Mode kOpen = {Op::kGcmOpen, Purpose::kGcm, kDecrypt};
-constexpr Mode kModes[] = {kCtr,
+constexpr Mode kModes[] = {kCtrMode,
                            kSeal,
                            kOpen,
                            {Op::kCtr, Purpose::kCtr, kDecrypt},
@@ -203,8 +203,8 @@ TEST_F(RawTest, ABatchMixesModesAndAForgedItemFailsAlone) {
 // This pool is too small for any bulk work, so a refusal shows the priority.
 TEST_F(RawTest, OnlyABulkBatchNeedsThePoolAndALargeOneIsBulkByDefault) {
   Start({.buffer_bytes = kKibibyte});
-  const Sample small[] = {MakeSample(kCtr, 256 * kKibibyte)};
-  const Sample large[] = {MakeSample(kCtr, 256 * kKibibyte + 1)};
+  const Sample small[] = {MakeSample(kCtrMode, 256 * kKibibyte)};
+  const Sample large[] = {MakeSample(kCtrMode, 256 * kKibibyte + 1)};
   const auto needs_pool = Fails(Code::kResourceExhausted, "memory");
   EXPECT_THAT(RunBatch(small, std::nullopt), IsOk());
   EXPECT_THAT(RunBatch(small, Priority::kBulk), needs_pool);
@@ -242,7 +242,7 @@ TEST_F(RawTest, AForgedGcmStreamReleasesNothing) {
 
 TEST_F(RawTest, AStalledReaderStopsItsInput) {
   Start();
-  const Sample sample = MakeSample(kCtr, 16 * kMebibyte);
+  const Sample sample = MakeSample(kCtrMode, 16 * kMebibyte);
   RawPeer stalled(*daemon_, sample);
   stalled.Stall();
   EXPECT_LT(stalled.fed(), 10 * kMebibyte);
@@ -266,7 +266,7 @@ TEST_F(RawTest, LargeMessagesWaitTheirTurnAndSmallOnesPass) {
   EXPECT_LT(peers[2].fed(), 8 * kMebibyte);
   EXPECT_LT(peers[3].fed(), 8 * kMebibyte);
   ExpectStreams(MakeSample(kSeal, kMebibyte));
-  ExpectStreams(MakeSample(kCtr, 3 * kMebibyte));
+  ExpectStreams(MakeSample(kCtrMode, 3 * kMebibyte));
 
   peers[2].stream().Abort(absl::CancelledError("gone"));
   EXPECT_THAT(peers[2].RunToEnd(), Fails(Code::kCancelled, "gone"));
@@ -292,7 +292,8 @@ TEST_F(RawTest, StreamsShareLittleMemoryAndMayBeAbortedAtAnyMoment) {
          .whole_messages = {.gathered_bytes = kMebibyte,
                             .buffer_bytes = 9 * kMebibyte}});
   std::vector<std::jthread> threads;
-  for (const Mode& mode : {kCtr, kSeal, kOpen, kOpen, kModes[4], kModes[8]}) {
+  for (const Mode& mode :
+       {kCtrMode, kSeal, kOpen, kOpen, kModes[4], kModes[8]}) {
     threads.emplace_back([this, mode, seed = threads.size()] {
       Dice dice(seed);
       const Sample sample = MakeSample(mode, 4 * kMebibyte);
