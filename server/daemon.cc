@@ -26,9 +26,11 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(
                  options.backend->name);
   }
   SM4D_ASSIGN_OR_RETURN(File lock, ClaimStateFolder(options.state));
-  SM4D_ASSIGN_OR_RETURN(std::unique_ptr<Database> database,
-                        OpenSqlite(options.state / "sm4d.db"));
   DaemonOptions complete = options;
+  SM4D_ASSIGN_OR_RETURN(complete.database.url, DatabaseUrl(options.database));
+  SM4D_ASSIGN_OR_RETURN(
+      std::unique_ptr<Database> database,
+      OpenDatabase(complete.database, options.state / "sm4d.db"));
   complete.keyring.state = options.state;
   SM4D_ASSIGN_OR_RETURN(
       std::unique_ptr<Keyring> keyring,

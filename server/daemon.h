@@ -22,9 +22,11 @@
 namespace sm4d {
 
 class AccessService;
+class Follower;
 
 struct DaemonOptions {
   std::filesystem::path state;
+  DatabaseOptions database;
   KeyringOptions keyring;
   const sm4::Backend* backend = &sm4::BestBackend();
   size_t compute_threads = UsableCores();
@@ -88,6 +90,7 @@ class Daemon {
 
   std::vector<Router::Candidate> MeasureEngines();
   absl::Status StartServices();
+  absl::Status FollowOtherDaemons();
   // Returns once the storage thread has done the periodic work.
   void Tick(bool is_last);
   std::vector<Sample> Samples() const;
@@ -116,6 +119,8 @@ class Daemon {
   StorageService storage_;
   std::unique_ptr<TelemetryService> telemetry_;
   std::unique_ptr<AccessService> access_;
+  // Null unless the database is shared.
+  std::shared_ptr<Follower> follower_;
   Metrics metrics_;
   std::optional<Gate> gate_;
 

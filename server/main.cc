@@ -130,6 +130,13 @@ void AddFlags(CLI::App& app, Overrides& overrides) {
       "Existing file of 32 hex digits [root.key in the state folder, made on "
       "the first start]",
       NotEmpty(), [](Config& c, Text v) { c.daemon.keyring.root_key = v; });
+  add("--database-url-file", "FILE",
+      "Share keys and jobs through the PostgreSQL database whose URL this file "
+      "holds [SQLite, in the state folder]",
+      NotEmpty(), [](Config& c, Text v) {
+        c.daemon.database.url.clear();
+        c.daemon.database.url_file = v;
+      });
   add("--listen", "HOST:PORT", "Serve on the network too, with TLS",
       IsHostPort(), [](Config& c, Text v) { c.rpc.listen = v; });
   add("--tls-cert", "FILE", "The daemon's certificate chain, in PEM",

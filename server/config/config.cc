@@ -48,6 +48,16 @@ void ReadLimits(Settings& settings, Config& config) {
   settings.Read("limits.caller_percent", daemon.shares.caller_percent, 1, 100);
 }
 
+void ReadDatabaseSettings(Settings& settings, DatabaseOptions& database) {
+  settings.Read("database.url", database.url);
+  settings.Read("database.url_file", database.url_file);
+  settings.Read("database.max_staleness", database.max_staleness,
+                std::chrono::seconds(2));
+  if (!database.url.empty() && !database.url_file.empty()) {
+    settings.Refuse("database.url", "cannot go with a url_file");
+  }
+}
+
 absl::Status CheckNetwork(const RpcOptions& rpc) {
   const TlsFiles& tls = rpc.tls;
   if (rpc.listen.empty()) return absl::OkStatus();
@@ -106,6 +116,7 @@ absl::StatusOr<Config> LoadConfig(const std::filesystem::path& file) {
   settings.Read("gpu.timeout", config.gpu_timeout);
   settings.Read("gpu.route", config.route, Routes());
   ReadLimits(settings, config);
+  ReadDatabaseSettings(settings, daemon.database);
   ReadKeyringSettings(settings, daemon.keyring);
   ReadTelemetrySettings(settings, daemon.telemetry);
   SM4D_RETURN_IF_ERROR(settings.Finish());

@@ -1,9 +1,11 @@
 // A connection to the SQL database. Statements given to it must be ones that
 // SQLite and PostgreSQL both accept, with parameters written $1, $2 and so on.
+// Text must be UTF-8 with no NUL; anything else goes as bytes.
 
 #ifndef SERVER_DB_DATABASE_H_
 #define SERVER_DB_DATABASE_H_
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -30,7 +32,8 @@ class SqlRow {
 };
 
 // Threads take turns, each for a whole statement or transaction. A broken
-// uniqueness constraint is kAlreadyExists.
+// uniqueness constraint is kAlreadyExists, and a database that cannot be
+// reached is kUnavailable.
 class Database {
  public:
   using Parameters = std::vector<SqlParameter>;
@@ -44,9 +47,14 @@ class Database {
     return RunStatement(sql, parameters, handle);
   }
 
-  // Commits durably if `body` returns OK, and otherwise rolls back. It may run
-  // `body` again after a conflict with another connection.
+  // Commits durably if `body` returns OK, and otherwise rolls back. No other
+  // connection writes meanwhile. It may run `body` again after a conflict or a
+  // lost connection. `body` must give up once a statement has failed. After
+  // kUnavailable, the commit may have happened all the same.
   virtual absl::Status Transact(const std::function<absl::Status()>& body) = 0;
+
+  // Whether other daemons may be using it too.
+  virtual bool is_shared() const { return false; }
 
  protected:
   // `handle` may be null.
@@ -66,6 +74,27 @@ struct SqliteOptions {
 // Creates the file if there is none.
 absl::StatusOr<std::unique_ptr<Database>> OpenSqlite(
     const std::filesystem::path& path, const SqliteOptions& options = {});
+
+struct DatabaseOptions {
+  bool is_shared() const { return !url.empty() || !url_file.empty(); }
+
+  // A libpq connection string or URL. It may hold a password.
+  std::string url;
+  // Holds one. Read if `url` is empty.
+  std::filesystem::path url_file;
+  // How long a daemon serves from what it last read of a shared database.
+  std::chrono::seconds max_staleness{10};
+};
+
+// `url`, or else what `url_file` holds.
+absl::StatusOr<std::string> DatabaseUrl(const DatabaseOptions& options);
+
+// A new connection to PostgreSQL if `options` name a server, and else to
+// `sqlite_file`. With either, writers wait only for those that gave a file of
+// the same name.
+absl::StatusOr<std::unique_ptr<Database>> OpenDatabase(
+    const DatabaseOptions& options, const std::filesystem::path& sqlite_file,
+    const SqliteOptions& sqlite = {});
 
 }  // namespace sm4d
 

@@ -1,6 +1,19 @@
 #include "server/db/migrations.h"
 
+#include <absl/strings/str_replace.h>
+
 namespace sm4d {
+namespace {
+
+// The types that hold and sort the same values as SQLite's.
+std::string WithPostgresTypes(std::string_view statement) {
+  return absl::StrReplaceAll(std::string(statement),
+                             {{" BLOB", " BYTEA"},
+                              {" INTEGER", " BIGINT"},
+                              {" TEXT", R"( TEXT COLLATE "C")"}});
+}
+
+}  // namespace
 
 std::span<const Migration> SqliteMigrations() {
   static const std::vector<Migration> kMigrations = {
@@ -83,7 +96,8 @@ absl::Status Migrate(Database& database, std::string_view table,
     }
     for (const Migration& migration : migrations.subspan(version)) {
       for (const std::string_view statement : migration) {
-        SM4D_RETURN_IF_ERROR(database.Execute(statement));
+        SM4D_RETURN_IF_ERROR(database.Execute(
+            database.is_shared() ? WithPostgresTypes(statement) : statement));
       }
       SM4D_RETURN_IF_ERROR(database.Execute(
           fmt::format("INSERT INTO {} VALUES ($1)", table), {++version}));
