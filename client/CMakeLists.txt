@@ -10,7 +10,7 @@ sm4d_compile_together(sm4d_client)
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(sm4ctl ${cli_sources})
 target_link_libraries(sm4ctl PRIVATE
-  sm4d_client sm4d_program indicators::indicators nlohmann_json::nlohmann_json)
+  sm4d_client sm4d_program indicators::indicators nlohmann_json::nlohmann_json OpenSSL::Crypto)
 # None of this code touches bulk data, and unoptimised it compiles twice as fast.
 target_compile_options(sm4ctl PRIVATE -O0)
 target_precompile_headers(sm4ctl PRIVATE

@@ -212,13 +212,15 @@ void AddAccessCommands(CLI::App& app, Actions& actions) {
               options->operations = absl::StrSplit(list, ',');
             },
             "With commas between. On keys: encrypt, decrypt, rewrap, data-key, "
-            "wrapped-data-key, describe, manage, destroy. On the daemon: "
+            "wrapped-data-key, describe, manage, destroy. On stores: "
+            "store-read, store-write. On the daemon: "
             "status, devices, ingest, telemetry, admin")
         ->type_name("")
         ->required();
     command
-        ->add_option("PATTERN", options->pattern,
-                     "Key names, with * for any run of characters; quote it")
+        ->add_option(
+            "PATTERN", options->pattern,
+            "Key or store names, with * for any run of characters; quote it")
         ->type_name("");
   }
   add_caller(add(grants, "list", "List the grants", ListGrants));

@@ -24,6 +24,7 @@ void AddCryptCommands(CLI::App& app, Actions& actions);
 void AddRawCommands(CLI::App& app, Actions& actions);
 void AddAccessCommands(CLI::App& app, Actions& actions);
 void AddBackupCommands(CLI::App& app, Actions& actions);
+void AddJobCommands(CLI::App& app, Actions& actions);
 void AddDiskCommands(CLI::App& app, Actions& actions);
 void AddDeviceCommands(CLI::App& app, Actions& actions);
 void AddTelemetryCommands(CLI::App& app, Actions& actions);

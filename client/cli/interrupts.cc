@@ -15,6 +15,7 @@ namespace {
 struct State {
   std::mutex mutex;
   std::function<void()> cleanup;
+  std::string message = "interrupted before the work was done";
   bool ignoring = false;
 };
 
@@ -32,7 +33,7 @@ void Watch(sigset_t signals) {
   if (TheState().ignoring) return;
   // On a terminal, the line replaces any progress bar.
   std::string line = isatty(STDERR_FILENO) != 0 ? "\r\033[K" : "";
-  line += "sm4ctl: interrupted before the work was done";
+  line += "sm4ctl: " + TheState().message;
   if (TheState().cleanup) {
     TheState().cleanup();
     line += "; the output file was not written";
@@ -58,6 +59,11 @@ std::unique_lock<std::mutex> DeferInterrupts() {
 
 void SetInterruptCleanup(std::function<void()> cleanup) {
   TheState().cleanup = std::move(cleanup);
+}
+
+void SetInterruptMessage(std::string message) {
+  const auto lock = DeferInterrupts();
+  TheState().message = std::move(message);
 }
 
 void IgnoreInterrupts() {

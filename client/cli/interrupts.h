@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <mutex>
+#include <string>
 
 namespace sm4d::cli {
 
@@ -17,6 +18,9 @@ std::unique_lock<std::mutex> DeferInterrupts();
 
 // Sets what to undo on an interrupt, or null. Interrupts must be deferred.
 void SetInterruptCleanup(std::function<void()> cleanup);
+
+// Sets what an interrupt says, for work that goes on without this process.
+void SetInterruptMessage(std::string message);
 
 // From here on the work counts as done, and interrupts are ignored.
 void IgnoreInterrupts();

@@ -39,6 +39,7 @@ int Main(int argc, char** argv) {
   AddCryptCommands(app, actions);
   AddInspectCommand(app, actions);
   AddRawCommands(app, actions);
+  AddJobCommands(app, actions);
   AddDiskCommands(app, actions);
   AddDeviceCommands(app, actions);
   AddTelemetryCommands(app, actions);

@@ -32,44 +32,59 @@ std::string Bar(size_t percent, size_t width) {
   return line.substr(1, line.find(']'));
 }
 
+std::string ClockText(int64_t seconds) {
+  if (seconds < 3600)
+    return fmt::format("{}:{:02}", seconds / 60, seconds % 60);
+  return fmt::format("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60,
+                     seconds % 60);
+}
+
 }  // namespace
+
+ProgressLine::~ProgressLine() {
+  if (drawn_) std::fputs("\r\033[K", stderr);
+}
+
+void ProgressLine::Show(std::string_view text) {
+  drawn_ = true;
+  std::fputs(
+      fmt::format("\r{}\033[K", text.substr(0, TerminalColumns() - 1)).c_str(),
+      stderr);
+}
+
+void ProgressLine::Show(uint64_t done_bytes,
+                        std::optional<uint64_t> total_bytes, double seconds,
+                        std::string_view note) {
+  const auto done = static_cast<double>(done_bytes);
+  const double rate = seconds > 0 ? done / seconds : 0;
+  std::string line = fmt::format("{}  {}/s", SizeText(done), SizeText(rate));
+  if (total_bytes && rate > 0 && done_bytes <= *total_bytes) {
+    const auto total = static_cast<double>(*total_bytes);
+    const auto percent = static_cast<size_t>(100 * done / total);
+    const auto left = static_cast<int64_t>((total - done) / rate + 1);
+    const size_t room =
+        std::clamp(TerminalColumns(), 55 + note.size(), 85 + note.size());
+    line = fmt::format("{} {:3}%  {}  {} left",
+                       Bar(percent, room - note.size() - 48), percent, line,
+                       ClockText(left));
+  }
+  Show(note.empty() ? line : fmt::format("{}  {}", line, note));
+}
 
 ProgressSource::ProgressSource(Source& source, std::optional<uint64_t> total)
     : source_(source),
       total_(total),
       next_drawing_(start_ + milliseconds(500)) {}
 
-ProgressSource::~ProgressSource() {
-  if (drawn_) std::fputs("\r\033[K", stderr);
-}
-
 absl::StatusOr<size_t> ProgressSource::Read(MutableBytes buffer) {
   SM4D_ASSIGN_OR_RETURN(const size_t size, source_.Read(buffer));
   done_ += size;
   if (const Clock::time_point now = Clock::now(); now >= next_drawing_) {
-    Draw(now);
-    drawn_ = true;
+    line_.Show(done_, total_,
+               std::chrono::duration<double>(now - start_).count());
     next_drawing_ = now + milliseconds(100);
   }
   return size;
-}
-
-void ProgressSource::Draw(Clock::time_point now) const {
-  const auto done = static_cast<double>(done_);
-  const double rate =
-      done / std::chrono::duration<double>(now - start_).count();
-  const size_t columns = TerminalColumns();
-  std::string line = fmt::format("{}  {}/s", SizeText(done), SizeText(rate));
-  if (total_ && done_ > 0 && done_ <= *total_) {
-    const auto total = static_cast<double>(*total_);
-    const auto percent = static_cast<size_t>(100 * done / total);
-    const auto left = static_cast<int64_t>((total - done) / rate + 1);
-    line = fmt::format("{} {:3}%  {}  {}:{:02} left",
-                       Bar(percent, std::clamp<size_t>(columns, 55, 85) - 48),
-                       percent, line, left / 60, left % 60);
-  }
-  std::fputs(fmt::format("\r{}\033[K", line.substr(0, columns - 1)).c_str(),
-             stderr);
 }
 
 bool CanShowProgress() {

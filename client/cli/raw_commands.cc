@@ -1,14 +1,10 @@
 // sm4ctl raw.
 
-#include <absl/strings/ascii.h>
-
-#include <algorithm>
-#include <charconv>
-#include <limits>
 #include <memory>
 
 #include "client/cli/command.h"
 #include "client/cli/transfer.h"
+#include "client/cli/typed_flags.h"
 
 namespace sm4d::cli {
 namespace {
@@ -35,58 +31,6 @@ absl::Status Run(const Client& client, const RawFlags& options) {
                ? client.EncryptRaw(cipher, source, sink, padding)
                : client.DecryptRaw(cipher, source, sink, padding);
   });
-}
-
-// An error does not repeat the value, which may be a key in the wrong place.
-void AddHex(CLI::App& command, const std::string& name, std::string& bytes,
-            const std::string& help) {
-  const auto parse = [name, &bytes](const std::string& hex) {
-    const auto stray = std::ranges::find_if_not(hex, absl::ascii_isxdigit);
-    if (stray != hex.end()) {
-      throw CLI::ValidationError(
-          name, fmt::format("character {} is not a hex digit; give only hex "
-                            "digits, two for each byte",
-                            stray - hex.begin() + 1));
-    }
-    if (hex.size() % 2 != 0) {
-      throw CLI::ValidationError(
-          name, fmt::format("it has {} hex digits; give two for each byte",
-                            hex.size()));
-    }
-    bytes.resize(hex.size() / 2);
-    for (size_t i = 0; i < bytes.size(); ++i) {
-      std::from_chars(&hex[2 * i], &hex[2 * i + 2], AsMutableBytes(bytes)[i],
-                      16);
-    }
-  };
-  command.add_option_function<std::string>(name, parse, help)->type_name("HEX");
-}
-
-// CLI11 would read 010 as octal, and an empty value as zero.
-template <typename Number>
-void AddDecimal(CLI::App& command, const std::string& name, Number& number,
-                Number least, const std::string& help) {
-  const auto parse = [name, &number, least](const std::string& text) {
-    const char* const end = text.data() + text.size();
-    const auto [stop, error] = std::from_chars(text.data(), end, number);
-    if (error != std::errc() || stop != end || number < least) {
-      throw CLI::ValidationError(
-          name, fmt::format("give a decimal number from {} to {}", least,
-                            std::numeric_limits<Number>::max()));
-    }
-  };
-  command.add_option_function<std::string>(name, parse, help)->type_name("N");
-}
-
-void AddPadding(CLI::App& command, v1::Padding& padding) {
-  const auto choose = [&padding](const std::string& name) {
-    padding = name == "none" ? v1::PADDING_NONE : v1::PADDING_PKCS7;
-  };
-  command
-      .add_option_function<std::string>("--padding", choose,
-                                        "For cbc and ecb [pkcs7]")
-      ->type_name("P")
-      ->transform(CLI::IsMember({"pkcs7", "none"}, CLI::ignore_case));
 }
 
 void AddRawCommand(CLI::App& command, bool encrypts, Actions& actions) {

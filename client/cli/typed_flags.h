@@ -1,0 +1,43 @@
+// Options whose values are hex, numbers or a padding. Each variable must
+// outlive the parsing.
+
+#ifndef CLIENT_CLI_TYPED_FLAGS_H_
+#define CLIENT_CLI_TYPED_FLAGS_H_
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <limits>
+#include <string>
+
+#include "sm4d/v1/raw.pb.h"
+
+namespace sm4d::cli {
+
+// An error does not repeat the value, which may be a key in the wrong place.
+CLI::Option* AddHex(CLI::App& command, const std::string& name,
+                    std::string& bytes, const std::string& help);
+
+CLI::Option* AddPadding(CLI::App& command, v1::Padding& padding);
+
+// CLI11 would read 010 as octal, and an empty value as zero.
+template <typename Number>
+CLI::Option* AddDecimal(CLI::App& command, const std::string& name,
+                        Number& number, Number least, const std::string& help) {
+  const auto parse = [name, &number, least](const std::string& text) {
+    const char* const end = text.data() + text.size();
+    const auto [stop, error] = std::from_chars(text.data(), end, number);
+    if (error != std::errc() || stop != end || number < least) {
+      throw CLI::ValidationError(
+          name, fmt::format("give a decimal number from {} to {}", least,
+                            std::numeric_limits<Number>::max()));
+    }
+  };
+  return command.add_option_function<std::string>(name, parse, help)
+      ->type_name("N");
+}
+
+}  // namespace sm4d::cli
+
+#endif  // CLIENT_CLI_TYPED_FLAGS_H_
