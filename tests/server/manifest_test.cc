@@ -1,0 +1,268 @@
+#include "server/jobs/manifest.h"
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "common/limits.h"
+
+namespace sm4d {
+
+void PrintTo(const JobEntry& entry, std::ostream* out) {
+  *out << testing::PrintToString(
+      std::tie(entry.name, entry.revision, entry.context, entry.new_context,
+               entry.iv, entry.aad, entry.sha256, entry.sm3, entry.md5));
+}
+
+namespace manifest_test {
+namespace {
+
+using std::string_literals::operator""s;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using Entries = std::vector<JobEntry>;
+
+struct Reading {
+  absl::Status status;
+  Entries entries;
+  std::vector<uint64_t> lines;
+};
+
+Reading ReadInPieces(std::string_view text, size_t piece) {
+  Reading reading;
+  reading.status = ReadManifest(
+      [&] {
+        const std::string next(text.substr(0, piece));
+        text.remove_prefix(next.size());
+        return next;
+      },
+      [&](JobEntry entry, uint64_t line) {
+        reading.entries.push_back(std::move(entry));
+        reading.lines.push_back(line);
+        return absl::OkStatus();
+      });
+  return reading;
+}
+
+// Where the bytes are cut must make no difference.
+Entries Read(std::string_view text) {
+  const Reading whole = ReadInPieces(text, text.size());
+  EXPECT_EQ(whole.status, absl::OkStatus()) << text;
+  for (const size_t piece : {1, 3}) {
+    const Reading cut = ReadInPieces(text, piece);
+    EXPECT_EQ(cut.entries, whole.entries) << "in pieces of " << piece;
+    EXPECT_EQ(cut.lines, whole.lines) << "in pieces of " << piece;
+  }
+  return whole.entries;
+}
+
+std::string Refusal(std::string_view text) {
+  const absl::Status status = ReadInPieces(text, 4096).status;
+  EXPECT_EQ(status.code(), Code::kInvalidArgument) << text.substr(0, 100);
+  return MessageOf(status);
+}
+
+std::string Utf16(std::u16string_view text, bool is_big_endian) {
+  std::string bytes;
+  for (const char16_t unit : u'\ufeff' + std::u16string(text)) {
+    for (const int shift : {0, 8}) {
+      bytes += static_cast<char>(unit >> (is_big_endian ? 8 - shift : shift));
+    }
+  }
+  return bytes;
+}
+
+TEST(ManifestTest, ReadsTheSameRowsHoweverTheyWereSaved) {
+  const Entries expected = {{.name = "a/报告😀.txt", .context = "0012"},
+                            {.name = "b", .iv = "\x00\xab"s}};
+  constexpr std::u16string_view kWide =
+      u"name\tcontext\tiv\r\na/报告😀.txt\t0012\t\r\nb\t\t00ab\r\n";
+  for (const std::string& text : std::vector<std::string>{
+           "name,context,iv\na/报告😀.txt,0012,\nb,,00ab\n",
+           "name,context,iv\ra/报告😀.txt,0012\rb,,00ab",
+           "\ufeffname;context;iv\r\na/报告😀.txt;0012;\r\nb;;00AB\r\n;;\r\n",
+           "\ufeff\"name\",\"context\",\"iv\"\n\"a/报告😀.txt\",\"0012\",\"\"\n"
+           "\"b\",\"\",\"00ab\"\n",
+           "sep=^\nname^context^iv\na/报告😀.txt^0012^\nb^^00ab\n",
+           "Old files, 2024,,\n\nSize,IV (hex),File Name,Context,\n"
+           "5,,./a/报告😀.txt,=\"0012\",\n \n7,0x00 0xAB,b,,\n",
+           "name, context, iv\na/报告😀.txt, \"=\"\"0012\"\"\",\nb, , '00:ab\n",
+           "Key,context,nonce\na/报告😀.txt,0012,\n"
+           "\ufeffKey,context,nonce\nb,,\\x00ab\n",
+           "key,path,context,iv\nk,a/报告😀.txt,0012,\nk,b,,00ab\n",
+           "\ufeff{\"name\": \"a/报告\\ud83d\\ude00.txt\", \"context\": "
+           "\"0012\", "
+           "\"iv\": \"\"}\r\n\r\n"
+           R"({"Path":"b","context":null,"iv":"00ab","more":[1,{}]})",
+           Utf16(kWide, false), Utf16(kWide, true)}) {
+    EXPECT_EQ(Read(text), expected) << text;
+  }
+}
+
+TEST(ManifestTest, NamesAndContextsAreExact) {
+  EXPECT_THAT(
+      Read("name,context\n a ,' b\t\n\"c,\"\"\r\n\nd\",5\" disk\n#e,-\n"),
+      ElementsAre(JobEntry{.name = " a ", .context = "' b\t"},
+                  JobEntry{.name = "c,\"\r\n\nd", .context = "5\" disk"},
+                  JobEntry{.name = "#e", .context = "-"}));
+}
+
+TEST(ManifestTest, ALoneColumnHasNoSeparator) {
+  EXPECT_THAT(Read("name\na,b;c\n\"d,e\"\nname\n"),
+              ElementsAre(JobEntry{.name = "a,b;c"}, JobEntry{.name = "d,e"},
+                          JobEntry{.name = "name"}));
+}
+
+TEST(ManifestTest, AnEmptyCellSaysNothingButAnEmptyValueCanBeGiven) {
+  const JobEntry empty = {.name = "a", .new_context = "", .aad = ""};
+  EXPECT_THAT(Read("name,context,new_context_hex,aad\na,,0x,0x\nb,\"\", , \n"),
+              ElementsAre(empty, JobEntry{.name = "b"}));
+  EXPECT_THAT(Read(R"({"name":"a","new_context":"","aad":"","md5":""})"),
+              ElementsAre(empty));
+}
+
+TEST(ManifestTest, MayListNothing) {
+  for (const char* text : {"", "\r\n", "\ufeff", "name,iv\n"}) {
+    EXPECT_EQ(Read(text), Entries());
+  }
+}
+
+TEST(ManifestTest, CountsLinesAsAnEditorDoes) {
+  EXPECT_THAT(ReadInPieces("name,iv\r\n\r\n\"a\r\nb\",\r\nc,\r\n", 1).lines,
+              ElementsAre(3, 5));
+}
+
+TEST(ManifestTest, TakesAnIvOfDigitsAloneIfItIsWhole) {
+  EXPECT_THAT(Read("name,iv\na," + std::string(32, '0') + "\nb,0x10\n"),
+              ElementsAre(JobEntry{.name = "a", .iv = std::string(16, '\0')},
+                          JobEntry{.name = "b", .iv = "\x10"}));
+}
+
+TEST(ManifestTest, RefusesWhatItCouldOnlyGuessAt) {
+  const std::pair<std::string, const char*> cases[] = {
+      {"name,iv\na,1.23457E+31\n", "line 2 of the manifest has a number"},
+      {"name;iv\na;1,23457E+31\n", "a number for its iv"},
+      {"name,iv\na,0\n", "a number for its iv"},
+      {"name,iv\na,102030405060708091011121314151\n", "a number for its iv"},
+      {"name,iv\na,abc\n", "does not have hex for its iv"},
+      {"name,aad\na,header\n", "does not have hex for its aad"},
+      {"name,sha256\na,abcd\n", "4 hex digits for its sha256, which takes 64"},
+      {"name,context\na,b,c\n", "more cells than there are headings"},
+      {"name,context\n\n,b\n", "line 3 of the manifest has no name"},
+      {"name,context\n\"a,b\nc,d\n", "line 2 of the manifest opens a quote"},
+      {"name,context\n\"a\"b,c\n", "text after a closing quote"},
+      {"name,context\na,caf\xe9\n", "context that is not UTF-8"},
+      {"name,context,context_hex\na,b,62\n", "both context and context_hex"},
+      {"Name,Path\na,b\n", R"(both "Name" and "Path")"},
+      {"a.txt,b\n", "no column headed name"},
+      {"a.txt\nfile\nb.txt\n", "no column headed name"},
+      {"PK\x03\x04\x14\x00"s, "is not text"},
+      {"\xff\xfen\x00x"s, "in the middle of a character"},
+      {R"([{"name":"a"}])", "a JSON array"},
+      {"{\n\"name\":\"a\"}", "line 1 of the manifest is not a JSON object"},
+      {"{\"name\":\"a\"}\n7\n", "line 2 of the manifest is not a JSON object"},
+      {R"({"name":"a","iv":1000})", R"(a JSON number for its "iv")"},
+      {R"({"name":""})", "has no name"},
+      {"name\n" + std::string(kMebibyte + 1, 'a'), "longer than 1 MiB"}};
+  for (const auto& [text, cause] : cases) {
+    EXPECT_THAT(Refusal(text), HasSubstr(cause));
+  }
+}
+
+TEST(ManifestTest, AnOpenQuoteDoesNotSwallowAnEndlessFile) {
+  size_t pieces = 0;
+  const absl::Status status = ReadManifest(
+      [&] { return pieces++ == 0 ? "name\n\"" : std::string(999, 'a') + "\n"; },
+      [](const JobEntry&, uint64_t) { return absl::OkStatus(); });
+  EXPECT_THAT(MessageOf(status), HasSubstr("opens a quote"));
+  EXPECT_LT(pieces, 1100);
+}
+
+TEST(ManifestTest, StopsAtAnErrorOfItsSourceOrItsVisitor) {
+  const absl::Status lost = absl::UnavailableError("lost");
+  const auto refuse = [&](const JobEntry&, uint64_t) { return lost; };
+  EXPECT_EQ(ReadManifest([&] { return lost; }, nullptr), lost);
+  EXPECT_EQ(ReadManifest([] { return "name\n"s; }, refuse), lost);
+}
+
+// Pieces of what means something to CSV, JSON or a spreadsheet.
+std::string AwkwardText(std::mt19937& random) {
+  constexpr std::string_view kPieces[] = {
+      "a",    "0",  "1e5",  ",",    ";",       "\t",    "\"",   "'",
+      "\n",   "\r", " ",    "=",    "+",       "-",     "@",    "./",
+      "\\",   "{",  "=\"",  "0x",   "报",      "😀",    "\xff", "\xe6",
+      "name", "|",  "sep=", "\x7f", {"\0", 1}, "\ufeff"};
+  std::string text;
+  for (size_t left = random() % 5; left > 0; --left) {
+    text += kPieces[random() % std::size(kPieces)];
+  }
+  return text;
+}
+
+JobEntry AwkwardEntry(std::mt19937& random) {
+  const auto maybe = [&](const std::string& value) {
+    return random() % 2 == 0 ? std::optional(value) : std::nullopt;
+  };
+  const auto digest = [&](size_t size) {
+    return maybe(std::string(size, static_cast<char>(random())));
+  };
+  return {.name = AwkwardText(random),
+          .revision = AwkwardText(random),
+          .context = maybe(AwkwardText(random)),
+          .new_context = maybe(AwkwardText(random)),
+          .iv = digest(1 + random() % 16),
+          .aad = maybe(AwkwardText(random)),
+          .sha256 = digest(32),
+          .sm3 = digest(32),
+          .md5 = digest(16),
+          .error = AwkwardText(random)};
+}
+
+TEST(ReportTest, ReadsBackAsTheSameEntries) {
+  for (uint32_t seed = 0; seed < 40; ++seed) {
+    std::mt19937 random(seed);
+    Entries failures(20);
+    for (JobEntry& entry : failures) entry = AwkwardEntry(random);
+    Entries expected = failures;
+    for (JobEntry& entry : expected) entry.error.clear();
+    for (const auto format : {ReportFormat::kCsv, ReportFormat::kJsonLines}) {
+      const std::span all(failures);
+      const std::string report =
+          ReportPage(all.first(seed % 20), format, true) +
+          ReportPage(all.subspan(seed % 20), format, false);
+      const Reading reading = ReadInPieces(report, 1 + random() % 500);
+      ASSERT_EQ(reading.status, absl::OkStatus()) << "seed " << seed;
+      ASSERT_EQ(reading.entries, expected) << "seed " << seed;
+    }
+  }
+}
+
+TEST(ReportTest, IsPlainWhereItCanBeAndHoldsNoFormula) {
+  const Entries failures = {
+      {.name = "a b", .context = "c", .iv = "\xab", .error = "locked, now"},
+      {.name = "=1", .context = "@x", .iv = "\x01", .error = "x;-2"}};
+  EXPECT_EQ(ReportPage(failures, ReportFormat::kCsv, false),
+            "a b,\"locked, now\",c,,,ab,,,,,,,,\n"
+            "'=1,\"x;'-2\",,,,0x01,,,,,3d31,0x4078,,\n");
+  EXPECT_EQ(
+      ReportPage(std::span(failures).first(1), ReportFormat::kJsonLines, true),
+      R"({"name":"a b","error":"locked, now","context":"c","iv":"ab"})"
+      "\n");
+}
+
+TEST(ManifestTest, JunkReadsAlikeHoweverItIsCut) {
+  for (uint32_t seed = 0; seed < 1000; ++seed) {
+    std::mt19937 random(seed);
+    std::string text =
+        std::array{"name,context\n", "name\n", "", "\xff\xfe"}[seed % 4];
+    for (int i = 0; i < 4; ++i) text += AwkwardText(random);
+    const Reading whole = ReadInPieces(text, text.size());
+    const Reading cut = ReadInPieces(text, 1);
+    ASSERT_EQ(cut.status, whole.status) << "seed " << seed;
+    ASSERT_EQ(cut.entries, whole.entries) << "seed " << seed;
+  }
+}
+
+}  // namespace
+}  // namespace manifest_test
+}  // namespace sm4d
