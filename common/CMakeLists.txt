@@ -1,8 +1,8 @@
 file(GLOB common_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
-list(REMOVE_ITEM common_sources channel_settings.cc program.cc)
+list(REMOVE_ITEM common_sources channel_settings.cc completion.cc program.cc)
 add_library(sm4d_common STATIC ${common_sources})
 target_include_directories(sm4d_common PUBLIC
-  ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/cpu/include)
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cpu/include>)
 target_precompile_headers(sm4d_common REUSE_FROM sm4d_core_headers)
 target_compile_features(sm4d_common PUBLIC cxx_std_20)
 target_compile_definitions(sm4d_common PUBLIC SM4D_VERSION="${PROJECT_VERSION}")
@@ -15,7 +15,7 @@ add_library(sm4d_channel STATIC channel_settings.cc)
 target_link_libraries(sm4d_channel PUBLIC sm4d_common sm4d_proto)
 target_precompile_headers(sm4d_channel REUSE_FROM sm4d_grpc_headers)
 
-add_library(sm4d_program STATIC program.cc)
+add_library(sm4d_program STATIC completion.cc program.cc)
 target_link_libraries(sm4d_program PUBLIC sm4d_common CLI11::CLI11)
 target_compile_options(sm4d_program PRIVATE -O0)
 

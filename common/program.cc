@@ -8,6 +8,7 @@
 #include <set>
 #include <span>
 
+#include "common/completion.h"
 #include "common/status.h"
 
 namespace sm4d {
@@ -92,6 +93,10 @@ std::vector<const CLI::App*> ChosenCommands(const CLI::App& app) {
 
 std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv) {
   app.set_version_flag("--version", app.get_name() + " " SM4D_VERSION);
+  if (argc > 1 && std::string_view(argv[1]) == "--complete") {
+    std::fputs(Completions(app, {argv + 2, argv + argc}).c_str(), stdout);
+    return 0;
+  }
   try {
     std::vector<std::string> words = Verbatim(app, {argv + 1, argv + argc});
     app.parse(words);
