@@ -1,0 +1,40 @@
+import shutil
+
+import pytest
+from checkers import DEBIAN, DEPLOY, attempt
+from programs import BIN
+
+FOLDER = DEPLOY / "systemd"
+LIBRARIES = ["usr/lib/x86_64-linux-gnu/systemd", "usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu"]
+
+
+def systemd(*command, units=""):
+    """Returns all that it said."""
+    result = attempt(
+        *command,
+        LD_LIBRARY_PATH=":".join(str(DEBIAN / folder) for folder in LIBRARIES),
+        SYSTEMD_UNIT_PATH=f"{units}:{DEBIAN}/lib/systemd/system".lstrip(":"),
+    )
+    said = (result.stdout + result.stderr).decode()
+    assert result.returncode == 0, said
+    return said
+
+
+@pytest.mark.parametrize("drop_ins", [[], ["gpu.conf"]], ids=["plain", "gpu"])
+def test_the_unit_is_valid_and_hardened(folder, drop_ins):
+    unit = folder / "sm4d.service"
+    # It checks that the program is there.
+    unit.write_text((FOLDER / unit.name).read_text().replace("/opt/sm4d/bin", str(BIN)))
+    (folder / "sm4d.service.d").mkdir()
+    for name in drop_ins:
+        shutil.copy(FOLDER / name, folder / "sm4d.service.d")
+    # A misspelt setting is only a warning.
+    assert "sm4d.service" not in systemd("systemd-analyze", "verify", unit, units=folder)
+    # An exposure of at most 2.0, out of 10.
+    systemd("systemd-analyze", "security", "--offline=true", "--threshold=20", unit, units=folder)
+
+
+def test_the_units_user_is_made(folder):
+    (folder / "etc").mkdir()
+    program, file = DEBIAN / "bin/systemd-sysusers", FOLDER / "sysusers.conf"
+    assert "Creating user 'sm4d'" in systemd(program, "--dry-run", f"--root={folder}", file)
