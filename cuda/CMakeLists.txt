@@ -30,8 +30,19 @@ target_compile_options(sm4gpu_kernels PRIVATE
 add_library(sm4gpu STATIC ${SM4_GPU_HOST_SOURCES} $<TARGET_OBJECTS:sm4gpu_kernels>)
 add_library(sm4::gpu ALIAS sm4gpu)
 set_target_properties(sm4gpu PROPERTIES POSITION_INDEPENDENT_CODE ON LINKER_LANGUAGE CXX)
-target_include_directories(sm4gpu PUBLIC include PRIVATE ..)
+target_include_directories(sm4gpu PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE ..)
 target_link_libraries(sm4gpu PUBLIC sm4::sm4 CUDA::cudart_static Threads::Threads)
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/sm4gpu)
+set_target_properties(sm4gpu PROPERTIES EXPORT_NAME gpu)
+write_basic_package_version_file(sm4gpu-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(TARGETS sm4gpu EXPORT sm4gpu-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/sm4 TYPE INCLUDE)
+install(EXPORT sm4gpu-targets NAMESPACE sm4:: DESTINATION ${package_dir})
+install(FILES sm4gpu-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/sm4gpu-config-version.cmake
+        DESTINATION ${package_dir})
 
 add_executable(gpu_check
   checks/main.cc ${SM4_GPU_COMPARISONS} ../bench/gpu_suite.cc ../bench/report.cc)

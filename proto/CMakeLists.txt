@@ -41,7 +41,7 @@ function(sm4d_add_proto_library library)
   add_dependencies(${library} ${library}_generated)
   target_precompile_headers(${library} REUSE_FROM sm4d_grpc_headers)
   target_compile_options(${library} PRIVATE -w)
-  target_include_directories(${library} SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+  target_include_directories(${library} SYSTEM PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>)
   target_link_libraries(${library} PUBLIC gRPC::grpc++ protobuf::libprotobuf absl::cord fmt::fmt)
 endfunction()
 

@@ -53,19 +53,6 @@ test_thread() {
   "${fixed_layout[@]}" build-thread/bin/gpu_test --gtest_brief=1 --gtest_filter='-*/device_*'
 }
 
-# cpu/ alone, by plain CMake, and then a project that knows only its package.
-test_package() {
-  local folder=$PWD/build-package
-  cmake -S cpu -B "$folder/library" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=g++
-  compile "$folder/library"
-  rm -rf "$folder/installed"
-  cmake --install "$folder/library" --prefix "$folder/installed" >/dev/null
-  cmake -S tests/package -B "$folder/user" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=g++ \
-    -DCMAKE_PREFIX_PATH="$folder/installed"
-  compile "$folder/user"
-  run_ctest "$folder/user"
-}
-
 install_emulators() {
   install_debian host amd64 qemu-user-static || return 1
   install_debian arm64 arm64 libc6-dev libgrpc++-dev libprotobuf-dev protobuf-compiler-grpc \

@@ -1,0 +1,52 @@
+# shellcheck shell=bash disable=SC2154
+# What `./run package` makes, installed outside the checkout as its users install it.
+
+# install_client_into FOLDER REQUIREMENT: an environment that has nothing else.
+install_client_into() {
+  python -m venv --without-pip "$1"
+  python -m pip --python "$1/bin/python" install --quiet --no-compile --root-user-action=ignore "$2"
+}
+
+# install_from_git FOLDER. The repository is the working tree, so that changes need no commit.
+install_from_git() {
+  local git=(git -C "$1.git" -c user.name=test -c user.email=test@example.org -c commit.gpgsign=false)
+  mkdir "$1.git"
+  git ls-files -z --cached --others --exclude-standard |
+    tar --create --null --ignore-failed-read --files-from=- | tar --extract --no-same-owner -C "$1.git"
+  "${git[@]}" init --quiet
+  "${git[@]}" add --all
+  "${git[@]}" commit --quiet --no-verify --message sm4d
+  install_client_into "$1" "git+file://$1.git"
+}
+
+# install_cipher_alone FOLDER: by plain CMake, as docs/library.md has it.
+install_cipher_alone() {
+  cmake -S cpu -B build-package/library -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=g++
+  compile build-package/library
+  cmake --install build-package/library --prefix "$1" >/dev/null
+}
+
+test_package() (
+  if ! install_debian bare amd64 libc6 || ! unpack_storage_tools; then
+    skip "the archive's tests, which need an x86-64 machine with Debian's apt"
+    return
+  fi
+  install_environment shells tests/package/environment.yml
+  [[ -n ${SM4D_BIN:-} ]] || build_for_package
+  SM4D_PACKAGES=$(mktemp --directory)
+  export SM4D_PACKAGES
+  trap 'wait; rm -rf "$SM4D_PACKAGES"' EXIT
+
+  (
+    make_wheel "$SM4D_PACKAGES"
+    install_client_into "$SM4D_PACKAGES/wheel" "$SM4D_PACKAGES"/*.whl
+    install_from_git "$SM4D_PACKAGES/git"
+  ) &
+  archive=$(make_archive "$SM4D_PACKAGES" 1)
+  tar --extract -C "$SM4D_PACKAGES" --file "$archive"
+  install_cipher_alone "$SM4D_PACKAGES/cipher"
+  wait $!
+  # Anywhere, and under any name.
+  mv "$SM4D_PACKAGES"/sm4d-*/ "$SM4D_PACKAGES/moved"
+  SM4D_BIN=$SM4D_PACKAGES/moved/bin pytest --quiet -o 'pythonpath=tests/e2e tests/storage' tests/package
+)
