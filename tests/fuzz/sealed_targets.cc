@@ -1,0 +1,173 @@
+// The formats that are sealed under the keyring's keys.
+
+#include <algorithm>
+#include <cstdlib>
+#include <random>
+
+#include "common/backup_layout.h"
+#include "server/format/disk_key.h"
+#include "server/format/object.h"
+#include "server/keyring/backup_contents.h"
+#include "tests/fuzz/targets.h"
+
+namespace sm4d::fuzz {
+namespace {
+
+// That of the fixtures.
+constexpr std::string_view kContext = "样本";
+
+RecordItem ItemToOpen(Bytes record, Bytes context) {
+  const absl::StatusOr<KeyId> id = KeyIdOfRecord(record, RecordType::kValue);
+  if (!id.ok()) return {.status = id.status()};
+  const absl::StatusOr<KeyLease> key = SeedKey(*id);
+  return {key.status(), key.value_or(nullptr), record, context};
+}
+
+absl::StatusOr<std::string> OpenAlone(RecordItem item) {
+  const auto batch = RecordBatch::Opening({std::move(item)});
+  RunJobs(batch->jobs);
+  SM4D_ASSIGN_OR_RETURN(const Bytes value, batch->OnlyResult());
+  return std::string(AsText(value));
+}
+
+class HeapAllocator : public Allocator {
+ public:
+  uint8_t* Allocate(size_t bytes) override { return new uint8_t[bytes]; }
+  void Free(uint8_t* memory, size_t /*bytes*/) override { delete[] memory; }
+};
+
+BufferPool::Buffer TakeBuffer(size_t bytes) {
+  static auto& threads = *new ThreadPool("fuzz", 1);
+  static auto& pool = *new BufferPool(
+      64 * kMebibyte, std::make_unique<HeapAllocator>(), threads);
+  std::optional<BufferPool::Buffer> taken;
+  pool.Acquire(bytes, [&](absl::StatusOr<BufferPool::Buffer> buffer) {
+    taken.emplace(Must(std::move(buffer)));
+  });
+  return std::move(taken).value();
+}
+
+// Cut as a network might, with each fragment in an allocation of its own.
+absl::Cord InFragments(Bytes bytes) {
+  std::minstd_rand dice(bytes.size() + 1);
+  absl::Cord cord;
+  while (!bytes.empty()) {
+    const Bytes part =
+        bytes.first(std::min<size_t>(bytes.size(), 1 + dice() % 20000));
+    std::vector<uint8_t> copy(part.begin(), part.end());
+    const std::string_view text = AsText(copy);
+    cord.Append(absl::MakeCordFromExternal(text, [own = std::move(copy)] {}));
+    bytes = bytes.subspan(part.size());
+  }
+  return cord;
+}
+
+absl::StatusOr<std::string> CryptBody(HeaderWork& header, Direction direction,
+                                      Bytes body) {
+  RunJobs(header.batch()->jobs);
+  SM4D_ASSIGN_OR_RETURN(auto key, header.Finish(AsBytes(kContext)));
+  const ChunkRun run = {direction, 0, InFragments(body), /*ends_object=*/true};
+  ChunkBatch batch(std::move(key), run, TakeBuffer(run.buffer_bytes()));
+  RunJobs(batch.jobs);
+  SM4D_ASSIGN_OR_RETURN(const absl::Cord output, batch.TakeOutput());
+  return std::string(output);
+}
+
+absl::StatusOr<std::string> OpenObject(Bytes object) {
+  SM4D_ASSIGN_OR_RETURN(const ObjectHeader header,
+                        ObjectHeader::Parse(object.first(
+                            std::min(object.size(), kObjectHeaderBytes))));
+  SM4D_ASSIGN_OR_RETURN(KeyLease key, SeedKey(header.key_id()));
+  SM4D_ASSIGN_OR_RETURN(const uint64_t size,
+                        PlaintextBytesOfObject(object.size()));
+  SM4D_ASSIGN_OR_RETURN(
+      std::string plaintext,
+      CryptBody(*HeaderWork::Opening(header, std::move(key)),
+                Direction::kDecrypt, object.subspan(kObjectHeaderBytes)));
+  Require(plaintext.size() == size, "an object's size tells its plaintext's");
+  return plaintext;
+}
+
+absl::StatusOr<std::string> OpenDiskHeader(Bytes bytes) {
+  SM4D_ASSIGN_OR_RETURN(const DiskHeader header, DiskHeader::Parse(bytes));
+  DiskHeader again = Must(DiskHeader::Describing(header.shape()));
+  again.disk_id = header.disk_id;
+  again.wrapped = header.wrapped;
+  Require(std::ranges::equal(again.bytes(), bytes), "a shape has one header");
+  SM4D_ASSIGN_OR_RETURN(KeyLease key, SeedKey(header.key_id()));
+  const auto work = DiskKeyWork::Unwrapping(header, std::move(key));
+  RunJobs(work->batch()->jobs);
+  SM4D_ASSIGN_OR_RETURN(const Bytes disk_key, work->DiskKey());
+  return std::string(AsText(disk_key));
+}
+
+absl::StatusOr<std::string> OpenBackup(Bytes backup) {
+  SM4D_ASSIGN_OR_RETURN(const auto layout, BackupLayout::Parse(backup));
+  Require(BackupHeader(layout.created_microseconds, layout.wrapped) ==
+              AsText(layout.header),
+          "a backup's header is written as it was read");
+  SM4D_ASSIGN_OR_RETURN(
+      const std::string key,
+      OpenAlone(ItemToOpen(layout.wrapped, AsBytes("sm4d backup key"))));
+  return OpenAlone({.key = Must(MakeKeyMaterial(AsBytes(key))),
+                    .input = layout.body,
+                    .context = layout.header});
+}
+
+SecretBytes Encoded(const BackupContents& contents) {
+  KeySnapshot keys;
+  for (const NamedKey& key : contents.keys) {
+    keys.Put(std::make_shared<NamedKey>(key));
+  }
+  return EncodeBackup(keys, contents.backup_keys, contents.sections);
+}
+
+}  // namespace
+
+void FuzzRecord(Bytes input) {
+  const RecordItem item = ItemToOpen(input, AsBytes(kContext));
+  const absl::StatusOr<std::string> alone = OpenAlone(item);
+  RequireOnlySeedsOpen(input, alone);
+
+  const auto sealing = Must(RecordBatch::Sealing(
+      RecordType::kValue,
+      {{.key = FirstSeedKey(), .input = input, .context = input}}));
+  RunJobs(sealing->jobs);
+  const RecordItem good = ItemToOpen(Must(sealing->OnlyResult()), input);
+  const auto batch = RecordBatch::Opening({item, good, item, good});
+  RunJobs(batch->jobs);
+  const BatchResults results = batch->TakeResults();
+  const std::string pair = alone.value_or("").append(AsText(input));
+  Require(results.data == pair + pair && results.statuses[3].ok() &&
+              results.statuses[2] == alone.status() &&
+              results.lengths[3] == input.size(),
+          "a bad record does not disturb its batch");
+}
+
+void FuzzObject(Bytes input) {
+  RequireOnlySeedsOpen(input, OpenObject(input));
+
+  const auto work = Must(HeaderWork::Sealing(FirstSeedKey()));
+  const std::string body = Must(CryptBody(*work, Direction::kEncrypt, input));
+  const std::string object = std::string(AsText(work->header().bytes())) + body;
+  Require(Must(OpenObject(AsBytes(object))) == AsText(input),
+          "an object opens to what was sealed");
+}
+
+void FuzzDiskHeader(Bytes input) {
+  RequireOnlySeedsOpen(input, OpenDiskHeader(input));
+}
+
+void FuzzBackup(Bytes input) { RequireOnlySeedsOpen(input, OpenBackup(input)); }
+
+// Writing sorts the keys and sections, so only the second copy need be exact.
+void FuzzBackupContents(Bytes input) {
+  const absl::StatusOr<BackupContents> contents = DecodeBackup(input);
+  if (!Accepted(contents.status())) return;
+  const SecretBytes encoded = Encoded(*contents);
+  Require(encoded.size() <= input.size() &&
+              Encoded(Must(DecodeBackup(encoded))) == encoded,
+          "what is restored can be backed up and restored again");
+}
+
+}  // namespace sm4d::fuzz

@@ -1,0 +1,103 @@
+"""Makes a folder for each fuzz target, from the fixtures and from the tests' own writers.
+
+inputs/   where mutation starts
+opened/   for the inputs that are sealed, what each must open to
+keys      the keys that they are sealed under
+"""
+
+import base64
+import gzip
+import os
+import random
+import shutil
+import sys
+from pathlib import Path
+
+import formats
+from backup_format import root_keys
+from frames import Device
+from programs import KEY, ROOT
+
+FIXTURES = ROOT / "tests/fixtures/v1"
+CONTEXT = "样本".encode()
+HEX = KEY.hex()
+IMAGE = "534d3445011100000007" + "0000" + HEX + "ef457822" + "00000000cc26c5e8" * 2
+
+MANIFESTS = [
+    f"name,context,new_context,iv,aad,md5\r\na/b,x,y,{HEX},0x00,{HEX}\r\nc,,,,,\r\n",
+    f'sep=;\nTitle\n\nPath;SHA-256;revision\n"a;""b""\nc";{HEX * 2};="007"\n./d;;\n',
+    f"Key\tcontext_hex\tsm3\n样本\t00ff\t{HEX * 2}\n",
+    "# objects\nname\none\ntwo\n",
+    "name, context\na, b\n",
+    f'{{"name":"a\\u6837","context":"","iv":"{HEX}","size":1}}\n{{"name_hex":"ff","aad":null}}\n',
+]
+DEVICE_LISTS = [
+    f"id,suite,key\n7,ccm,{HEX}\n8,SM4-GCM,\n",
+    f'Fleet\r\n\r\nKey;Device ID\r\n"{HEX}";="0012"\r\n',
+    "1\tgcm\n2.0\tccm\n",
+]
+KEY_FILES = [
+    HEX + "\n",
+    KEY.hex(":").upper(),
+    ", ".join(f"0x{byte:02x}" for byte in KEY),
+    base64.b64encode(KEY).decode(),
+    "0123456789abcdef\r\n",
+]
+UNITS = ["1d12h30m5s", "36525d", "512 KiB", "8GB 1b", "8388607TiB", "[::1]:7443", "host:65535"]
+
+
+def as_saved(texts):
+    """Each in UTF-8, and in one other encoding."""
+    others = ["utf-16", "utf-8-sig", "utf-16-be"]
+    return [text.encode(e) for i, text in enumerate(texts) for e in ("utf-8", others[i % 3])]
+
+
+def main(folder):
+    os.urandom = random.Random(1).randbytes  # So that a seeded run repeats.
+    keyring = formats.read_keyring(FIXTURES / "state")
+    old, new = keyring["sample", 1], keyring["sample", 2]
+    root = root_keys(FIXTURES / "backup/state/root.key")[0]
+
+    records = {formats.seal_record(KEY, bytes(n), CONTEXT): bytes(n) for n in (0, 16, 700)}
+    records[(FIXTURES / "record").read_bytes()] = b"a value"
+    sizes = 0, 1, formats.CHUNK - 1, formats.CHUNK, 2 * formats.CHUNK + 1
+    objects = {formats.seal_object(KEY, bytes(n), CONTEXT): bytes(n) for n in sizes}
+    objects[(FIXTURES / "object").read_bytes()] = bytes(i % 251 for i in range(20000))
+    frames = {
+        Device(7, suite, KEY).frame(size, b"r" * size): b"r" * size
+        for suite in ("gcm", "ccm")
+        for size in (0, 17, 1024)
+    }
+    disk = gzip.decompress((FIXTURES / "disk.gz").read_bytes())[:113]
+    wrapping = next(key for key in (old, new) if formats.key_id(key) == disk[33:41])
+    backup = (FIXTURES / "backup/keys.backup").read_bytes()
+    backup_key = formats.open_record(root, backup[13:78], b"sm4d backup key")
+    contents = formats.open_record(backup_key, backup[78:], backup[:78])
+
+    targets = {
+        "record": records,
+        "object": objects,
+        "frame": frames,
+        "disk-header": {disk: formats.open_record(wrapping, disk[32:], disk[:32], 3)},
+        "backup": {backup: contents},
+        "backup-contents": [contents],
+        "device-image": [bytes.fromhex(IMAGE) + bytes([mend]) + b"a reading" for mend in (0, 7)],
+        "manifest": as_saved(MANIFESTS),
+        "report": [text.replace(",", "\\ ").encode() + b"\x01" * 20 for text in MANIFESTS],
+        "key-file": as_saved(KEY_FILES),
+        "device-list": as_saved(DEVICE_LISTS),
+        "units": [text.encode() for text in UNITS],
+    }
+    shutil.rmtree(folder, ignore_errors=True)
+    for target, inputs in targets.items():
+        for part in "inputs", "opened":
+            (folder / target / part).mkdir(parents=True)
+        (folder / target / "keys").write_bytes(KEY + old + new + root)
+        for number, data in enumerate(inputs):
+            (folder / target / f"inputs/{number}").write_bytes(data)
+            if isinstance(inputs, dict):
+                (folder / target / f"opened/{number}").write_bytes(inputs[data])
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
