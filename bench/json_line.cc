@@ -12,7 +12,10 @@ std::string JsonLine(const Measurement& m) {
     line["baseline_name"] = m.baseline_name;
     line["ratio"] = m.Ratio();
   }
-  if (m.target) line["target"] = *m.target;
+  if (m.target) {
+    line["target"] = *m.target;
+    line["met"] = m.MeetsTarget();
+  }
   if (m.cycles_per_byte) line["cycles_per_byte"] = *m.cycles_per_byte;
   return line.dump();
 }

@@ -18,9 +18,8 @@ constexpr std::string_view kColumns =
 std::string TableLine(const Measurement& m) {
   std::string target;
   if (m.target) {
-    bool met = m.lower_is_better ? m.ours <= *m.target : m.ours >= *m.target;
-    if (m.baseline) met = m.Ratio() >= *m.target;
-    target = std::format("{} {}", *m.target, met ? "met" : "MISSED");
+    target =
+        std::format("{} {}", *m.target, m.MeetsTarget() ? "met" : "MISSED");
   }
   return std::format(kColumns, m.name, Number(m.ours), m.unit,
                      m.cycles_per_byte ? Number(*m.cycles_per_byte) : "",

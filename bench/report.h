@@ -14,6 +14,11 @@ struct Measurement {
   double Ratio() const {
     return lower_is_better ? *baseline / ours : ours / *baseline;
   }
+  // There must be a target.
+  bool MeetsTarget() const {
+    if (baseline) return Ratio() >= *target;
+    return lower_is_better ? ours <= *target : ours >= *target;
+  }
 
   std::string name;
   double ours = 0;
