@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(sm4d VERSION 0.1.0 LANGUAGES CXX)
 
 option(SM4D_CUDA "Build the GPU engine, which needs the CUDA toolkit" ON)
+option(SM4D_S3 "Build stores in S3, which need the AWS SDK" ON)
 option(SM4D_TESTS "Build the tests" ON)
 option(SM4D_BENCH "Build sm4bench" ON)
 option(SM4D_WERROR "Treat warnings as errors" OFF)

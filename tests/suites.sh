@@ -43,7 +43,8 @@ test_address() {
 
 # gRPC is not built for ThreadSanitizer, so this covers all that lies below it.
 test_thread() {
-  configure build-thread -DSM4D_SANITIZE=thread -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF -DSM4D_OPTIMIZE=-O0
+  configure build-thread -DSM4D_SANITIZE=thread -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF -DSM4D_S3=OFF \
+    -DSM4D_OPTIMIZE=-O0
   compile build-thread server_test gpu_test
   local -x TSAN_OPTIONS=suppressions=$PWD/tests/unsanitized/thread.suppressions
   # Some kernels lay out memory too randomly for it.
@@ -64,7 +65,8 @@ install_emulators() {
 
 configure_arm() {
   configure build-arm --toolchain "$PWD/tests/arm/toolchain.cmake" -DCMAKE_PREFIX_PATH= \
-    -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF -DSM4D_OPTIMIZE=-O0 -Dindicators_DIR="$toolchain/env/lib/cmake/indicators"
+    -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF -DSM4D_S3=OFF -DSM4D_OPTIMIZE=-O0 \
+    -Dindicators_DIR="$toolchain/env/lib/cmake/indicators"
 }
 
 # on_cpu ARCHITECTURE MODEL BACKEND PROGRAM FILTER: MODEL must be given BACKEND.

@@ -1,0 +1,104 @@
+"""A bucket as boto3 sees it, and a daemon that reaches it through the proxy."""
+
+import json
+import os
+import uuid
+from functools import cache, partial
+
+from formats import open_object, seal_object
+from programs import KEY, Daemon
+from proxy import Proxy
+from seaweed import ACCESS_KEY, SECRET_KEY
+
+NEW_KEY = bytes(range(16))
+MIB = 1 << 20
+
+
+@cache
+def sample(size):
+    """Plaintext, and that sealed under KEY."""
+    plaintext = os.urandom(size)
+    return plaintext, seal_object(KEY, plaintext)
+
+
+class Bucket:
+    """Has the client's methods too, with the bucket filled in."""
+
+    def __init__(self, client, **options):
+        self.client = client
+        self.name = f"b{uuid.uuid4().hex}"
+        self.create_bucket(**options)
+
+    def __getattr__(self, method):
+        return partial(getattr(self.client, method), Bucket=self.name)
+
+    def put(self, key, body, **options):
+        return self.put_object(Key=key, Body=body, **options)
+
+    def get(self, key):
+        return self.get_object(Key=key)["Body"].read()
+
+    def opened(self, key):
+        return open_object(NEW_KEY, self.get(key))
+
+    def keys(self):
+        return sorted(entry["Key"] for entry in self.list_objects_v2().get("Contents", []))
+
+    def versions(self):
+        """A key for each version and each delete marker."""
+        page = self.list_object_versions()
+        return sorted(v["Key"] for v in page.get("Versions", []) + page.get("DeleteMarkers", []))
+
+    def uploads(self):
+        return sorted(u["UploadId"] for u in self.list_multipart_uploads().get("Uploads", []))
+
+
+class Rig:
+    """Has the keys old and new, the bucket as store s, and a folder as store local."""
+
+    def __init__(self, folder, seaweed, bucket, prefix="", settings="", tls=None, **variables):
+        self.folder = folder
+        self.local = folder / "local"
+        self.local.mkdir()
+        self.proxy = Proxy(seaweed.port, tls)
+        self.environment = {k: v for k, v in {**os.environ, **variables}.items() if v is not None}
+        (folder / "sm4d.toml").write_text(
+            f'[stores.local]\npath = "{self.local}"\n'
+            f'[stores.s]\nurl = "s3://{bucket.name}/{prefix}"\n'
+            f'endpoint = "{self.proxy.endpoint}"\n'
+            + settings.replace("ENDPOINT", self.proxy.endpoint)
+        )
+        self.start()
+        self.daemon.import_key("old", KEY)
+        self.daemon.import_key("new", NEW_KEY)
+
+    def start(self):
+        flags = "--config", self.folder / "sm4d.toml", "--gpu", "off"
+        self.daemon = Daemon(self.folder / "state", *flags, env=self.environment)
+
+    def stop(self):
+        self.daemon.stop()
+        self.proxy.stop()
+        assert_no_credentials(self.daemon.log.read_text())
+
+    def attempt(self, command):
+        """`command` is what follows `sm4ctl job`."""
+        result = self.daemon.attempt("--json", "job", *command.split())
+        assert_no_credentials((result.stdout + result.stderr).decode())
+        return result
+
+    def run(self, command):
+        result = self.attempt(f"run {command}")
+        assert result.returncode == 0, result
+        return json.loads(result.stdout)
+
+    def failures(self, command):
+        """For a job in which some objects fail: the error for each."""
+        result = self.attempt(f"run {command}")
+        assert result.returncode == 1, result
+        return {entry["name"]: entry["error"] for entry in json.loads(result.stdout)["failures"]}
+
+
+def assert_no_credentials(text):
+    assert ACCESS_KEY not in text
+    assert SECRET_KEY not in text
