@@ -7,13 +7,16 @@
 namespace sm4d {
 
 // An error's text comes this way too, so there is always room for one.
-ReplyBody::ReplyBody(size_t most_bytes)
-    : std::iostream(this), most_bytes_(std::max<size_t>(most_bytes, 1 << 16)) {}
+ReplyBody::ReplyBody(size_t most_bytes, bool& overflowed)
+    : std::iostream(this),
+      most_bytes_(std::max<size_t>(most_bytes, 1 << 16)),
+      overflowed_(overflowed) {}
 
 std::streamsize ReplyBody::xsputn(const char* data, std::streamsize size) {
   const size_t held = bytes_.size();
   const size_t needed = held + size;
-  if (needed > most_bytes_) return 0;
+  overflowed_ = needed > most_bytes_;
+  if (overflowed_) return 0;
   // Most bodies come in one piece, or else are as long as they may be.
   if (needed > bytes_.capacity()) {
     bytes_.reserve(held == 0 ? needed : most_bytes_);

@@ -18,7 +18,7 @@ namespace sm4d {
 // reads an error's text back out of it.
 class ReplyBody : private std::streambuf, public std::iostream {
  public:
-  explicit ReplyBody(size_t most_bytes);
+  ReplyBody(size_t most_bytes, bool& overflowed);
 
   SecretBytes Take() { return std::move(bytes_); }
 
@@ -30,6 +30,7 @@ class ReplyBody : private std::streambuf, public std::iostream {
   Position seekpos(Position position, openmode side) override;
 
   const size_t most_bytes_;
+  bool& overflowed_;
   SecretBytes bytes_;
 };
 

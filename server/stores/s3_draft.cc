@@ -174,8 +174,9 @@ absl::Status S3Draft::Reconsider(const absl::Status& failure) {
 absl::Status S3Draft::Commit() {
   const absl::Status written = Write();
   Release();
-  upload_.reset();
-  SM4D_RETURN_IF_ERROR(written);
+  const absl::Status closed = upload_ ? upload_->Close() : absl::OkStatus();
+  // Only a job that fails is resumed, and so swept.
+  if (!written.ok()) return closed.ok() ? written : closed;
   return EnsureGrants(place_.bucket, key_, attributes_);
 }
 

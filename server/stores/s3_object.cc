@@ -119,6 +119,7 @@ absl::StatusOr<std::unique_ptr<S3Object>> S3Object::Open(
           Aws::Http::HttpResponseCode::REQUESTED_RANGE_NOT_SATISFIABLE) {
     outcome = object->Get(0, 0);
   }
+  if (object->overflowed_) return WrongRange();
   if (!outcome.IsSuccess()) {
     return bucket.Explain(outcome.GetError(),
                           revision.empty() ? "s3:GetObject and s3:ListBucket"
@@ -153,8 +154,9 @@ s3::GetObjectOutcome S3Object::Get(uint64_t offset, size_t length) {
   if (length > 0) {
     request.SetRange(fmt::format("bytes={}-{}", offset, offset + length - 1));
   }
-  request.SetResponseStreamFactory(
-      [length] { return Aws::New<ReplyBody>("sm4d", length); });
+  request.SetResponseStreamFactory([this, length] {
+    return Aws::New<ReplyBody>("sm4d", length, overflowed_);
+  });
   return bucket_.client().GetObject(request);
 }
 

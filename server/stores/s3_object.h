@@ -64,6 +64,8 @@ class S3Object : public StoredObject {
   SecretBytes first_;
   SecretBytes window_;
   uint64_t window_offset_ = 0;
+  // The last reply was longer than was asked for.
+  bool overflowed_ = false;
 };
 
 // Servers differ on whether it comes in quotes.

@@ -63,9 +63,13 @@ absl::StatusOr<bool> TryConditions(S3Bucket& bucket, StoreNotes& notes,
   SM4D_RETURN_IF_ERROR(ExpectRefusal(upload->Complete(kWrongEtag), "If-Match",
                                      "CompleteMultipartUpload"));
   // A bucket with locks has versions, so no write or delete there loses data.
-  if (!may_create) return true;
+  if (!may_create) {
+    SM4D_RETURN_IF_ERROR(upload->Close());
+    return true;
+  }
   SM4D_RETURN_IF_ERROR(ExpectRefusal(upload->Complete(""), "If-None-Match",
                                      "CompleteMultipartUpload"));
+  SM4D_RETURN_IF_ERROR(upload->Close());
 
   const auto removed = bucket.client().DeleteObject(
       bucket.RequestFor<s3::DeleteObjectRequest>(key).WithIfMatch(kWrongEtag));

@@ -7,6 +7,8 @@
 #include <aws/s3/model/UploadPartCopyRequest.h>
 #include <aws/s3/model/UploadPartRequest.h>
 
+#include <utility>
+
 #include "server/stores/s3_body.h"
 #include "server/stores/s3_errors.h"
 
@@ -86,9 +88,14 @@ absl::Status S3Upload::Create(const S3Attributes& attributes) {
   return litter_.Note(bucket_, notes_);
 }
 
-S3Upload::~S3Upload() {
-  if (may_exist_ && !litter_.Clear(bucket_).ok()) return;
+S3Upload::~S3Upload() { Close().IgnoreError(); }
+
+absl::Status S3Upload::Close() {
+  if (std::exchange(closed_, true)) return absl::OkStatus();
+  if (may_exist_) SM4D_RETURN_IF_ERROR(litter_.Clear(bucket_));
+  // A note of what is gone does no harm.
   litter_.Forget(notes_).IgnoreError();
+  return absl::OkStatus();
 }
 
 absl::Status S3Upload::SendPart(Bytes bytes) {

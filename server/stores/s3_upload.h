@@ -37,6 +37,8 @@ class S3Upload {
   absl::Status CopyPart(const S3Object& source, uint64_t offset,
                         uint64_t length);
   absl::Status Complete(const std::string& replaced_etag);
+  // As the destructor, for a caller that can report a failure.
+  absl::Status Close();
 
   // The ETag that Amazon, and most others, would give the whole.
   std::string LikelyEtag() const;
@@ -57,6 +59,7 @@ class S3Upload {
   std::string id_;
   s3::CompletedMultipartUpload parts_;
   bool may_exist_ = false;
+  bool closed_ = false;
 };
 
 }  // namespace sm4d

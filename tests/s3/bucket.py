@@ -41,7 +41,7 @@ class Bucket:
     def opened(self, key):
         return open_object(NEW_KEY, self.get(key))
 
-    def keys(self):
+    def names(self):
         return sorted(entry["Key"] for entry in self.list_objects_v2().get("Contents", []))
 
     def versions(self):
@@ -72,8 +72,8 @@ class Rig:
         self.daemon.import_key("old", KEY)
         self.daemon.import_key("new", NEW_KEY)
 
-    def start(self):
-        flags = "--config", self.folder / "sm4d.toml", "--gpu", "off"
+    def start(self, *more):
+        flags = "--config", self.folder / "sm4d.toml", "--gpu", "off", *more
         self.daemon = Daemon(self.folder / "state", *flags, env=self.environment)
 
     def stop(self):
