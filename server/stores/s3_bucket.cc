@@ -37,6 +37,7 @@ std::shared_ptr<void> StartSdk() {
   static int users = 0;
   Aws::SDKOptions options;
   options.cryptoOptions.initAndCleanupOpenSSL = false;
+  options.httpOptions.compliantRfc3986Encoding = true;
   const std::lock_guard lock(mutex);
   if (users++ == 0) Aws::InitAPI(options);
   return {nullptr, [options](void* /*nothing*/) {
@@ -163,6 +164,17 @@ void S3Bucket::Connect() {
         std::make_shared<Aws::Auth::DefaultAWSCredentialsProviderChain>();
   }
   client_ = std::make_unique<Aws::S3::S3Client>(credentials_, nullptr, config);
+  config_ = std::move(config);
+}
+
+Aws::S3::S3Client S3Bucket::NewClient() {
+  client();
+  return {credentials_, nullptr, *config_};
+}
+
+bool S3Bucket::is_amazon() {
+  client();
+  return ServerOf(config_->endpointOverride).empty();
 }
 
 std::string S3Bucket::Address(std::string_view name) const {

@@ -7,6 +7,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -24,6 +25,10 @@ class S3Bucket {
 
   // The first call starts the SDK. Make it before any other use of the SDK.
   const Aws::S3::S3Client& client();
+  // One with no connection yet. When a connection that it has used before dies,
+  // curl repeats the request and tells nobody.
+  Aws::S3::S3Client NewClient();
+  bool is_amazon();
 
   const std::string& name() const { return options_.bucket; }
   // As Store::Address.
@@ -58,6 +63,7 @@ class S3Bucket {
   std::once_flag connected_;
   std::shared_ptr<void> sdk_;
   std::shared_ptr<Aws::Auth::AWSCredentialsProvider> credentials_;
+  std::optional<Aws::S3::S3ClientConfiguration> config_;
   std::unique_ptr<Aws::S3::S3Client> client_;
 };
 

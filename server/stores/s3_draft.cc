@@ -1,5 +1,7 @@
 #include "server/stores/s3_draft.h"
 
+#include <aws/s3/model/GetBucketEncryptionRequest.h>
+
 #include <algorithm>
 
 #include "server/stores/s3_body.h"
@@ -17,6 +19,24 @@ constexpr uint64_t kUnleasedBytes = 1 << 20;
 // Leaves one part to spare, for a new header.
 uint64_t PartBytesFor(uint64_t object_bytes, uint64_t usual) {
   return std::max(usual, object_bytes / (kMostS3Parts - 1) + 1);
+}
+
+// SeaweedFS 4.18 reports success, and spoils the part, if it encrypts either
+// side of a copy. A part cannot be read before it is too late, so only Amazon
+// is trusted with that.
+absl::StatusOr<bool> CopiesSoundly(const S3Object& source, S3Bucket& bucket) {
+  if (bucket.is_amazon()) return true;
+  if (!source.description().encryption.empty()) return false;
+  const auto outcome = bucket.client().GetBucketEncryption(
+      s3::GetBucketEncryptionRequest().WithBucket(bucket.name()));
+  if (outcome.IsSuccess()) {
+    return outcome.GetResult()
+        .GetServerSideEncryptionConfiguration()
+        .GetRules()
+        .empty();
+  }
+  if (!MayPass(outcome.GetError())) return !IsDenied(outcome.GetError());
+  return bucket.Explain(outcome.GetError(), "s3:GetEncryptionConfiguration");
 }
 
 }  // namespace
@@ -112,24 +132,40 @@ absl::Status S3Draft::SendPart() {
   return absl::OkStatus();
 }
 
+absl::Status S3Draft::LoadPart(uint64_t offset, uint64_t most_bytes) {
+  const uint64_t bytes = std::min(most_bytes, size_ - offset);
+  Reserve(bytes);
+  part_.resize(bytes);
+  return source_->ReadJust(offset, part_);
+}
+
 // The part with the header cannot be smaller than S3's least, so that much of
 // the body does pass through here.
 absl::Status S3Draft::CopySource() {
   size_ = source_->size;
-  uint64_t offset = std::min(size_, kLeastS3PartBytes);
-  Reserve(offset);
-  part_.resize(offset);
-  SM4D_RETURN_IF_ERROR(source_->ReadJust(0, part_));
+  SM4D_RETURN_IF_ERROR(LoadPart(0, kLeastS3PartBytes));
   const Bytes header = new_header_->bytes();
   std::ranges::copy(header, part_.begin());
   start_.assign(header.begin(), header.end());
+  uint64_t offset = part_.size();
   if (offset == size_) return absl::OkStatus();
-
   SM4D_RETURN_IF_ERROR(SendPart());
-  const uint64_t part_bytes = PartBytesFor(size_, kUsualCopiedPartBytes);
-  for (; offset < size_; offset += part_bytes) {
-    SM4D_RETURN_IF_ERROR(upload_->CopyPart(
-        *source_, offset, std::min(part_bytes, size_ - offset)));
+
+  SM4D_ASSIGN_OR_RETURN(const bool may_copy,
+                        CopiesSoundly(*source_, place_.bucket));
+  while (may_copy && offset < size_) {
+    const uint64_t bytes =
+        std::min(PartBytesFor(size_, kUsualCopiedPartBytes), size_ - offset);
+    const absl::Status copied = upload_->CopyPart(*source_, offset, bytes);
+    if (absl::IsUnimplemented(copied)) break;
+    SM4D_RETURN_IF_ERROR(copied);
+    offset += bytes;
+  }
+  while (offset < size_) {
+    SM4D_RETURN_IF_ERROR(
+        LoadPart(offset, PartBytesFor(size_, kUsualPartBytes)));
+    offset += part_.size();
+    SM4D_RETURN_IF_ERROR(SendPart());
   }
   // The probe did not try the condition on a copy's source.
   return source_->CheckUnchanged();

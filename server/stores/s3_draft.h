@@ -40,6 +40,7 @@ class S3Draft : public Draft {
   bool is_sealed() const;
   absl::Status ReadAttributes();
   absl::Status SendPart();
+  absl::Status LoadPart(uint64_t offset, uint64_t most_bytes);
   absl::Status CopySource();
   absl::Status Write();
   // Looks at what the key holds after a write that seems to have failed.

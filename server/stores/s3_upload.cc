@@ -72,7 +72,7 @@ absl::Status S3Upload::Create(const S3Attributes& attributes) {
   attributes.AddTo(request);
   bool retried = false;
   request.SetRequestRetryHandler([&](const auto&) { retried = true; });
-  const auto outcome = bucket_.client().CreateMultipartUpload(request);
+  const auto outcome = bucket_.NewClient().CreateMultipartUpload(request);
   if (!outcome.IsSuccess()) {
     return WriteFailure(bucket_, outcome.GetError(), attributes);
   }
@@ -118,7 +118,12 @@ absl::Status S3Upload::CopyPart(const S3Object& source, uint64_t offset,
       fmt::format("bytes={}-{}", offset, offset + length - 1));
   const auto outcome = bucket_.client().UploadPartCopy(request);
   if (!outcome.IsSuccess()) return WriteFailure(bucket_, outcome.GetError());
-  return AddPart(outcome.GetResult().GetCopyPartResult().GetETag());
+  const std::string& etag = outcome.GetResult().GetCopyPartResult().GetETag();
+  // SeaweedFS answers so when it encrypts its volumes, and the part is spoilt.
+  if (etag.empty() || BareEtag(etag).starts_with(Hex(AsBytes(Md5Of({}))))) {
+    return Error(Code::kUnimplemented, "S3 did not confirm a copied part");
+  }
+  return AddPart(etag);
 }
 
 absl::Status S3Upload::AddPart(const std::string& etag) {

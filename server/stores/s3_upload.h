@@ -34,6 +34,7 @@ class S3Upload {
   ~S3Upload();
 
   absl::Status SendPart(Bytes bytes);
+  // After kUnimplemented, the part can still be sent.
   absl::Status CopyPart(const S3Object& source, uint64_t offset,
                         uint64_t length);
   absl::Status Complete(const std::string& replaced_etag);

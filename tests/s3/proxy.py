@@ -50,7 +50,7 @@ class Request:
     def name(self):
         """Such as "GET", "GET acl", "PUT uploadId", or "POST uploadId" to complete an upload."""
         words = "acl tagging uploads uploadId versions versioning list-type object-lock"
-        words += " ownershipControls"
+        words += " ownershipControls encryption"
         return " ".join([self.method, *(word for word in words.split() if word in self.query)])
 
     def without(self, *names):

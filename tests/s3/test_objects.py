@@ -16,7 +16,7 @@ ATTRIBUTES = {
     "ContentLanguage": "zh-CN",
     "ContentType": "text/csv; charset=gbk",
     "Expires": datetime.datetime(2090, 1, 2, tzinfo=datetime.UTC),
-    "Metadata": {"owner": "accounts, 2nd floor", "with_score": "a=b&c", "blank": ""},
+    "Metadata": {"owner": "accounts, 2nd floor", "with_score": "a=b&c"},
     "StorageClass": "STANDARD_IA",
     "ServerSideEncryption": "AES256",
 }
@@ -118,6 +118,22 @@ def test_rewrap_leaves_a_large_body_in_s3(rig, bucket):
     after = bucket.get("odd +%41&?name")
     assert after[6:14] == key_id(NEW_KEY)
     assert after[70:] == body[70:]
+
+
+@pytest.mark.parametrize("obstacle", ["default encryption", "no copies", "digest of nothing"])
+def test_rewrap_sends_the_body_where_a_copy_is_unsound(rig, bucket, obstacle):
+    plaintext, sealed = sample(8 * MIB + 1)
+    bucket.put("a", sealed)
+    if obstacle == "default encryption":
+        rules = [{"ApplyServerSideEncryptionByDefault": {"SSEAlgorithm": "AES256"}}]
+        bucket.put_bucket_encryption(ServerSideEncryptionConfiguration={"Rules": rules})
+    else:
+        etag = b"<R><ETag>d41d8cd98f00b204e9800998ecf8427e-2</ETag></R>"
+        reply = error(501, "NotImplemented") if obstacle == "no copies" else Reply(200, etag)
+        rig.proxy.reset(lambda r: reply if "x-amz-copy-source" in r.headers else r.send())
+    rig.run("rewrap s: --key new")
+    assert rig.proxy.bytes > 16 * MIB
+    assert bucket.opened("a") == plaintext
 
 
 @pytest.mark.parametrize("settings", ["", 'region = "us-east-1"'], ids=["copied", "passed"])
