@@ -1,6 +1,7 @@
 """TLS, tokens, client certificates and overload, against a daemon on loopback."""
 
 import io
+import socket
 import threading
 
 import formats
@@ -75,6 +76,16 @@ def test_files_named_by_the_environment_and_saved_on_windows(site, monkeypatch, 
         ]
 
     wait_until(lambda: callers() == ["by-token", "by-certificate"])
+
+
+def test_a_connection_that_is_cut_is_not_blamed_on_the_certificate():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=lambda: listener.accept()[0].close(), daemon=True).start()
+        with (
+            sm4d.Client(f"127.0.0.1:{listener.getsockname()[1]}", retry_for=0) as client,
+            pytest.raises(sm4d.UnavailableError, match="see that sm4d is running"),
+        ):
+            client.encrypt("k", b"")
 
 
 def test_a_daemon_that_is_not_vouched_for(site):

@@ -1,6 +1,7 @@
 """Makes calls on a channel, and repeats those that may be repeated."""
 
 import random
+import re
 import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar, cast
@@ -97,7 +98,8 @@ class Connection:
         # Should gRPC reword these, calls are only repeated less.
         if details.startswith(("failed to connect to all addresses", "errors resolving")):
             advice = "see that sm4d is running there"
-            if "handshake" in details.lower():
+            # A handshake that only lost its connection says nothing of the certificate.
+            if re.search(r"handshake(?! (read|write) failed)", details.lower()):
                 advice = "see that ca_file vouches for its certificate, and for that host name"
             text = f"cannot reach the daemon at {self.address}; {advice} ({details})"
             return UnavailableError(text), False
