@@ -94,6 +94,13 @@ class Soak:
         with filled(self.service.disk, self.chance):
             traffic.wait_for_attempts()
             self._crash()
+            try:
+                self._restart()
+                return
+            except AssertionError as ended:
+                last_words = str(ended).splitlines()[-1]
+                assert re.match("sm4d: .*(is full|No space)", last_words), last_words
+                self.refusals[f"start: {last_words}"] += 1
         self._restart()
 
     def _crash(self):
