@@ -4,6 +4,7 @@
 #include <future>
 #include <utility>
 
+#include "server/jobs/job_service.h"
 #include "server/service/access_service.h"
 #include "server/state_folder.h"
 
@@ -88,6 +89,15 @@ absl::Status Daemon::StartServices() {
                                            .storage_thread = storage_threads_,
                                            .batcher = batcher_,
                                            .backups = backups_}));
+  SM4D_ASSIGN_OR_RETURN(
+      jobs_, JobService::Open(options_.jobs,
+                              {.state = options_.state,
+                               .database = options_.database,
+                               .keys = keys_,
+                               .gate = *gate_,
+                               .batcher = batcher_,
+                               .buffers = buffers_,
+                               .compute_threads = compute_threads_.size()}));
   std::promise<absl::Status> started;
   storage_threads_.Post(Priority::kInteractive,
                         [&] { started.set_value(backups_.Start()); });
@@ -147,6 +157,7 @@ std::vector<Router::Candidate> Daemon::MeasureEngines() {
 // Aborted streams may have left work behind, which uses the other members.
 Daemon::~Daemon() {
   metrics_.StopListening();
+  jobs_.reset();
   if (telemetry_ != nullptr) {
     telemetry_->StopListening();
     telemetry_->Stop();

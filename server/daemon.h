@@ -11,6 +11,7 @@
 #include "common/file.h"
 #include "server/engine/cpu_engine.h"
 #include "server/engine/gpus.h"
+#include "server/jobs/options.h"
 #include "server/metrics/metrics.h"
 #include "server/service/gate.h"
 #include "server/service/object_service.h"
@@ -22,6 +23,7 @@
 namespace sm4d {
 
 class AccessService;
+class JobService;
 class Follower;
 
 struct DaemonOptions {
@@ -35,6 +37,7 @@ struct DaemonOptions {
   WholeMessageLimits whole_messages;
   RouterOptions routing;
   TelemetryOptions telemetry;
+  JobOptions jobs;
   ShareLimits shares;
   // If empty, there is no audit log.
   std::filesystem::path audit_file;
@@ -73,6 +76,7 @@ class Daemon {
   BackupService& backups() { return backups_; }
   TelemetryService& telemetry() { return *telemetry_; }
   AccessService& access() { return *access_; }
+  JobService& jobs() { return *jobs_; }
   Gate& gate() { return *gate_; }
   DaemonStatus Status() const;
 
@@ -123,6 +127,7 @@ class Daemon {
   std::shared_ptr<Follower> follower_;
   Metrics metrics_;
   std::optional<Gate> gate_;
+  std::unique_ptr<JobService> jobs_;
 
   mutable std::mutex watch_mutex_;
   std::vector<std::function<void(Report&)>> checks_;

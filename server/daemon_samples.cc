@@ -1,11 +1,13 @@
 // The figures that the daemon gives when it is scraped.
 
 #include "server/daemon.h"
+#include "server/jobs/job_service.h"
 
 namespace sm4d {
 
 std::vector<Sample> Daemon::Samples() const {
   std::vector<Sample> samples = telemetry_->Totals();
+  std::ranges::move(jobs_->Totals(), std::back_inserter(samples));
   const auto add = [&](const char* name, const char* help, auto value,
                        std::map<std::string, std::string> labels = {}) {
     samples.push_back(

@@ -12,6 +12,7 @@
 #include "common/signals.h"
 #include "common/state_paths.h"
 #include "common/units.h"
+#include "server/jobs/job_service.h"
 #include "server/rpc/rpc_server.h"
 
 namespace sm4d {
@@ -100,6 +101,7 @@ absl::Status Serve(const std::string& settings_file, const Overrides& flags) {
       "again",
       daemon->objects().open_streams(), config.rpc.drain.count());
   pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
+  daemon->jobs().Interrupt();
   daemon->telemetry().StopListening();
   return absl::OkStatus();
 }
@@ -154,6 +156,23 @@ void AddFlags(CLI::App& app, Overrides& overrides) {
       IsHostPort(), [](Config& c, Text v) { c.daemon.telemetry.udp = v; });
   add("--telemetry-mqtt", "URL", "Take devices' frames from an MQTT broker",
       NotEmpty(), [](Config& c, Text v) { c.daemon.telemetry.mqtt = v; });
+  app.add_option_function<std::vector<std::string>>(
+         "--store",
+         [&overrides](const std::vector<std::string>& flags) {
+           overrides.emplace_back([flags](Config& config) {
+             for (const std::string& flag : flags) {
+               ApplyStoreFlag(flag, config.daemon.jobs.stores).IgnoreError();
+             }
+           });
+         },
+         "A folder, or s3://BUCKET/PREFIX, that jobs may work in. May be "
+         "repeated")
+      ->type_name("NAME=PLACE")
+      ->allow_extra_args(false)
+      ->check([](const std::string& flag) {
+        StoresOptions ignored;
+        return MessageOf(ApplyStoreFlag(flag, ignored));
+      });
   add("--cpu-backend", "NAME", "[the fastest]",
       CLI::IsMember(BackendNames(/*usable_only=*/false)),
       [](Config& c, Text v) { c.cpu_backend = v; });

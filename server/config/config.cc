@@ -118,6 +118,8 @@ absl::StatusOr<Config> LoadConfig(const std::filesystem::path& file) {
   ReadLimits(settings, config);
   ReadDatabaseSettings(settings, daemon.database);
   ReadKeyringSettings(settings, daemon.keyring);
+  ReadStoreSettings(settings, daemon.jobs.stores);
+  settings.Read("jobs.workers", daemon.jobs.workers, 1, 256);
   ReadTelemetrySettings(settings, daemon.telemetry);
   SM4D_RETURN_IF_ERROR(settings.Finish());
   return config;

@@ -180,6 +180,16 @@ void Settings::ReadAddress(std::string_view name, std::string& value) {
   value = text;
 }
 
+std::vector<std::string> Settings::NamesIn(std::string_view table) {
+  std::vector<std::string> names;
+  // Not the table itself, whose contents would then go unchecked.
+  state_->known.insert(fmt::format("{}.NAME", table));
+  if (const toml::table* found = state_->table.at_path(table).as_table()) {
+    for (const auto& [key, node] : *found) names.emplace_back(key.str());
+  }
+  return names;
+}
+
 void Settings::Refuse(std::string_view name, std::string_view why) {
   const toml::node* node = state_->Find(name);
   state_->mistakes.emplace(node == nullptr ? 1 : node->source().begin.line,

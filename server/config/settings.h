@@ -42,6 +42,9 @@ class Settings {
   // "HOST:PORT".
   void ReadAddress(std::string_view name, std::string& value);
 
+  // For a table whose keys the user chooses.
+  std::vector<std::string> NamesIn(std::string_view table);
+
   // Notes a mistake. `why` follows the name, as in "must be even".
   void Refuse(std::string_view name, std::string_view why);
 

@@ -23,10 +23,23 @@ ChunkNonce NonceOf(const ChunkKey& key, uint64_t index) {
 
 }  // namespace
 
+absl::Status DamagedHeaderError() {
+  return Error(Code::kDataLoss,
+               "the object's header is damaged: its data key does not open; "
+               "use another copy");
+}
+
 absl::StatusOr<std::shared_ptr<HeaderWork>> HeaderWork::Sealing(KeyLease key) {
+  ObjectSalt salt = {};
+  SM4D_RETURN_IF_ERROR(FillRandom(salt));
+  return Sealing(std::move(key), salt);
+}
+
+absl::StatusOr<std::shared_ptr<HeaderWork>> HeaderWork::Sealing(
+    KeyLease key, const ObjectSalt& salt) {
   auto work = std::make_shared<HeaderWork>();
   work->header_.prefix = kObjectPrefix;
-  SM4D_RETURN_IF_ERROR(FillRandom(work->header_.salt));
+  work->header_.salt = salt;
   SM4D_ASSIGN_OR_RETURN(work->new_data_key_, RandomKey(sm4::kKeyBytes));
   SM4D_ASSIGN_OR_RETURN(
       work->batch_,
@@ -50,9 +63,7 @@ absl::StatusOr<std::shared_ptr<const ChunkKey>> HeaderWork::Finish(
     Bytes context) {
   const bool sealing = !new_data_key_.empty();
   if (batch_->jobs[0].result == sm4::Result::kAuthenticationFailed) {
-    return Error(Code::kDataLoss,
-                 "the object's header is damaged: its data key does not open; "
-                 "use another copy");
+    return DamagedHeaderError();
   }
   SM4D_ASSIGN_OR_RETURN(const Bytes result, batch_->OnlyResult());
 
@@ -94,6 +105,38 @@ size_t ChunkRun::buffer_bytes() const {
          UnitWalker(input, InputChunkBytes(direction)).BytesToJoin();
 }
 
+sm4::Job ChunkJob(const ChunkKey& key, Direction direction, uint64_t index,
+                  Bytes input, ChunkNonce& nonce, MutableBytes& room) {
+  nonce = NonceOf(key, index);
+  sm4::Job job = {.op = direction == Direction::kEncrypt ? sm4::Op::kGcmSeal
+                                                         : sm4::Op::kGcmOpen,
+                  .key = &key.key,
+                  .iv = nonce,
+                  .input = input};
+  job.output = room.first(sm4::OutputSize(job));
+  room = room.subspan(job.output.size());
+  return job;
+}
+
+absl::Status CheckChunks(std::span<const sm4::Job> jobs, uint64_t first_index,
+                         bool ends_object) {
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    if (jobs[i].result == sm4::Result::kOk) continue;
+    if (jobs[i].result != sm4::Result::kAuthenticationFailed) {
+      return Error(Code::kInternal, "{}", sm4::Describe(jobs[i].result));
+    }
+    const uint64_t index = first_index + i;
+    const bool last = ends_object && i + 1 == jobs.size();
+    return Error(Code::kDataLoss,
+                 "the object {}: chunk {}, at byte {}, fails its check; use "
+                 "another copy",
+                 last ? "is truncated, extended or changed at its end"
+                      : "was changed or damaged",
+                 index, kObjectHeaderBytes + index * kSealedChunkBytes);
+  }
+  return absl::OkStatus();
+}
+
 ChunkBatch::ChunkBatch(std::shared_ptr<const ChunkKey> key, ChunkRun run,
                        BufferPool::Buffer buffer)
     : key_(std::move(key)),
@@ -109,35 +152,13 @@ ChunkBatch::ChunkBatch(std::shared_ptr<const ChunkKey> key, ChunkRun run,
   jobs.resize(nonces_.size());
   UnitWalker walker(run_.input, InputChunkBytes(run_.direction));
   for (size_t i = 0; i < jobs.size(); ++i) {
-    nonces_[i] = NonceOf(*key_, run_.first_index + i);
-    sm4::Job& job = jobs[i];
-    job = {.op = encrypts ? sm4::Op::kGcmSeal : sm4::Op::kGcmOpen,
-           .key = &key_->key,
-           .iv = nonces_[i],
-           .input = walker.Take(joined)};
-    job.output = output.first(sm4::OutputSize(job));
-    output = output.subspan(job.output.size());
+    jobs[i] = ChunkJob(*key_, run_.direction, run_.first_index + i,
+                       walker.Take(joined), nonces_[i], output);
   }
-}
-
-absl::Status ChunkBatch::Failure(size_t job) const {
-  if (jobs[job].result != sm4::Result::kAuthenticationFailed) {
-    return Error(Code::kInternal, "{}", sm4::Describe(jobs[job].result));
-  }
-  const uint64_t index = run_.first_index + job;
-  const bool last = run_.ends_object && job + 1 == jobs.size();
-  return Error(Code::kDataLoss,
-               "the object {}: chunk {}, at byte {}, fails its check; use "
-               "another copy",
-               last ? "is truncated, extended or changed at its end"
-                    : "was changed or damaged",
-               index, kObjectHeaderBytes + index * kSealedChunkBytes);
 }
 
 absl::StatusOr<absl::Cord> ChunkBatch::TakeOutput() {
-  for (size_t i = 0; i < jobs.size(); ++i) {
-    if (jobs[i].result != sm4::Result::kOk) return Failure(i);
-  }
+  SM4D_RETURN_IF_ERROR(CheckChunks(jobs, run_.first_index, run_.ends_object));
   return CordOwning(std::move(buffer_), run_.output_bytes());
 }
 

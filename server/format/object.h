@@ -18,6 +18,10 @@ namespace sm4d {
 
 using ChunkNonce = std::array<uint8_t, sm4::kGcmNonceBytes>;
 
+using ObjectSalt = decltype(ObjectHeader::salt);
+
+absl::Status DamagedHeaderError();
+
 // What one object's chunks are sealed with.
 struct ChunkKey {
   sm4::Key key;
@@ -29,6 +33,8 @@ class HeaderWork {
  public:
   // For a new object, with a fresh data key.
   static absl::StatusOr<std::shared_ptr<HeaderWork>> Sealing(KeyLease key);
+  static absl::StatusOr<std::shared_ptr<HeaderWork>> Sealing(
+      KeyLease key, const ObjectSalt& salt);
   // `key` is the one that the header names.
   static std::shared_ptr<HeaderWork> Opening(const ObjectHeader& header,
                                              KeyLease key);
@@ -65,6 +71,14 @@ constexpr size_t InputChunkBytes(Direction direction) {
   return direction == Direction::kEncrypt ? kChunkBytes : kSealedChunkBytes;
 }
 
+// It borrows `nonce`, which it sets, and takes its output from the start of
+// `room`.
+sm4::Job ChunkJob(const ChunkKey& key, Direction direction, uint64_t index,
+                  Bytes input, ChunkNonce& nonce, MutableBytes& room);
+// For the Jobs of neighbouring chunks, once they have run.
+absl::Status CheckChunks(std::span<const sm4::Job> jobs, uint64_t first_index,
+                         bool ends_object);
+
 class ChunkBatch : public PieceBatch {
  public:
   // `buffer` has run.buffer_bytes().
@@ -74,8 +88,6 @@ class ChunkBatch : public PieceBatch {
   absl::StatusOr<absl::Cord> TakeOutput() override;
 
  private:
-  absl::Status Failure(size_t job) const;
-
   std::shared_ptr<const ChunkKey> key_;
   ChunkRun run_;
   BufferPool::Buffer buffer_;

@@ -77,8 +77,19 @@ absl::StatusOr<SecretBytes> HkdfExpand(Bytes key,
 }
 
 bool EqualInConstantTime(Bytes a, Bytes b) {
-  return a.size() == b.size() &&
-         CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
+  if (a.size() != b.size()) return false;
+  // CRYPTO_memcmp takes a byte at a time, which is slower than the cipher.
+  using Block =
+      uint64_t __attribute__((vector_size(16), aligned(1), may_alias));
+  const size_t whole = a.size() / sizeof(Block) * sizeof(Block);
+  Block difference = {};
+  for (size_t at = 0; at < whole; at += sizeof(Block)) {
+    difference |= *reinterpret_cast<const Block*>(&a[at]) ^
+                  *reinterpret_cast<const Block*>(&b[at]);
+  }
+  const uint64_t rest =
+      CRYPTO_memcmp(a.data() + whole, b.data() + whole, a.size() - whole);
+  return (difference[0] | difference[1] | rest) == 0;
 }
 
 }  // namespace sm4d

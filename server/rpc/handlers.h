@@ -18,6 +18,7 @@ using Handlers = std::vector<std::unique_ptr<grpc::Service>>;
 void AddAccessHandlers(Daemon& daemon, Handlers& handlers);
 void AddBackupHandlers(Daemon& daemon, Handlers& handlers);
 void AddDaemonHandlers(Daemon& daemon, Handlers& handlers);
+void AddJobHandlers(Daemon& daemon, Handlers& handlers);
 void AddKeyHandlers(Daemon& daemon, Handlers& handlers);
 void AddObjectHandlers(Daemon& daemon, Handlers& handlers);
 void AddRawHandlers(Daemon& daemon, Handlers& handlers);

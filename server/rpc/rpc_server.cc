@@ -24,8 +24,8 @@ void RpcServer::Prepare(grpc::ServerBuilder& builder, Daemon& daemon,
                         bool is_unix_socket) {
   const size_t first = handlers_.size();
   for (const auto add :
-       {AddAccessHandlers, AddBackupHandlers, AddDaemonHandlers, AddKeyHandlers,
-        AddObjectHandlers, AddRawHandlers, AddRecordHandlers,
+       {AddAccessHandlers, AddBackupHandlers, AddDaemonHandlers, AddJobHandlers,
+        AddKeyHandlers, AddObjectHandlers, AddRawHandlers, AddRecordHandlers,
         AddStorageHandlers, AddTelemetryHandlers}) {
     add(daemon, handlers_);
   }

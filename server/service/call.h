@@ -19,6 +19,8 @@ struct Call {
   Caller caller;
   Urgency urgency;
   std::shared_ptr<Receipt> receipt = std::make_shared<Receipt>();
+  // Empty unless the caller showed a token.
+  std::string token_id;
 };
 
 // Called exactly once: on any thread, and perhaps before the request returns.

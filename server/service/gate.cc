@@ -58,7 +58,7 @@ absl::Status Identify(const AccessStore& store, const Credentials& credentials,
     SM4D_ASSIGN_OR_RETURN(const TokenRecord* token,
                           FindToken(*access, *credentials.authorization));
     caller = access->CallerNamed(token->caller);
-    visit.token_id = token->id;
+    visit.call.token_id = token->id;
     return CheckCurrent(*token);
   }
   if (credentials.owns_socket) {
@@ -98,7 +98,7 @@ std::string AuditFields(const Visit& visit, const absl::Status& status) {
     fields.back() = ']';
   };
   add_text("caller", visit.call.caller.name);
-  add_text("token", visit.token_id);
+  add_text("token", visit.call.token_id);
   add_text("peer", visit.peer);
   add_text("method", visit.method.name);
   add_list("keys", receipt.keys, [](const auto& key) {
@@ -145,28 +145,35 @@ absl::Status Gate::Admit(Visit& visit, const Credentials& credentials) {
   return absl::OkStatus();
 }
 
-absl::Status Gate::Readmit(const Visit& visit) const {
+absl::StatusOr<Caller> Gate::CallerNow(const Call& call) const {
   if (audit_ != nullptr) SM4D_RETURN_IF_ERROR(audit_->health());
-  if (visit.call.caller.name == kAdministrator) return absl::OkStatus();
+  if (call.caller.name == kAdministrator) return call.caller;
   const auto access = access_.snapshot();
-  if (!visit.token_id.empty()) {
-    const auto token = access->tokens.find(visit.token_id);
+  if (!call.token_id.empty()) {
+    const auto token = access->tokens.find(call.token_id);
     if (token == access->tokens.end()) return Unknown("the token has expired");
     SM4D_RETURN_IF_ERROR(CheckCurrent(token->second));
   }
-  const Caller caller = access->CallerNamed(visit.call.caller.name);
+  return access->CallerNamed(call.caller.name);
+}
+
+absl::Status Gate::Readmit(const Visit& visit) const {
+  SM4D_ASSIGN_OR_RETURN(const Caller caller, CallerNow(visit.call));
   for (const auto& [key, version] : visit.call.receipt->keys) {
     SM4D_RETURN_IF_ERROR(caller.Check(visit.method.operation, key));
   }
   return caller.Check(visit.method.operation);
 }
 
+absl::Status Gate::Audit(const Visit& visit, const absl::Status& status) {
+  return audit_ == nullptr ? absl::OkStatus()
+                           : audit_->Append(AuditFields(visit, status));
+}
+
 absl::Status Gate::Close(Visit& visit, absl::Status status) {
   // A stream's memory is free by now, and its caller may open the next at once.
   if (visit.method.is_stream) visit.lease.reset();
-  if (audit_ != nullptr) {
-    status.Update(audit_->Append(AuditFields(visit, status)));
-  }
+  status.Update(Audit(visit, status));
   const std::chrono::duration<double> seconds = Clock::now() - visit.start;
   metrics_.CountCall(visit.method.name, status.code(), seconds.count(),
                      *visit.call.receipt);

@@ -46,7 +46,6 @@ struct Visit {
 
   // The Gate sets these.
   Clock::time_point start;
-  std::string token_id;
   std::optional<Shares::Lease> lease;
 };
 
@@ -63,6 +62,10 @@ class Gate {
   // Whether the token and the grants on the keys so far still hold, and the
   // call can still be audited.
   absl::Status Readmit(const Visit& visit) const;
+  // For work that outlasts its call: the caller with the grants that they have
+  // now, if their token still holds and the work can still be audited.
+  absl::StatusOr<Caller> CallerNow(const Call& call) const;
+  absl::Status Audit(const Visit& visit, const absl::Status& status);
   // The status to send: `status`, unless the call could not be audited.
   absl::Status Close(Visit& visit, absl::Status status);
 

@@ -155,6 +155,13 @@ absl::StatusOr<NamedKeyPtr> KeyAccess::DescribeById(Bytes id) const {
   return found->key;
 }
 
+std::optional<std::pair<std::string, uint32_t>> KeyAccess::Identify(
+    const KeyId& id, Operation operation) const {
+  const auto found = FindById(id, operation);
+  if (!found.ok()) return std::nullopt;
+  return std::pair((*found)->key->name, (*found)->version->number);
+}
+
 std::vector<NamedKeyPtr> KeyAccess::List(std::string_view after,
                                          size_t count) const {
   std::vector<NamedKeyPtr> page;

@@ -48,6 +48,9 @@ class KeyAccess {
 
   absl::StatusOr<NamedKeyPtr> Describe(std::string_view name) const;
   absl::StatusOr<NamedKeyPtr> DescribeById(Bytes id) const;
+  // The name and version of a key that the caller may do `operation` with.
+  std::optional<std::pair<std::string, uint32_t>> Identify(
+      const KeyId& id, Operation operation) const;
   // At most `count` keys whose names follow `after`.
   std::vector<NamedKeyPtr> List(std::string_view after, size_t count) const;
 

@@ -34,7 +34,7 @@ struct TelemetryOptions {
   std::filesystem::path mqtt_password_file;
   std::filesystem::path mqtt_ca_file;
   std::string mqtt_client_id;
-  std::chrono::seconds retention = StoreOptions().retention;
+  std::chrono::seconds retention = FrameStoreOptions().retention;
   std::chrono::seconds idle_timeout = std::chrono::hours(1);
   size_t max_connections = 100'000;
 };

@@ -88,11 +88,11 @@ void Activity::Add(const Activity& other) {
 }
 
 FrameStore::FrameStore(std::unique_ptr<Database> database,
-                       const StoreOptions& options)
+                       const FrameStoreOptions& options)
     : database_(std::move(database)), options_(options) {}
 
 absl::StatusOr<std::unique_ptr<FrameStore>> FrameStore::Open(
-    const std::filesystem::path& path, const StoreOptions& options) {
+    const std::filesystem::path& path, const FrameStoreOptions& options) {
   SM4D_ASSIGN_OR_RETURN(std::unique_ptr<Database> database,
                         OpenTelemetryFile(path));
   // A killed daemon may have left a commit written but not synced, and a repeat

@@ -19,7 +19,7 @@
 
 namespace sm4d {
 
-struct StoreOptions {
+struct FrameStoreOptions {
   std::chrono::seconds retention = std::chrono::days(30);
   // This many waiting counters start a sweep.
   int64_t sweep_frames = 1 << 20;
@@ -53,7 +53,7 @@ struct Activity {
 class FrameStore {
  public:
   static absl::StatusOr<std::unique_ptr<FrameStore>> Open(
-      const std::filesystem::path& path, const StoreOptions& options);
+      const std::filesystem::path& path, const FrameStoreOptions& options);
 
   // Gives each arrival its verdict, in order, with one durable commit. After a
   // failure, none has a verdict that is acknowledged.
@@ -97,7 +97,8 @@ class FrameStore {
     Activity activity;
   };
 
-  FrameStore(std::unique_ptr<Database> database, const StoreOptions& options);
+  FrameStore(std::unique_ptr<Database> database,
+             const FrameStoreOptions& options);
 
   absl::Status Load();
   absl::Status Replay(const std::unordered_map<uint64_t, int64_t>& indexed_to);
@@ -112,7 +113,7 @@ class FrameStore {
   absl::Status StepExpiry(WallTime now, size_t budget);
 
   const std::unique_ptr<Database> database_;
-  const StoreOptions options_;
+  const FrameStoreOptions options_;
   std::filesystem::path path_;
   int64_t origin_ = 1;
   std::string name_;

@@ -1,0 +1,60 @@
+// A job's spec once it has been checked, with the stores that it names.
+
+#ifndef SERVER_JOBS_ASSIGNMENT_H_
+#define SERVER_JOBS_ASSIGNMENT_H_
+
+#include <string>
+#include <string_view>
+
+#include "server/jobs/entry.h"
+#include "server/jobs/job.h"
+#include "server/service/key_service.h"
+#include "server/stores/stores.h"
+
+namespace sm4d {
+
+struct JobPlace : StorePath {
+  Store* contents = nullptr;
+};
+
+struct Assignment {
+  // Checks the spec, and the caller's grants on its stores.
+  static absl::StatusOr<Assignment> Make(JobSpec spec, const Caller& caller,
+                                         const Stores& stores);
+
+  // Whether the caller may, as things stand now, use the stores and the keys
+  // that the spec names.
+  absl::Status Check(const Caller& caller, const KeyAccess& keys) const;
+
+  bool writes() const { return spec.kind != JobKind::kVerify && !spec.dry_run; }
+  bool is_in_place() const { return spec.destination.empty(); }
+
+  // Of a source's name, the part below the prefix.
+  std::string_view Relative(std::string_view name) const;
+  std::string DestinationOf(std::string_view name) const;
+
+  const std::string& ContextOf(const JobEntry& entry) const {
+    return entry.context ? *entry.context : spec.context;
+  }
+  // That of the object that is written.
+  const std::string& NewContextOf(const JobEntry& entry) const;
+
+  // The grants that it takes on the key of a source, and on that of a copy.
+  Operation reading() const {
+    return spec.kind == JobKind::kRewrap ? Operation::kRewrap
+                                         : Operation::kDecrypt;
+  }
+  Operation writing() const {
+    return spec.kind == JobKind::kRewrap ? Operation::kRewrap
+                                         : Operation::kEncrypt;
+  }
+
+  JobSpec spec;
+  JobPlace source;
+  // The source again, for work in place.
+  JobPlace destination;
+};
+
+}  // namespace sm4d
+
+#endif  // SERVER_JOBS_ASSIGNMENT_H_

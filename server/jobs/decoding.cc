@@ -1,0 +1,99 @@
+#include "server/jobs/decoding.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <openssl/crypto.h>
+
+#include <algorithm>
+
+#include "common/limits.h"
+
+namespace sm4d {
+namespace {
+
+constexpr size_t kTextBlockBytes = 64 * kKibibyte;
+
+bool DecodeHexDigits(std::string_view digits, std::string& out) {
+  out.resize(digits.size() / 2);
+  for (size_t i = 0; i < out.size(); ++i) {
+    const int high = OPENSSL_hexchar2int(digits[2 * i]);
+    const int low = OPENSSL_hexchar2int(digits[2 * i + 1]);
+    if (high < 0 || low < 0) return false;
+    out[i] = static_cast<char>(high << 4 | low);
+  }
+  return digits.size() % 2 == 0;
+}
+
+// Some programs encode a buffer at a time, each with its own padding.
+bool DecodeBase64Digits(std::string digits, std::string& out) {
+  std::ranges::replace(digits, '-', '+');
+  std::ranges::replace(digits, '_', '/');
+  out.clear();
+  std::string part;
+  for (std::string_view rest = digits; !rest.empty();) {
+    const size_t size =
+        std::min(rest.size(), rest.find_first_not_of('=', rest.find('=')));
+    if (!absl::Base64Unescape({rest.data(), size}, &part)) return false;
+    out += part;
+    rest.remove_prefix(size);
+  }
+  return true;
+}
+
+}  // namespace
+
+uint64_t DecodingReader::most_bytes() const {
+  const uint64_t unread = stored_.size - offset_ + digits_.size();
+  if (encoding_ == SourceEncoding::kBinary) return unread;
+  return decoded_.size() - taken_ +
+         (encoding_ == SourceEncoding::kHex ? (unread + 1) / 2
+                                            : (3 * unread + 3) / 4);
+}
+
+absl::StatusOr<size_t> DecodingReader::Read(MutableBytes buffer) {
+  if (encoding_ == SourceEncoding::kBinary) {
+    buffer = buffer.first(std::min<uint64_t>(buffer.size(), most_bytes()));
+    SM4D_RETURN_IF_ERROR(stored_.ReadAt(offset_, buffer));
+    offset_ += buffer.size();
+    return buffer.size();
+  }
+  for (size_t filled = 0;;) {
+    // Even once the buffer is full, to learn whether that was the end.
+    while (taken_ == decoded_.size() && offset_ < stored_.size) {
+      SM4D_RETURN_IF_ERROR(DecodeMore());
+    }
+    const size_t count =
+        std::min(buffer.size() - filled, decoded_.size() - taken_);
+    if (count == 0) return filled;
+    std::copy_n(&decoded_[taken_], count, &buffer[filled]);
+    taken_ += count;
+    filled += count;
+  }
+}
+
+absl::Status DecodingReader::DecodeMore() {
+  std::string text(std::min<uint64_t>(kTextBlockBytes, stored_.size - offset_),
+                   '\0');
+  SM4D_RETURN_IF_ERROR(stored_.ReadAt(offset_, AsMutableBytes(text)));
+  const bool has_bom = offset_ == 0 && text.starts_with("\ufeff");
+  offset_ += text.size();
+  if (has_bom) text.erase(0, 3);
+  std::erase_if(text, absl::ascii_isspace);
+  text.insert(0, digits_);
+
+  const bool is_hex = encoding_ == SourceEncoding::kHex;
+  const size_t spare =
+      offset_ == stored_.size ? 0 : text.size() % (is_hex ? 2 : 4);
+  digits_ = text.substr(text.size() - spare);
+  text.resize(text.size() - spare);
+  taken_ = 0;
+  if (is_hex ? DecodeHexDigits(text, decoded_)
+             : DecodeBase64Digits(std::move(text), decoded_)) {
+    return absl::OkStatus();
+  }
+  return Error(Code::kInvalidArgument,
+               "it is not {}, or is cut short; check --encoding",
+               is_hex ? "hex" : "Base64");
+}
+
+}  // namespace sm4d

@@ -1,0 +1,48 @@
+// The plaintext of a stored object, a piece at a time.
+
+#ifndef SERVER_JOBS_PLAINTEXT_H_
+#define SERVER_JOBS_PLAINTEXT_H_
+
+#include <memory>
+#include <string_view>
+
+#include "server/format/key_material.h"
+#include "server/jobs/workbench.h"
+#include "server/stores/store.h"
+
+namespace sm4d {
+
+struct PlainPiece {
+  // Lasts until the next round.
+  Bytes bytes;
+  bool is_last;
+};
+
+// The workbench runs between Prepare and Begin, and between Queue and Take.
+class Plaintext {
+ public:
+  virtual ~Plaintext() = default;
+
+  virtual absl::Status Prepare(Workbench& /*bench*/) {
+    return absl::OkStatus();
+  }
+  virtual absl::Status Begin() { return absl::OkStatus(); }
+
+  // No more than this is still to come.
+  virtual uint64_t most_bytes() const = 0;
+  // `bytes` is whole chunks. The piece has just so many or, if last, no more.
+  virtual absl::Status Queue(Workbench& bench, size_t bytes) = 0;
+  virtual absl::StatusOr<PlainPiece> Take() = 0;
+};
+
+// What these borrow outlives them.
+std::unique_ptr<Plaintext> PlaintextAsStored(StoredObject& stored);
+// `stored` has a size that a whole object has.
+std::unique_ptr<Plaintext> PlaintextOfObject(StoredObject& stored,
+                                             const ObjectHeader& header,
+                                             KeyLease key,
+                                             std::string_view context);
+
+}  // namespace sm4d
+
+#endif  // SERVER_JOBS_PLAINTEXT_H_

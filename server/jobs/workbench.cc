@@ -1,0 +1,65 @@
+#include "server/jobs/workbench.h"
+
+#include <algorithm>
+#include <future>
+
+namespace sm4d {
+namespace {
+
+constexpr size_t kCacheLineBytes = 64;
+
+}  // namespace
+
+absl::StatusOr<Workbench> Workbench::Create(Batcher& batcher,
+                                            BufferPool& buffers,
+                                            size_t round_bytes) {
+  std::promise<absl::StatusOr<BufferPool::Buffer>> granted;
+  auto waiting = granted.get_future();
+  // What is read, its plaintext, the new object, and that opened again.
+  buffers.Acquire(4 * round_bytes + round_bytes / 4,
+                  [granted = std::move(granted)](auto buffer) mutable {
+                    granted.set_value(std::move(buffer));
+                  });
+  SM4D_ASSIGN_OR_RETURN(BufferPool::Buffer buffer, waiting.get());
+  return Workbench(batcher, std::move(buffer), round_bytes);
+}
+
+void Workbench::StartRound() {
+  used_ = 0;
+  overflow_.clear();
+}
+
+MutableBytes Workbench::Take(size_t bytes) {
+  const MutableBytes all = buffer_.bytes();
+  if (used_ + bytes > all.size()) return overflow_.emplace_back(bytes);
+  const MutableBytes taken = all.subspan(used_, bytes);
+  most_used_ = std::max(most_used_, used_ + bytes);
+  buffer_.MarkSecret(all.first(most_used_));
+  used_ += (bytes + kCacheLineBytes - 1) / kCacheLineBytes * kCacheLineBytes;
+  used_ = std::min(used_, all.size());
+  return taken;
+}
+
+absl::Status Workbench::Run() {
+  if (waiting_.empty()) return absl::OkStatus();
+  const auto batch = std::make_shared<Batch>();
+  batch->urgency = {.priority = Priority::kBulk, .lends_thread = true};
+  batch->jobs.reserve(waiting_.size());
+  for (const std::span<sm4::Job> jobs : waiting_) {
+    batch->jobs.insert(batch->jobs.end(), jobs.begin(), jobs.end());
+  }
+  std::promise<absl::Status> done;
+  std::future<absl::Status> finished = done.get_future();
+  batcher_.Submit(batch, [done = std::move(done)](absl::Status status) mutable {
+    done.set_value(std::move(status));
+  });
+  absl::Status status = finished.get();
+  auto ran = batch->jobs.begin();
+  for (const std::span<sm4::Job> jobs : waiting_) {
+    for (sm4::Job& job : jobs) job.result = (ran++)->result;
+  }
+  waiting_.clear();
+  return status;
+}
+
+}  // namespace sm4d

@@ -1,0 +1,49 @@
+// Where one worker gathers the Jobs of several objects into one Batch, and the
+// memory that they work in.
+
+#ifndef SERVER_JOBS_WORKBENCH_H_
+#define SERVER_JOBS_WORKBENCH_H_
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "server/engine/batcher.h"
+
+namespace sm4d {
+
+// Its calls wait, so it is not for the compute threads.
+class Workbench {
+ public:
+  // `round_bytes` is how much plaintext a round works on, in whole chunks.
+  static absl::StatusOr<Workbench> Create(Batcher& batcher, BufferPool& buffers,
+                                          size_t round_bytes);
+
+  size_t round_bytes() const { return round_bytes_; }
+
+  // Takes back all the memory that it has given out.
+  void StartRound();
+  MutableBytes Take(size_t bytes);
+
+  // The Jobs stay where they are until Run has given them their results.
+  void Add(std::span<sm4::Job> jobs) { waiting_.push_back(jobs); }
+  absl::Status Run();
+
+ private:
+  Workbench(Batcher& batcher, BufferPool::Buffer buffer, size_t round_bytes)
+      : batcher_(batcher),
+        buffer_(std::move(buffer)),
+        round_bytes_(round_bytes) {}
+
+  Batcher& batcher_;
+  BufferPool::Buffer buffer_;
+  size_t round_bytes_;
+  size_t used_ = 0;
+  size_t most_used_ = 0;
+  std::vector<SecretBytes> overflow_;
+  std::vector<std::span<sm4::Job>> waiting_;
+};
+
+}  // namespace sm4d
+
+#endif  // SERVER_JOBS_WORKBENCH_H_
