@@ -9,7 +9,8 @@ from programs import BIN, Daemon, assert_refused, run
 
 EXAMPLE = DEPLOY / "sm4d.toml"
 UNCOMMENTED = re.sub(r"^#(?=\S)", "", EXAMPLE.read_text(), flags=re.MULTILINE)
-ROOT_KEY_SOURCES = ["file", "credential", "command"]
+# Each table takes only one of these at a time.
+RIVALS = {"root_key": ["file", "credential", "command"], "database": ["url", "url_file"]}
 
 
 def load(folder, text):
@@ -22,12 +23,13 @@ def test_as_it_is_it_starts_a_daemon(folder):
     Daemon(folder / "state", "--config", EXAMPLE).stop()
 
 
-@pytest.mark.parametrize("source", ROOT_KEY_SOURCES)
-def test_every_line_loads(folder, source):
-    before, table, after = re.split(r"(?s)(\[root_key\].*?\n\n)", UNCOMMENTED)
-    others = "|".join(set(ROOT_KEY_SOURCES) - {source})
-    table = re.sub(rf"^({others}) = .*", "", table, flags=re.MULTILINE)
-    assert_refused(load(folder, before + table + after), "socket", "xxxx")
+@pytest.mark.parametrize("turn", range(3))
+def test_every_line_loads(folder, turn):
+    text = UNCOMMENTED
+    for table, names in RIVALS.items():
+        for name in set(names) - {names[turn % len(names)]}:
+            text = re.sub(rf"(?ms)(^\[{table}\].*?^)({name} = )", r"\1#\2", text, count=1)
+    assert_refused(load(folder, text), "socket", "xxxx")
 
 
 def test_it_has_every_setting(folder):
