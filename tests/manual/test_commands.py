@@ -28,6 +28,7 @@ def folder():
 
 @pytest.mark.parametrize("name", [name for name, script in SCRIPTS.items() if script])
 def test_the_commands_work_as_written(name, folder):
+    assert "sudo " not in SCRIPTS[name], "mark a block that changes the machine as not tested"
     if re.search(r"^nbdkit ", SCRIPTS[name], re.MULTILINE) and not DEBIAN.exists():
         pytest.skip("Debian's nbdkit is not unpacked")
     status, output = run_script(SCRIPTS[name], folder)
