@@ -9,7 +9,7 @@
 namespace sm4d {
 
 void PrintTo(const JobEntry& entry, std::ostream* out) {
-  *out << testing::PrintToString(
+  *out << ::testing::PrintToString(
       std::tie(entry.name, entry.revision, entry.context, entry.new_context,
                entry.iv, entry.aad, entry.sha256, entry.sm3, entry.md5));
 }
@@ -18,8 +18,8 @@ namespace manifest_test {
 namespace {
 
 using std::string_literals::operator""s;
-using testing::ElementsAre;
-using testing::HasSubstr;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 using Entries = std::vector<JobEntry>;
 
 struct Reading {
