@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from network import Site
 from programs import KEY, Daemon
+from stores import NEW_KEY, Jobs, make_stores
 
 # A run in the background ignores Ctrl-C, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -57,3 +58,21 @@ def daemon():
         yield shared
         shared.stop()
         assert KEY.hex() not in shared.log.read_text()
+
+
+@pytest.fixture(scope="session")
+def daemon_with_stores():
+    """Holds KEY under the name k, and NEW_KEY under the name new."""
+    with tempfile.TemporaryDirectory(prefix="sm4d-") as name:
+        settings = Path(name) / "sm4d.toml"
+        settings.write_text(make_stores(Path(name)))
+        shared = Daemon(Path(name) / "state", "--config", settings)
+        shared.import_key("k", KEY)
+        shared.import_key("new", NEW_KEY)
+        yield shared
+        shared.stop()
+
+
+@pytest.fixture
+def jobs(daemon_with_stores):
+    return Jobs(daemon_with_stores, daemon_with_stores.state.parent)
