@@ -4,12 +4,16 @@
 #include <future>
 #include <utility>
 
+#include "server/db/follower.h"
+#include "server/db/local_database.h"
 #include "server/jobs/job_service.h"
 #include "server/service/access_service.h"
 #include "server/state_folder.h"
 
 namespace sm4d {
 namespace {
+
+constexpr std::string_view kKeyDatabase = "sm4d.db";
 
 // A piece keeps four threads busy. Three more are in transit, in or out.
 size_t StreamWindow(size_t compute_threads) {
@@ -29,27 +33,34 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(
   SM4D_ASSIGN_OR_RETURN(File lock, ClaimStateFolder(options.state));
   DaemonOptions complete = options;
   SM4D_ASSIGN_OR_RETURN(complete.database.url, DatabaseUrl(options.database));
+  std::unique_ptr<Database> local;
+  if (options.database.is_shared()) {
+    SM4D_RETURN_IF_ERROR(CheckNothingIsLeftIn(options.state / kKeyDatabase));
+    SM4D_ASSIGN_OR_RETURN(local, OpenLocalDatabase(options.state / "local.db"));
+  }
   SM4D_ASSIGN_OR_RETURN(
       std::unique_ptr<Database> database,
-      OpenDatabase(complete.database, options.state / "sm4d.db"));
+      OpenDatabase(complete.database, options.state / kKeyDatabase));
   complete.keyring.state = options.state;
   SM4D_ASSIGN_OR_RETURN(
       std::unique_ptr<Keyring> keyring,
       OpenKeyring(*database, complete.keyring, *options.backend));
   std::unique_ptr<Daemon> daemon(
       new Daemon(complete, std::move(gpus), std::move(lock),
-                 std::move(database), std::move(keyring)));
+                 std::move(database), std::move(local), std::move(keyring)));
   SM4D_RETURN_IF_ERROR(daemon->StartServices());
   return daemon;
 }
 
 Daemon::Daemon(const DaemonOptions& options, Gpus gpus, File lock,
                std::unique_ptr<Database> database,
+               std::unique_ptr<Database> local_database,
                std::unique_ptr<Keyring> keyring)
     : options_(options),
       backend_(*options.backend),
       lock_(std::move(lock)),
       database_(std::move(database)),
+      local_database_(std::move(local_database)),
       keyring_(std::move(keyring)),
       stream_slots_(options.max_streams),
       storage_threads_("sm4d-storage", 1),
@@ -61,8 +72,10 @@ Daemon::Daemon(const DaemonOptions& options, Gpus gpus, File lock,
       cpu_(backend_, compute_threads_),
       router_(MeasureEngines(), options.routing),
       batcher_(router_, {.width = options.compute_threads}),
-      key_resources_{options_.keyring, backend_, *database_, *keyring_,
-                     storage_threads_},
+      key_resources_{
+          options_.keyring, backend_,
+          *database_,       local_database_ ? *local_database_ : *database_,
+          *keyring_,        storage_threads_},
       backups_(key_resources_),
       keys_(key_resources_, backups_),
       records_(keys_, batcher_),
@@ -98,6 +111,7 @@ absl::Status Daemon::StartServices() {
                                .batcher = batcher_,
                                .buffers = buffers_,
                                .compute_threads = compute_threads_.size()}));
+  if (database_->is_shared()) SM4D_RETURN_IF_ERROR(FollowOtherDaemons());
   std::promise<absl::Status> started;
   storage_threads_.Post(Priority::kInteractive,
                         [&] { started.set_value(backups_.Start()); });
@@ -116,6 +130,20 @@ absl::Status Daemon::StartServices() {
       Tick(is_last);
     }
   });
+  return absl::OkStatus();
+}
+
+absl::Status Daemon::FollowOtherDaemons() {
+  SM4D_ASSIGN_OR_RETURN(
+      std::unique_ptr<Database> connection,
+      OpenDatabase(options_.database, options_.state / kKeyDatabase));
+  std::vector<Revision*> parts = {&keyring_->revision(), &access_->revision(),
+                                  &keyring_->root_revision(),
+                                  &telemetry_->device_revision()};
+  // Loading many devices takes a while, and the rest was read before them.
+  for (Revision* part : parts) SM4D_RETURN_IF_ERROR(part->Refresh());
+  follower_ = std::make_unique<Follower>(
+      std::move(connection), std::move(parts), options_.database.max_staleness);
   return absl::OkStatus();
 }
 
@@ -138,6 +166,7 @@ void Daemon::Tick(bool is_last) {
   std::packaged_task<void()> work([this, is_last] {
     keys_.Tick([this](std::string_view event) { access_->AuditEvent(event); });
     access_->Tick(is_last);
+    if (follower_ && follower_->TakeNews()) backups_.NoteChange();
     backups_.Tick();
   });
   const std::future<void> done = work.get_future();
@@ -172,6 +201,11 @@ Daemon::~Daemon() {
 DaemonStatus Daemon::Status() const {
   std::vector<std::string> warnings = backups_.Warnings();
   std::ranges::move(telemetry_->Warnings(), std::back_inserter(warnings));
+  if (follower_) {
+    absl::Status health = follower_->Health();
+    health.Update(follower_->failure());
+    if (!health.ok()) warnings.push_back(MessageOf(health));
+  }
   {
     const std::scoped_lock lock(watch_mutex_);
     std::ranges::copy(report_.warnings, std::back_inserter(warnings));

@@ -90,7 +90,9 @@ class Daemon {
 
  private:
   Daemon(const DaemonOptions& options, Gpus gpus, File lock,
-         std::unique_ptr<Database> database, std::unique_ptr<Keyring> keyring);
+         std::unique_ptr<Database> database,
+         std::unique_ptr<Database> local_database,
+         std::unique_ptr<Keyring> keyring);
 
   std::vector<Router::Candidate> MeasureEngines();
   absl::Status StartServices();
@@ -104,6 +106,8 @@ class Daemon {
   const sm4::Backend& backend_;
   const File lock_;
   const std::unique_ptr<Database> database_;
+  // Null unless that one is shared.
+  const std::unique_ptr<Database> local_database_;
   const std::unique_ptr<Keyring> keyring_;
   StreamSlots stream_slots_;
   ThreadPool storage_threads_;
@@ -124,7 +128,7 @@ class Daemon {
   std::unique_ptr<TelemetryService> telemetry_;
   std::unique_ptr<AccessService> access_;
   // Null unless the database is shared.
-  std::shared_ptr<Follower> follower_;
+  std::unique_ptr<Follower> follower_;
   Metrics metrics_;
   std::optional<Gate> gate_;
   std::unique_ptr<JobService> jobs_;

@@ -1,6 +1,7 @@
 // The figures that the daemon gives when it is scraped.
 
 #include "server/daemon.h"
+#include "server/db/follower.h"
 #include "server/jobs/job_service.h"
 
 namespace sm4d {
@@ -20,6 +21,10 @@ std::vector<Sample> Daemon::Samples() const {
   add("sm4d_keys", "Named keys.", status.keys);
   add("sm4d_warnings", "Warnings that `sm4ctl status` shows.",
       status.warnings.size());
+  if (follower_) {
+    add("sm4d_database_up", "Whether the shared database is in reach.",
+        follower_->Health().ok() && follower_->failure().ok());
+  }
 
   const Load load = gate_->load();
   add("sm4d_open_streams", "Streams in progress.", load.streams);

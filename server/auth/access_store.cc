@@ -52,12 +52,20 @@ Caller AccessSnapshot::CallerNamed(std::string_view name) const {
   return {std::string(name), found == grants.end() ? nullptr : found->second};
 }
 
+AccessStore::AccessStore(Database& database)
+    : database_(database),
+      revision_(database, "tokens and grants", [this](int64_t) -> absl::Status {
+        SM4D_ASSIGN_OR_RETURN(auto loaded, Load());
+        Show(std::move(loaded));
+        return absl::OkStatus();
+      }) {}
+
 absl::StatusOr<std::unique_ptr<AccessStore>> AccessStore::Open(
     Database& database) {
   SM4D_RETURN_IF_ERROR(
       Migrate(database, "access_migrations", AccessMigrations()));
   std::unique_ptr<AccessStore> store(new AccessStore(database));
-  SM4D_ASSIGN_OR_RETURN(store->snapshot_, store->Load());
+  SM4D_RETURN_IF_ERROR(store->revision_.Refresh());
   return store;
 }
 
@@ -101,17 +109,20 @@ absl::StatusOr<std::shared_ptr<const AccessSnapshot>> AccessStore::Load() {
 absl::Status AccessStore::Change(
     const std::function<absl::Status()>& statements) {
   std::shared_ptr<const AccessSnapshot> next;
-  SM4D_RETURN_IF_ERROR(database_.Transact([&]() -> absl::Status {
+  const auto write = [&](int64_t /*revision*/) -> absl::StatusOr<bool> {
     SM4D_RETURN_IF_ERROR(
         database_.Execute("DELETE FROM tokens WHERE expires_at < $1",
                           {std::time(nullptr) - kExpiredTokenSeconds}));
     SM4D_RETURN_IF_ERROR(statements());
     SM4D_ASSIGN_OR_RETURN(next, Load());
-    return absl::OkStatus();
-  }));
+    return true;
+  };
+  return revision_.Change(write, [&] { Show(std::move(next)); });
+}
+
+void AccessStore::Show(std::shared_ptr<const AccessSnapshot> next) {
   const std::scoped_lock lock(mutex_);
   snapshot_.swap(next);
-  return absl::OkStatus();
 }
 
 // `sql` gives a row if something is past the limit, which is its $1.
@@ -142,17 +153,22 @@ absl::Status AccessStore::AddToken(const TokenRecord& token) {
 }
 
 absl::StatusOr<TokenRecord> AccessStore::RevokeToken(std::string_view id) {
-  const auto before = snapshot();
-  const auto found = before->tokens.find(id);
-  if (found == before->tokens.end()) {
-    return Error(Code::kNotFound,
-                 "there is no token with id {}; `sm4ctl token list` shows the "
-                 "ids",
-                 Quoted(id));
-  }
-  TokenRecord token = found->second;
-  token.revoked = true;
-  SM4D_RETURN_IF_ERROR(Change([&] { return MergeToken(token); }));
+  TokenRecord token;
+  const auto revoke = [&] {
+    const auto before = snapshot();
+    const auto found = before->tokens.find(id);
+    if (found == before->tokens.end()) {
+      return Error(
+          Code::kNotFound,
+          "there is no token with id {}; `sm4ctl token list` shows the "
+          "ids",
+          Quoted(id));
+    }
+    token = found->second;
+    token.revoked = true;
+    return MergeToken(token);
+  };
+  SM4D_RETURN_IF_ERROR(Change(revoke));
   return token;
 }
 
@@ -176,8 +192,8 @@ absl::Status AccessStore::AddGrants(std::span<const Grant> grants) {
 }
 
 absl::Status AccessStore::RemoveGrants(std::span<const Grant> grants) {
-  const auto before = snapshot();
   return Change([&]() -> absl::Status {
+    const auto before = snapshot();
     for (const Grant& grant : grants) {
       const auto held = before->CallerNamed(grant.caller).grants;
       if (held == nullptr ||
@@ -199,15 +215,15 @@ absl::Status AccessStore::RemoveGrants(std::span<const Grant> grants) {
 }
 
 absl::Status AccessStore::RemoveCaller(std::string_view caller) {
-  const auto before = snapshot();
-  if (!before->grants.contains(caller) &&
-      std::ranges::none_of(before->tokens, [caller](const auto& entry) {
-        return entry.second.caller == caller;
-      })) {
-    return Error(Code::kNotFound, "caller {} has neither tokens nor grants",
-                 Quoted(caller));
-  }
   return Change([&]() -> absl::Status {
+    const auto before = snapshot();
+    if (!before->grants.contains(caller) &&
+        std::ranges::none_of(before->tokens, [caller](const auto& entry) {
+          return entry.second.caller == caller;
+        })) {
+      return Error(Code::kNotFound, "caller {} has neither tokens nor grants",
+                   Quoted(caller));
+    }
     SM4D_RETURN_IF_ERROR(database_.Execute(
         "UPDATE tokens SET revoked = 1 WHERE caller = $1", {caller}));
     return database_.Execute(

@@ -13,7 +13,7 @@
 
 #include "server/auth/caller.h"
 #include "server/auth/token.h"
-#include "server/db/database.h"
+#include "server/db/revision.h"
 #include "server/service/backup_part.h"
 
 namespace sm4d {
@@ -46,6 +46,8 @@ class AccessStore : public BackupPart {
   static absl::StatusOr<std::unique_ptr<AccessStore>> Open(Database& database);
 
   std::shared_ptr<const AccessSnapshot> snapshot() const;
+  const Revision& revision() const { return revision_; }
+  Revision& revision() { return revision_; }
 
   absl::Status AddToken(const TokenRecord& token);
   absl::StatusOr<TokenRecord> RevokeToken(std::string_view id);
@@ -58,15 +60,18 @@ class AccessStore : public BackupPart {
   absl::Status Merge(Bytes exported, std::vector<std::string>& notes) override;
 
  private:
-  explicit AccessStore(Database& database) : database_(database) {}
+  explicit AccessStore(Database& database);
 
+  // `statements` may trust the snapshot, and may run again.
   absl::Status Change(const std::function<absl::Status()>& statements);
   absl::StatusOr<std::shared_ptr<const AccessSnapshot>> Load();
+  void Show(std::shared_ptr<const AccessSnapshot> next);
   absl::Status MergeToken(const TokenRecord& token);
   absl::Status RefuseIfAny(std::string_view sql, size_t limit,
                            std::string_view what);
 
   Database& database_;
+  Revision revision_;
   mutable std::mutex mutex_;
   std::shared_ptr<const AccessSnapshot> snapshot_;
 };

@@ -27,24 +27,33 @@ std::span<const Migration> AuditMigrations() {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<AuditStore>> AuditStore::Open(
-    Database& database, const KeyWrapper& master) {
+    Database& database, Database& local, const KeyWrapper& master) {
   SM4D_RETURN_IF_ERROR(
       Migrate(database, "audit_migrations", AuditMigrations()));
-  std::unique_ptr<AuditStore> store(new AuditStore(database, master));
-  SM4D_RETURN_IF_ERROR(store->Load());
-  if (!store->saved_.key_id.empty()) return store;
-  SM4D_ASSIGN_OR_RETURN(const SecretBytes key, RandomKey(kAuditKeyBytes));
-  SM4D_RETURN_IF_ERROR(database.Transact([&]() -> absl::Status {
-    SM4D_ASSIGN_OR_RETURN(const std::string id, store->Insert(key));
-    return database.Execute("INSERT INTO audit_position VALUES ($1, 0, '')",
-                            {id});
+  std::unique_ptr<AuditStore> store(new AuditStore(database, local, master));
+  SM4D_RETURN_IF_ERROR(store->LoadKeys());
+  AuditPosition& saved = store->saved_;
+  SM4D_RETURN_IF_ERROR(local.Execute(
+      "SELECT entry, mac, key_id FROM audit_position", {},
+      [&](const SqlRow& row) {
+        saved = {static_cast<uint64_t>(row.Integer(0)),
+                 std::string(row.Text(1)), std::string(row.Text(2))};
+        return absl::OkStatus();
+      }));
+  if (store->keys_.contains(saved.key_id)) return store;
+  SM4D_ASSIGN_OR_RETURN(SecretBytes key, RandomKey(kAuditKeyBytes));
+  SM4D_ASSIGN_OR_RETURN(const std::string id, store->Insert(key));
+  SM4D_RETURN_IF_ERROR(local.Transact([&]() -> absl::Status {
+    SM4D_RETURN_IF_ERROR(local.Execute("DELETE FROM audit_position"));
+    return local.Execute("INSERT INTO audit_position VALUES ($1, 0, '')", {id});
   }));
-  SM4D_RETURN_IF_ERROR(store->Load());
+  store->keys_[id] = std::move(key);
+  saved = {.key_id = id};
   return store;
 }
 
-absl::Status AuditStore::Load() {
-  SM4D_RETURN_IF_ERROR(database_.Execute(
+absl::Status AuditStore::LoadKeys() {
+  return database_.Execute(
       "SELECT id, wrapped FROM audit_keys", {}, [&](const SqlRow& row) {
         auto key = master_.Unwrap(row.Blob(1), kAuditKeyContext);
         if (!key.ok()) {
@@ -53,14 +62,6 @@ absl::Status AuditStore::Load() {
                        "the database from a backup");
         }
         keys_[std::string(row.Text(0))] = *std::move(key);
-        return absl::OkStatus();
-      }));
-  return database_.Execute(
-      "SELECT entry, mac, key_id FROM audit_position "
-      "JOIN audit_keys ON id = key_id",
-      {}, [&](const SqlRow& row) {
-        saved_ = {static_cast<uint64_t>(row.Integer(0)),
-                  std::string(row.Text(1)), std::string(row.Text(2))};
         return absl::OkStatus();
       });
 }
@@ -77,10 +78,9 @@ absl::StatusOr<std::string> AuditStore::Insert(Bytes key) {
 }
 
 absl::Status AuditStore::Save(const AuditPosition& position) {
-  SM4D_RETURN_IF_ERROR(database_.Transact([&] {
-    return database_.Execute(
-        "UPDATE audit_position SET entry = $1, mac = $2",
-        {static_cast<int64_t>(position.entry), position.mac});
+  SM4D_RETURN_IF_ERROR(local_.Transact([&] {
+    return local_.Execute("UPDATE audit_position SET entry = $1, mac = $2",
+                          {static_cast<int64_t>(position.entry), position.mac});
   }));
   saved_ = position;
   return absl::OkStatus();
@@ -88,6 +88,7 @@ absl::Status AuditStore::Save(const AuditPosition& position) {
 
 // The version, then the keys.
 absl::StatusOr<SecretBytes> AuditStore::Export() {
+  if (database_.is_shared()) SM4D_RETURN_IF_ERROR(LoadKeys());
   SecretBytes exported = {kAuditExportVersion};
   for (const auto& [id, key] : keys_) {
     exported.insert(exported.end(), key.begin(), key.end());
@@ -109,7 +110,7 @@ absl::Status AuditStore::Merge(Bytes exported,
     }
     return absl::OkStatus();
   }));
-  return Load();
+  return LoadKeys();
 }
 
 }  // namespace sm4d

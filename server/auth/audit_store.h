@@ -23,16 +23,19 @@ struct AuditPosition {
   std::string key_id;
 };
 
-// By id. One is this daemon's; the others came with backups, and check the logs
-// of the daemons that made those.
+// By id. One is this daemon's; the others check the logs of daemons that share
+// the database, or whose backups were restored.
 using AuditKeys = std::map<std::string, SecretBytes, std::less<>>;
 
 // For the storage thread.
 class AuditStore : public BackupPart {
  public:
+  // The position is kept in `local`, which may be `database`.
   static absl::StatusOr<std::unique_ptr<AuditStore>> Open(
-      Database& database, const KeyWrapper& master);
+      Database& database, Database& local, const KeyWrapper& master);
 
+  // Takes in the keys that other daemons have added.
+  absl::Status LoadKeys();
   const AuditKeys& keys() const { return keys_; }
   // Names this daemon's key.
   const AuditPosition& saved() const { return saved_; }
@@ -43,13 +46,13 @@ class AuditStore : public BackupPart {
   absl::Status Merge(Bytes exported, std::vector<std::string>& notes) override;
 
  private:
-  AuditStore(Database& database, const KeyWrapper& master)
-      : database_(database), master_(master) {}
+  AuditStore(Database& database, Database& local, const KeyWrapper& master)
+      : database_(database), local_(local), master_(master) {}
 
-  absl::Status Load();
   absl::StatusOr<std::string> Insert(Bytes key);
 
   Database& database_;
+  Database& local_;
   const KeyWrapper& master_;
   AuditKeys keys_;
   AuditPosition saved_;

@@ -37,12 +37,12 @@ void CountIn(BackupSummary& summary, const NamedKey& key) {
 
 }  // namespace
 
-Backups::Backups(Keyring& keyring, Collector collect)
+Backups::Backups(Keyring& keyring, Collector collect, Database* local)
     : keyring_(keyring), collect_(std::move(collect)) {
   const KeyringOptions& options = keyring.options();
   if (!options.backup_folder.empty()) {
-    folder_.emplace(keyring.database(), options.backup_folder,
-                    options.backups_kept);
+    folder_.emplace(local != nullptr ? *local : keyring.database(),
+                    options.backup_folder, options.backups_kept);
   }
   ReadCoveredRoot();
   // Each start writes a backup, since a crash may have kept a change out of the
@@ -57,6 +57,7 @@ Backups::Backups(Keyring& keyring, Collector collect)
 void Backups::ReadCoveredRoot() {
   const auto read = [this](const SqlRow& row) {
     if (row.Blob(0).size() == sizeof(KeyId)) {
+      const std::scoped_lock lock(mutex_);
       std::ranges::copy(row.Blob(0), covered_root_.emplace().begin());
     }
     return absl::OkStatus();
@@ -104,7 +105,12 @@ absl::StatusOr<MadeBackup> Backups::Make() {
 
 absl::Status Backups::Confirm(std::string_view receipt) {
   for (const Coverage& coverage : unconfirmed_) {
-    if (coverage.receipt == receipt) return Record(coverage);
+    if (coverage.receipt != receipt) continue;
+    const absl::Status status = Record(coverage);
+    // A shared database that has lost keys is what such a backup is for.
+    return absl::IsDataLoss(status) && keyring_.database().is_shared()
+               ? absl::OkStatus()
+               : status;
   }
   return Error(Code::kNotFound,
                "the receipt is not for one of the last {} backups since the "
@@ -186,6 +192,11 @@ void Backups::Sync() {
 }
 
 void Backups::Tick() {
+  // Another daemon may have made the backup.
+  if (keyring_.database().is_shared() && covered_root_ != keyring_.root_id() &&
+      keyring_.revision().Health().ok()) {
+    ReadCoveredRoot();
+  }
   const auto start = std::chrono::steady_clock::now();
   if (start < next_tick_) return;
   Sync();

@@ -44,8 +44,9 @@ class Backups {
  public:
   using Collector = std::function<absl::StatusOr<BackupSections>()>;
 
-  // `collect` gives the other parts' state.
-  Backups(Keyring& keyring, Collector collect);
+  // `collect` gives the other parts' state. What is written to the backup
+  // folder is recorded in `local`, or else in the keyring's database.
+  Backups(Keyring& keyring, Collector collect, Database* local = nullptr);
 
   // Its versions count as backed up once its receipt is confirmed.
   absl::StatusOr<MadeBackup> Make();

@@ -41,6 +41,25 @@ absl::Status AlreadyHeld(const SqlRow& holder) {
                holder.Integer(1), Quoted(holder.Text(0)));
 }
 
+// From the three columns that start at `first`.
+void TakeStoredUses(const SqlRow& row, int first, KeyUse& use) {
+  const int64_t encryptions = row.Integer(first);
+  const int64_t decryptions = row.Integer(first + 1);
+  use.encryptions +=
+      encryptions - std::exchange(use.stored_encryptions, encryptions);
+  use.decryptions +=
+      decryptions - std::exchange(use.stored_decryptions, decryptions);
+  if (const int64_t at = row.Integer(first + 2); at > use.last_used_at) {
+    use.last_used_at = at;
+  }
+}
+
+// As SQL that sets `column` to the parameter, if that is higher.
+std::string RaiseTo(std::string_view column, std::string_view parameter) {
+  return fmt::format("{0} = CASE WHEN {0} < {1} THEN {1} ELSE {0} END", column,
+                     parameter);
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<Claim>> ClaimsOf(Purpose purpose,
@@ -59,7 +78,7 @@ absl::StatusOr<std::vector<Claim>> ClaimsOf(Purpose purpose,
   return claims;
 }
 
-absl::StatusOr<std::vector<NamedKey>> KeyTable::Load() const {
+absl::StatusOr<std::vector<NamedKey>> KeyTable::Load(int64_t since) const {
   std::vector<NamedKey> keys;
   const auto read = [&](const SqlRow& row) -> absl::Status {
     const std::string_view name = row.Text(0);
@@ -73,14 +92,28 @@ absl::StatusOr<std::vector<NamedKey>> KeyTable::Load() const {
     }
     return LoadVersion(row, keys.back());
   };
-  SM4D_RETURN_IF_ERROR(database_.Execute(
+  const std::string sql = fmt::format(
       "SELECT name, purpose, rotation_period, schedule_set_at, state, wrapped, "
       "created_at, imported, revision, destroy_at, renumbered_from, backup, "
       "encryptions, decryptions, last_used_at "
-      "FROM keys LEFT JOIN key_versions ON key_name = name "
+      "FROM keys LEFT JOIN key_versions ON key_name = name {} "
       "ORDER BY name, version",
-      {}, read));
+      since < 0 ? "" : fmt::format("WHERE changed_in > {}", since));
+  SM4D_RETURN_IF_ERROR(database_.Execute(sql, {}, read));
   return keys;
+}
+
+absl::Status KeyTable::LoadUses(const KeySnapshot& keys) const {
+  return database_.Execute(
+      "SELECT key_name, version, encryptions, decryptions, last_used_at "
+      "FROM key_versions WHERE encryptions + decryptions + last_used_at > 0",
+      {}, [&](const SqlRow& row) {
+        const auto found = keys.keys().find(row.Text(0));
+        if (found == keys.keys().end()) return absl::OkStatus();
+        const auto version = found->second->Version(row.Integer(1));
+        if (version.ok()) TakeStoredUses(row, 2, *(*version)->use);
+        return absl::OkStatus();
+      });
 }
 
 absl::Status KeyTable::LoadVersion(const SqlRow& row, NamedKey& key) const {
@@ -96,10 +129,7 @@ absl::Status KeyTable::LoadVersion(const SqlRow& row, NamedKey& key) const {
       .destroy_at = row.Integer(9),
       .renumbered_from = static_cast<uint32_t>(row.Integer(10)),
       .backup = static_cast<BackupState>(row.Integer(11))};
-  version.use->encryptions = row.Integer(12);
-  version.use->decryptions = row.Integer(13);
-  version.use->last_used_at = row.Integer(14);
-  version.use->stored_sum = row.Integer(12) + row.Integer(13);
+  TakeStoredUses(row, 12, *version.use);
 
   const absl::StatusOr<SecretBytes> bytes =
       master_.Unwrap(row.Blob(5), WrapContext(key, version));
@@ -116,8 +146,8 @@ absl::Status KeyTable::LoadVersion(const SqlRow& row, NamedKey& key) const {
   return absl::OkStatus();
 }
 
-absl::Status KeyTable::Store(const NamedKey* before,
-                             const NamedKey& key) const {
+absl::Status KeyTable::Store(const NamedKey* before, const NamedKey& key,
+                             int64_t revision) const {
   if (before == nullptr) {
     SM4D_RETURN_IF_ERROR(
         database_.Execute("INSERT INTO keys (name, purpose) VALUES ($1, $2)",
@@ -127,6 +157,11 @@ absl::Status KeyTable::Store(const NamedKey* before,
       "UPDATE keys SET rotation_period = $2, schedule_set_at = $3 "
       "WHERE name = $1",
       {key.name, key.rotation_period, key.schedule_set_at}));
+  if (database_.is_shared()) {
+    SM4D_RETURN_IF_ERROR(
+        database_.Execute("UPDATE keys SET changed_in = $2 WHERE name = $1",
+                          {key.name, revision}));
+  }
   const size_t known = before == nullptr ? 0 : before->versions.size();
   for (size_t i = 0; i < key.versions.size(); ++i) {
     const KeyVersion& version = key.versions[i];
@@ -136,14 +171,26 @@ absl::Status KeyTable::Store(const NamedKey* before,
   return absl::OkStatus();
 }
 
-absl::Status KeyTable::StoreUse(const NamedKey& key,
-                                const KeyVersion& version) const {
-  const KeyUse& use = *version.use;
+absl::Status KeyTable::AddUses(const NamedKey& key, const KeyVersion& version,
+                               const UseCounts& more) const {
   return database_.Execute(
-      "UPDATE key_versions SET encryptions = $3, decryptions = $4, "
-      "last_used_at = $5 WHERE key_name = $1 AND version = $2",
-      {key.name, int64_t{version.number}, use.encryptions.load(),
-       use.decryptions.load(), use.last_used_at.load()});
+      fmt::format("UPDATE key_versions SET encryptions = encryptions + $3, "
+                  "decryptions = decryptions + $4, {} "
+                  "WHERE key_name = $1 AND version = $2",
+                  RaiseTo("last_used_at", "$5")),
+      {key.name, int64_t{version.number}, more.encryptions, more.decryptions,
+       more.last_used_at});
+}
+
+absl::Status KeyTable::RaiseUses(const NamedKey& key, const KeyVersion& version,
+                                 const UseCounts& least) const {
+  return database_.Execute(
+      fmt::format("UPDATE key_versions SET {}, {}, {} "
+                  "WHERE key_name = $1 AND version = $2",
+                  RaiseTo("encryptions", "$3"), RaiseTo("decryptions", "$4"),
+                  RaiseTo("last_used_at", "$5")),
+      {key.name, int64_t{version.number}, least.encryptions, least.decryptions,
+       least.last_used_at});
 }
 
 absl::StatusOr<std::string> KeyTable::Wrap(const NamedKey& key,

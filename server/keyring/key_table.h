@@ -7,9 +7,15 @@
 
 #include "server/db/database.h"
 #include "server/keyring/key_wrap.h"
-#include "server/keyring/named_key.h"
+#include "server/keyring/snapshot.h"
 
 namespace sm4d {
+
+struct UseCounts {
+  int64_t encryptions = 0;
+  int64_t decryptions = 0;
+  int64_t last_used_at = 0;
+};
 
 // What writes must be called within a transaction.
 class KeyTable {
@@ -17,12 +23,20 @@ class KeyTable {
   KeyTable(Database& database, const KeyWrapper& master)
       : database_(database), master_(master) {}
 
-  // Unwraps every key, and fails if one is damaged.
-  absl::StatusOr<std::vector<NamedKey>> Load() const;
+  // Unwraps every key that has changed after revision `since`, and fails if one
+  // is damaged.
+  absl::StatusOr<std::vector<NamedKey>> Load(int64_t since) const;
+  // Brings the counts of `keys` level with the stored ones, but for uses that
+  // are yet to be stored.
+  absl::Status LoadUses(const KeySnapshot& keys) const;
 
   // Writes what differs. `before` is null for a new key.
-  absl::Status Store(const NamedKey* before, const NamedKey& key) const;
-  absl::Status StoreUse(const NamedKey& key, const KeyVersion& version) const;
+  absl::Status Store(const NamedKey* before, const NamedKey& key,
+                     int64_t revision) const;
+  absl::Status AddUses(const NamedKey& key, const KeyVersion& version,
+                       const UseCounts& more) const;
+  absl::Status RaiseUses(const NamedKey& key, const KeyVersion& version,
+                         const UseCounts& least) const;
 
  private:
   absl::Status LoadVersion(const SqlRow& row, NamedKey& key) const;

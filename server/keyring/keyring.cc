@@ -51,9 +51,19 @@ absl::StatusOr<VersionState> StateAfter(Transition transition,
   return state;
 }
 
-void Raise(std::atomic<int64_t>& count, int64_t floor) {
-  const int64_t now = count;
-  if (floor > now) count += floor - now;
+UseCounts UnstoredUses(const KeyUse& use) {
+  return {use.encryptions - use.stored_encryptions,
+          use.decryptions - use.stored_decryptions, use.last_used_at};
+}
+
+bool HasUnstoredUses(const KeySnapshot& keys) {
+  for (const auto& [name, key] : keys.keys()) {
+    for (const KeyVersion& version : key->versions) {
+      const UseCounts more = UnstoredUses(*version.use);
+      if (more.encryptions != 0 || more.decryptions != 0) return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace
@@ -63,7 +73,9 @@ Keyring::Keyring(Database& database, KeyringOptions options,
     : database_(database),
       options_(std::move(options)),
       master_(std::move(master)),
-      table_(database, master_->wrapper()) {}
+      table_(database, master_->wrapper()),
+      revision_(database, "keys",
+                [this](int64_t since) { return Load(since); }) {}
 
 absl::StatusOr<std::unique_ptr<Keyring>> Keyring::Open(
     Database& database, const KeyringOptions& options,
@@ -72,25 +84,38 @@ absl::StatusOr<std::unique_ptr<Keyring>> Keyring::Open(
                         MasterKey::Open(database, options.root, backend));
   std::unique_ptr<Keyring> keyring(
       new Keyring(database, options, std::move(master)));
-  SM4D_RETURN_IF_ERROR(keyring->Load());
+  // With no backup folder there is nothing to wait for, unless another daemon
+  // has one.
+  if (options.backup_folder.empty() && !database.is_shared()) {
+    SM4D_RETURN_IF_ERROR(database.Execute(
+        "UPDATE key_versions SET backup = $1 WHERE backup = $2",
+        {static_cast<int64_t>(BackupState::kNone),
+         static_cast<int64_t>(BackupState::kAwaited)}));
+  }
+  SM4D_RETURN_IF_ERROR(keyring->revision_.Refresh());
   return keyring;
 }
 
 Keyring::~Keyring() {
+  if (!HasUnstoredUses(*snapshot())) return;
   if (const absl::Status status = StoreUseCounts(); !status.ok()) {
     spdlog::warn("the use counts were not stored: {}", MessageOf(status));
   }
 }
 
-absl::Status Keyring::Load() {
-  // With no backup folder there is nothing to wait for.
-  if (options_.backup_folder.empty()) {
-    SM4D_RETURN_IF_ERROR(database_.Execute(
-        "UPDATE key_versions SET backup = $1 WHERE backup = $2",
-        {static_cast<int64_t>(BackupState::kNone),
-         static_cast<int64_t>(BackupState::kAwaited)}));
+absl::Status Keyring::Load(int64_t since) {
+  SM4D_ASSIGN_OR_RETURN(std::vector<NamedKey> keys, table_.Load(since));
+  const std::shared_ptr<const KeySnapshot> before = snapshot();
+  for (NamedKey& key : keys) {
+    const auto known = before->keys().find(key.name);
+    if (known == before->keys().end()) continue;
+    // Calls in progress go on counting in these.
+    const std::vector<KeyVersion>& versions = known->second->versions;
+    for (size_t i = 0; i < std::min(versions.size(), key.versions.size());
+         ++i) {
+      key.versions[i].use = versions[i].use;
+    }
   }
-  SM4D_ASSIGN_OR_RETURN(std::vector<NamedKey> keys, table_.Load());
   Publish(std::move(keys));
   return absl::OkStatus();
 }
@@ -102,40 +127,43 @@ std::shared_ptr<const KeySnapshot> Keyring::snapshot() const {
 
 absl::StatusOr<NamedKeyPtr> Keyring::Create(std::string_view name,
                                             Purpose purpose) {
-  const std::scoped_lock lock(change_mutex_);
-  SM4D_ASSIGN_OR_RETURN(NamedKey key, NewKey(name, purpose));
-  SM4D_RETURN_IF_ERROR(AddRandomVersion(key));
-  return CommitChange(std::move(key));
+  return ChangeKey(name, [&]() -> absl::StatusOr<std::optional<NamedKey>> {
+    SM4D_ASSIGN_OR_RETURN(NamedKey key, NewKey(name, purpose));
+    SM4D_RETURN_IF_ERROR(AddRandomVersion(key));
+    return key;
+  });
 }
 
 absl::StatusOr<NamedKeyPtr> Keyring::Rotate(std::string_view name) {
-  const std::scoped_lock lock(change_mutex_);
-  SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found, snapshot()->Find(name));
-  NamedKey key = *found;
-  SM4D_RETURN_IF_ERROR(AddRandomVersion(key));
-  return CommitChange(std::move(key));
+  return ChangeKey(name, [&]() -> absl::StatusOr<std::optional<NamedKey>> {
+    SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found, snapshot()->Find(name));
+    NamedKey key = *found;
+    SM4D_RETURN_IF_ERROR(AddRandomVersion(key));
+    return key;
+  });
 }
 
 absl::StatusOr<NamedKeyPtr> Keyring::Import(std::string_view name,
                                             Purpose purpose, Bytes bytes,
                                             bool new_version) {
   SM4D_RETURN_IF_ERROR(CheckKeyBytes(purpose, bytes));
-  const std::scoped_lock lock(change_mutex_);
-  NamedKey key = {.purpose = purpose};
-  if (new_version) {
-    SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found, snapshot()->Find(name));
-    key = *found;
-  } else {
-    SM4D_ASSIGN_OR_RETURN(key, NewKey(name, purpose));
-  }
-  if (key.purpose != purpose) {
-    return Error(Code::kFailedPrecondition,
-                 "key {} has purpose {} for life, not {}; import under a new "
-                 "name",
-                 Quoted(name), NameOf(key.purpose), NameOf(purpose));
-  }
-  SM4D_RETURN_IF_ERROR(AddVersion(key, bytes, /*imported=*/true));
-  return CommitChange(std::move(key));
+  return ChangeKey(name, [&]() -> absl::StatusOr<std::optional<NamedKey>> {
+    NamedKey key = {.purpose = purpose};
+    if (new_version) {
+      SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found, snapshot()->Find(name));
+      key = *found;
+    } else {
+      SM4D_ASSIGN_OR_RETURN(key, NewKey(name, purpose));
+    }
+    if (key.purpose != purpose) {
+      return Error(Code::kFailedPrecondition,
+                   "key {} has purpose {} for life, not {}; import under a new "
+                   "name",
+                   Quoted(name), NameOf(key.purpose), NameOf(purpose));
+    }
+    SM4D_RETURN_IF_ERROR(AddVersion(key, bytes, /*imported=*/true));
+    return key;
+  });
 }
 
 absl::StatusOr<NamedKeyPtr> Keyring::SetRotationPeriod(std::string_view name,
@@ -147,42 +175,45 @@ absl::StatusOr<NamedKeyPtr> Keyring::SetRotationPeriod(std::string_view name,
                  "setting keys.shortest_rotation, to 100 years",
                  shortest);
   }
-  const std::scoped_lock lock(change_mutex_);
-  SM4D_ASSIGN_OR_RETURN(NamedKeyPtr found, snapshot()->Find(name));
-  if (found->rotation_period == seconds) return found;
-  if (found->purpose != Purpose::kAead) {
-    return Error(Code::kFailedPrecondition,
-                 "key {} has purpose {}, whose data does not say which version "
-                 "is its own, so it rotates only by hand",
-                 Quoted(name), NameOf(found->purpose));
-  }
-  NamedKey key = *found;
-  key.rotation_period = seconds;
-  key.schedule_set_at = std::max(options_.now(), key.schedule_set_at + 1);
-  return CommitChange(std::move(key));
+  return ChangeKey(name, [&]() -> absl::StatusOr<std::optional<NamedKey>> {
+    SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found, snapshot()->Find(name));
+    if (found->rotation_period == seconds) return std::nullopt;
+    if (found->purpose != Purpose::kAead) {
+      return Error(
+          Code::kFailedPrecondition,
+          "key {} has purpose {}, whose data does not say which version "
+          "is its own, so it rotates only by hand",
+          Quoted(name), NameOf(found->purpose));
+    }
+    NamedKey key = *found;
+    key.rotation_period = seconds;
+    key.schedule_set_at = std::max(options_.now(), key.schedule_set_at + 1);
+    return key;
+  });
 }
 
 absl::StatusOr<NamedKeyPtr> Keyring::Apply(Transition transition,
                                            std::string_view name,
                                            uint32_t number) {
-  const std::scoped_lock lock(change_mutex_);
-  SM4D_ASSIGN_OR_RETURN(NamedKeyPtr found, snapshot()->Find(name));
-  SM4D_ASSIGN_OR_RETURN(const KeyVersion* before, found->Version(number));
-  SM4D_ASSIGN_OR_RETURN(const VersionState state,
-                        StateAfter(transition, *found, *before));
-  if (state == before->state) return found;
-  NamedKey key = *found;
-  KeyVersion& version = key.versions[number - 1];
-  version.state = state;
-  ++version.revision;
-  version.destroy_at = state == VersionState::kDestroying
-                           ? options_.now() + options_.destroy_wait.count()
-                           : 0;
-  return CommitChange(std::move(key));
+  return ChangeKey(name, [&]() -> absl::StatusOr<std::optional<NamedKey>> {
+    SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found, snapshot()->Find(name));
+    SM4D_ASSIGN_OR_RETURN(const KeyVersion* before, found->Version(number));
+    SM4D_ASSIGN_OR_RETURN(const VersionState state,
+                          StateAfter(transition, *found, *before));
+    if (state == before->state) return std::nullopt;
+    NamedKey key = *found;
+    KeyVersion& version = key.versions[number - 1];
+    version.state = state;
+    ++version.revision;
+    version.destroy_at = state == VersionState::kDestroying
+                             ? options_.now() + options_.destroy_wait.count()
+                             : 0;
+    return key;
+  });
 }
 
 absl::StatusOr<RootRotation> Keyring::RotateRoot() {
-  const std::scoped_lock lock(change_mutex_);
+  const std::scoped_lock lock(root_mutex_);
   SM4D_ASSIGN_OR_RETURN(RootRotation rotation, master_->RotateRoot());
   ++changes_;
   return rotation;
@@ -191,34 +222,36 @@ absl::StatusOr<RootRotation> Keyring::RotateRoot() {
 absl::Status Keyring::RunSchedule(const Teller& tell) {
   const int64_t now = options_.now();
   if (now < next_due_) return absl::OkStatus();
-  const std::scoped_lock lock(change_mutex_);
-  const std::shared_ptr<const KeySnapshot> before = snapshot();
-  std::vector<NamedKey> changed;
   std::vector<std::string> events;
-  for (const auto& [name, found] : before->keys()) {
-    if (now < NextDue(*found)) continue;
-    NamedKey& key = changed.emplace_back(*found);
-    const auto note = [&](std::string_view verb, const KeyVersion& version) {
-      events.push_back(fmt::format("the schedule {} key {}: version {}, id {}",
-                                   verb, key.name, version.number,
-                                   Hex(version.id)));
-    };
-    for (KeyVersion& version : key.versions) {
-      if (version.state != VersionState::kDestroying) continue;
-      if (now < version.destroy_at) continue;
-      version.state = VersionState::kDestroyed;
-      version.material = nullptr;
-      version.destroy_at = now;
-      ++version.revision;
-      note("destroyed", version);
+  const auto plan = [&](std::vector<NamedKey>& changed) -> absl::Status {
+    events.clear();
+    const std::shared_ptr<const KeySnapshot> before = snapshot();
+    for (const auto& [name, found] : before->keys()) {
+      if (now < NextDue(*found)) continue;
+      NamedKey& key = changed.emplace_back(*found);
+      const auto note = [&](std::string_view verb, const KeyVersion& version) {
+        events.push_back(
+            fmt::format("the schedule {} key {}: version {}, id {}", verb,
+                        key.name, version.number, Hex(version.id)));
+      };
+      for (KeyVersion& version : key.versions) {
+        if (version.state != VersionState::kDestroying) continue;
+        if (now < version.destroy_at) continue;
+        version.state = VersionState::kDestroyed;
+        version.material = nullptr;
+        version.destroy_at = now;
+        ++version.revision;
+        note("destroyed", version);
+      }
+      if (now >= key.NextRotation().value_or(kNever)) {
+        SM4D_RETURN_IF_ERROR(AddRandomVersion(key));
+        note("rotated", key.versions.back());
+      }
     }
-    if (now >= key.NextRotation().value_or(kNever)) {
-      SM4D_RETURN_IF_ERROR(AddRandomVersion(key));
-      note("rotated", key.versions.back());
-    }
-  }
-  SM4D_RETURN_IF_ERROR(Commit(std::move(changed)));
-  ++changes_;
+    return absl::OkStatus();
+  };
+  SM4D_RETURN_IF_ERROR(Commit(plan));
+  if (!events.empty()) ++changes_;
   for (const std::string& event : events) {
     spdlog::info("{}", event);
     if (tell) tell(event);
@@ -227,64 +260,84 @@ absl::Status Keyring::RunSchedule(const Teller& tell) {
 }
 
 absl::Status Keyring::StoreUseCounts() {
-  struct Used {
-    const NamedKey* key;
-    const KeyVersion* version;
-    int64_t sum;
-  };
-  const std::scoped_lock lock(change_mutex_);
-  const std::shared_ptr<const KeySnapshot> keys = snapshot();
-  std::vector<Used> used;
-  for (const auto& [name, key] : keys->keys()) {
-    for (const KeyVersion& version : key->versions) {
-      const KeyUse& use = *version.use;
-      const int64_t sum = use.encryptions + use.decryptions;
-      if (sum != use.stored_sum) {
-        used.push_back({key.get(), &version, sum});
+  if (!database_.is_shared() && !HasUnstoredUses(*snapshot()))
+    return absl::OkStatus();
+  std::vector<std::pair<std::shared_ptr<KeyUse>, UseCounts>> added;
+  const auto write = [&](int64_t /*revision*/) -> absl::StatusOr<bool> {
+    added.clear();
+    const std::shared_ptr<const KeySnapshot> keys = snapshot();
+    if (database_.is_shared()) SM4D_RETURN_IF_ERROR(table_.LoadUses(*keys));
+    for (const auto& [name, key] : keys->keys()) {
+      for (const KeyVersion& version : key->versions) {
+        const UseCounts more = UnstoredUses(*version.use);
+        if (more.encryptions == 0 && more.decryptions == 0) continue;
+        SM4D_RETURN_IF_ERROR(table_.AddUses(*key, version, more));
+        added.emplace_back(version.use, more);
       }
     }
-  }
-  if (used.empty()) return absl::OkStatus();
-  SM4D_RETURN_IF_ERROR(database_.Transact([&]() -> absl::Status {
-    for (const Used& one : used) {
-      SM4D_RETURN_IF_ERROR(table_.StoreUse(*one.key, *one.version));
+    return false;
+  };
+  return revision_.Change(write, [&] {
+    for (const auto& [use, more] : added) {
+      use->stored_encryptions += more.encryptions;
+      use->stored_decryptions += more.decryptions;
     }
-    return absl::OkStatus();
-  }));
-  for (const Used& one : used) one.version->use->stored_sum = one.sum;
-  return absl::OkStatus();
+  });
 }
 
 absl::StatusOr<MergeReport> Keyring::Merge(const std::vector<NamedKey>& saved,
                                            bool dry_run) {
-  const std::scoped_lock lock(change_mutex_);
-  SM4D_ASSIGN_OR_RETURN(
-      MergePlan plan,
-      PlanMerge(*snapshot(), saved,
-                options_.now() + options_.destroy_wait.count()));
-  if (dry_run) return std::move(plan.report);
-  SM4D_RETURN_IF_ERROR(Commit(std::move(plan.keys)));
-  ++changes_;
-  for (const auto& [here, there] : plan.uses) {
-    Raise(here->encryptions, there->encryptions);
-    Raise(here->decryptions, there->decryptions);
-    here->last_used_at =
-        std::max<int64_t>(here->last_used_at, there->last_used_at);
+  const auto make_plan = [&] {
+    return PlanMerge(*snapshot(), saved,
+                     options_.now() + options_.destroy_wait.count());
+  };
+  MergePlan plan;
+  if (dry_run) {
+    SM4D_RETURN_IF_ERROR(revision_.Refresh());
+    SM4D_ASSIGN_OR_RETURN(plan, make_plan());
+    return std::move(plan.report);
   }
+  // Or a use that the backup has counted would be added to its count.
+  SM4D_RETURN_IF_ERROR(StoreUseCounts());
+  const auto write = [&](int64_t revision) -> absl::StatusOr<bool> {
+    SM4D_ASSIGN_OR_RETURN(plan, make_plan());
+    SM4D_RETURN_IF_ERROR(Store(plan.keys, revision));
+    const std::map<std::shared_ptr<KeyUse>, std::shared_ptr<KeyUse>> theirs(
+        plan.uses.begin(), plan.uses.end());
+    for (const NamedKey& key : plan.keys) {
+      for (const KeyVersion& version : key.versions) {
+        const auto found = theirs.find(version.use);
+        if (found == theirs.end()) continue;
+        const KeyUse& use = *found->second;
+        SM4D_RETURN_IF_ERROR(table_.RaiseUses(
+            key, version,
+            {use.encryptions, use.decryptions, use.last_used_at}));
+      }
+    }
+    return true;
+  };
+  absl::Status counted;
+  SM4D_RETURN_IF_ERROR(revision_.Change(write, [&] {
+    Publish(std::move(plan.keys));
+    counted = table_.LoadUses(*snapshot());
+  }));
+  ++changes_;
+  SM4D_RETURN_IF_ERROR(counted);
   return std::move(plan.report);
 }
 
 absl::Status Keyring::MarkBackedUp(const VersionCounts& counts) {
-  const std::scoped_lock lock(change_mutex_);
-  std::vector<NamedKey> changed;
-  for (const auto& [name, count] : counts) {
-    SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found, snapshot()->Find(name));
-    NamedKey& key = changed.emplace_back(*found);
-    for (KeyVersion& version : std::span(key.versions).first(count)) {
-      version.backup = BackupState::kDone;
+  if (counts.empty()) return absl::OkStatus();
+  return Commit([&](std::vector<NamedKey>& changed) -> absl::Status {
+    for (const auto& [name, count] : counts) {
+      SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found, snapshot()->Find(name));
+      NamedKey& key = changed.emplace_back(*found);
+      for (KeyVersion& version : std::span(key.versions).first(count)) {
+        version.backup = BackupState::kDone;
+      }
     }
-  }
-  return Commit(std::move(changed));
+    return absl::OkStatus();
+  });
 }
 
 absl::StatusOr<NamedKey> Keyring::NewKey(std::string_view name,
@@ -324,27 +377,42 @@ absl::Status Keyring::AddVersion(NamedKey& key, Bytes bytes,
   return absl::OkStatus();
 }
 
-absl::StatusOr<NamedKeyPtr> Keyring::CommitChange(NamedKey key) {
-  const std::string name = key.name;
-  std::vector<NamedKey> keys;
-  keys.push_back(std::move(key));
-  SM4D_RETURN_IF_ERROR(Commit(std::move(keys)));
-  ++changes_;
-  return snapshot()->Find(name);
-}
-
-absl::Status Keyring::Commit(std::vector<NamedKey> keys) {
-  if (keys.empty()) return absl::OkStatus();
-  const std::shared_ptr<const KeySnapshot> before = snapshot();
-  SM4D_RETURN_IF_ERROR(database_.Transact([&]() -> absl::Status {
-    for (const NamedKey& key : keys) {
-      const auto found = before->keys().find(key.name);
-      SM4D_RETURN_IF_ERROR(table_.Store(
-          found == before->keys().end() ? nullptr : found->second.get(), key));
-    }
+absl::StatusOr<NamedKeyPtr> Keyring::ChangeKey(std::string_view name,
+                                               const KeyPlan& plan) {
+  // Not from the next snapshot, which may have another daemon's version too.
+  NamedKeyPtr changed;
+  SM4D_RETURN_IF_ERROR(Commit([&](std::vector<NamedKey>& keys) -> absl::Status {
+    SM4D_ASSIGN_OR_RETURN(const std::optional<NamedKey> key, plan());
+    changed =
+        key ? std::make_shared<NamedKey>(keys.emplace_back(*key)) : nullptr;
     return absl::OkStatus();
   }));
-  Publish(std::move(keys));
+  if (changed == nullptr) return snapshot()->Find(name);
+  ++changes_;
+  return changed;
+}
+
+absl::Status Keyring::Commit(
+    const std::function<absl::Status(std::vector<NamedKey>&)>& plan) {
+  std::vector<NamedKey> keys;
+  const auto write = [&](int64_t revision) -> absl::StatusOr<bool> {
+    keys.clear();
+    SM4D_RETURN_IF_ERROR(plan(keys));
+    SM4D_RETURN_IF_ERROR(Store(keys, revision));
+    return !keys.empty();
+  };
+  return revision_.Change(write, [&] { Publish(std::move(keys)); });
+}
+
+absl::Status Keyring::Store(const std::vector<NamedKey>& keys,
+                            int64_t revision) const {
+  const std::shared_ptr<const KeySnapshot> before = snapshot();
+  for (const NamedKey& key : keys) {
+    const auto found = before->keys().find(key.name);
+    SM4D_RETURN_IF_ERROR(table_.Store(
+        found == before->keys().end() ? nullptr : found->second.get(), key,
+        revision));
+  }
   return absl::OkStatus();
 }
 

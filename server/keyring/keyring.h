@@ -10,7 +10,7 @@
 #include <mutex>
 #include <string_view>
 
-#include "server/db/database.h"
+#include "server/db/revision.h"
 #include "server/keyring/key_table.h"
 #include "server/keyring/master_key.h"
 #include "server/keyring/merge.h"
@@ -31,6 +31,8 @@ using VersionCounts = std::map<std::string, size_t>;
 
 // Thread-safe. A change blocks until it is durable, and only then shows in
 // snapshots, so nothing is ever encrypted under a key that a crash could lose.
+// It is planned on the keys as the database has them, whichever daemon wrote
+// last.
 class Keyring {
  public:
   // Unwraps every key, and fails if one is damaged.
@@ -45,6 +47,9 @@ class Keyring {
   const KeyringOptions& options() const { return options_; }
   const KeyWrapper& master() const { return master_->wrapper(); }
   KeyId root_id() const { return master_->root_id(); }
+  const Revision& revision() const { return revision_; }
+  Revision& revision() { return revision_; }
+  Revision& root_revision() { return master_->revision(); }
 
   // For the database's thread.
   Database& database() const { return database_; }
@@ -70,6 +75,7 @@ class Keyring {
   // When the first of those is due.
   int64_t next_due() const { return next_due_; }
 
+  // Also takes in other daemons' counts.
   absl::Status StoreUseCounts();
 
   // All or nothing.
@@ -84,20 +90,26 @@ class Keyring {
   Keyring(Database& database, KeyringOptions options,
           std::unique_ptr<MasterKey> master);
 
-  absl::Status Load();
+  absl::Status Load(int64_t since);
   absl::StatusOr<NamedKey> NewKey(std::string_view name, Purpose purpose) const;
   absl::Status AddRandomVersion(NamedKey& key) const;
   absl::Status AddVersion(NamedKey& key, Bytes bytes, bool imported) const;
-  absl::StatusOr<NamedKeyPtr> CommitChange(NamedKey key);
-  absl::Status Commit(std::vector<NamedKey> keys);
+  // Commits what `plan` makes of the key, unless that is nothing.
+  using KeyPlan = std::function<absl::StatusOr<std::optional<NamedKey>>()>;
+  absl::StatusOr<NamedKeyPtr> ChangeKey(std::string_view name,
+                                        const KeyPlan& plan);
+  // Commits the keys that `plan` adds to an empty list. It may run again.
+  absl::Status Commit(
+      const std::function<absl::Status(std::vector<NamedKey>&)>& plan);
+  absl::Status Store(const std::vector<NamedKey>& keys, int64_t revision) const;
   void Publish(std::vector<NamedKey> keys);
 
-  // Held through a whole change, and guards the database.
-  std::mutex change_mutex_;
+  std::mutex root_mutex_;
   Database& database_;
   const KeyringOptions options_;
   const std::unique_ptr<MasterKey> master_;
   const KeyTable table_;
+  Revision revision_;
   std::atomic<int64_t> next_due_ = 0;
   std::atomic<uint64_t> changes_ = 0;
 

@@ -30,9 +30,15 @@ const SecretBytes* KeyWithId(const std::vector<SecretBytes>& keys,
 }
 
 absl::StatusOr<RootKeys> RootKeysForNewDatabase(const RootKeySource& source,
-                                                bool& found) {
+                                                bool is_shared, bool& found) {
   absl::StatusOr<RootKeys> roots = source.Read();
   found = roots.ok();
+  if (is_shared && absl::IsNotFound(roots.status())) {
+    return Error(Code::kFailedPrecondition,
+                 "{} is missing; daemons that share a database make none, so "
+                 "give each the same, such as from `openssl rand -hex 16`",
+                 source.Describe());
+  }
   // A link to nowhere may be a volume that is not mounted yet.
   std::error_code ignored;
   if (!source.may_create || !absl::IsNotFound(roots.status()) ||
@@ -95,7 +101,8 @@ MasterKey::MasterKey(Database& database, RootKeySource source,
       source_(std::move(source)),
       backend_(backend),
       key_(std::move(key)),
-      wrapper_(std::move(wrapper)) {}
+      wrapper_(std::move(wrapper)),
+      revision_(database, "root key", [this](int64_t) { return LoadRoot(); }) {}
 
 absl::StatusOr<std::unique_ptr<MasterKey>> MasterKey::Open(
     Database& database, const RootKeySource& source,
@@ -124,8 +131,9 @@ absl::StatusOr<std::unique_ptr<MasterKey>> MasterKey::Open(
     if (!unwrapped.ok()) return MasterKeyDamaged();
     key = *std::move(unwrapped);
   } else {
-    SM4D_ASSIGN_OR_RETURN(roots,
-                          RootKeysForNewDatabase(source, found_only_root));
+    SM4D_ASSIGN_OR_RETURN(
+        roots,
+        RootKeysForNewDatabase(source, database.is_shared(), found_only_root));
     SM4D_ASSIGN_OR_RETURN(key, RandomKey(sm4::kKeyBytes));
   }
   WarnIfOpenToOthers(source);
@@ -134,7 +142,12 @@ absl::StatusOr<std::unique_ptr<MasterKey>> MasterKey::Open(
   std::unique_ptr<MasterKey> master(new MasterKey(
       database, source, backend, std::move(key), std::move(wrapper)));
   master->root_id_ = root_id;
-  SM4D_RETURN_IF_ERROR(master->MoveTo(roots.front()));
+  const absl::Status moved = master->MoveTo(roots.front(), root_id);
+  // Another daemon's first start was the quicker, and its master key stands.
+  if (!wrapped && absl::IsAlreadyExists(moved)) {
+    return Open(database, source, backend);
+  }
+  SM4D_RETURN_IF_ERROR(moved);
   if (found_only_root) {
     spdlog::warn(
         "found a root key but no keys, so starting an empty keyring; "
@@ -143,39 +156,87 @@ absl::StatusOr<std::unique_ptr<MasterKey>> MasterKey::Open(
   return master;
 }
 
-absl::Status MasterKey::MoveTo(Bytes root) {
+absl::Status MasterKey::MoveTo(Bytes root, const KeyId& from) {
   SM4D_ASSIGN_OR_RETURN(const KeyWrapper over, KeyWrapper::Of(backend_, root));
   SM4D_ASSIGN_OR_RETURN(const SecretBytes backup_key, BackupKeyFor(over.id()));
   SM4D_ASSIGN_OR_RETURN(std::string wrapped_backup_key,
                         over.Wrap(backup_key, kBackupContext));
-  if (over.id() != root_id()) {
-    const bool is_new = root_id() == KeyId();
-    SM4D_RETURN_IF_ERROR(source_.MakeSureOf(root));
-    SM4D_ASSIGN_OR_RETURN(const std::string wrapped,
-                          over.Wrap(key_, kMasterContext));
-    SM4D_RETURN_IF_ERROR(database_.Transact([&]() -> absl::Status {
-      if (is_new) {
-        return database_.Execute("INSERT INTO master_key VALUES (1, $1)",
-                                 {AsBytes(wrapped)});
-      }
-      SM4D_ASSIGN_OR_RETURN(const SecretBytes former, BackupKeyFor(root_id()));
-      SM4D_RETURN_IF_ERROR(InsertBackupKey(former));
-      return database_.Execute("UPDATE master_key SET wrapped = $1",
-                               {AsBytes(wrapped)});
-    }));
-    if (!is_new) {
-      spdlog::info("rotated {} from id {} to id {}; keep a copy of the new one",
-                   source_.Describe(), Hex(root_id()), Hex(over.id()));
-    }
+  if (over.id() == from) {
+    SetRoot(from, std::move(wrapped_backup_key));
+    return revision_.Refresh();
   }
-  root_id_ = over.id();
-  wrapped_backup_key_ = std::move(wrapped_backup_key);
+  const bool is_new = from == KeyId();
+  SM4D_RETURN_IF_ERROR(source_.MakeSureOf(root));
+  SM4D_ASSIGN_OR_RETURN(const std::string wrapped,
+                        over.Wrap(key_, kMasterContext));
+  const auto write = [&](int64_t /*revision*/) -> absl::StatusOr<bool> {
+    if (is_new) {
+      SM4D_RETURN_IF_ERROR(database_.Execute(
+          "INSERT INTO master_key (id, wrapped) VALUES (1, $1)",
+          {AsBytes(wrapped)}));
+    } else if (root_id() == over.id()) {
+      return false;
+    } else if (root_id() != from) {
+      return Error(Code::kFailedPrecondition,
+                   "another daemon has just rotated the root key, to id {}; "
+                   "list that one in {}, and try again",
+                   Hex(root_id()), source_.Describe());
+    } else {
+      SM4D_ASSIGN_OR_RETURN(const SecretBytes former, BackupKeyFor(from));
+      SM4D_RETURN_IF_ERROR(InsertBackupKey(former));
+      SM4D_RETURN_IF_ERROR(database_.Execute(
+          "UPDATE master_key SET wrapped = $1", {AsBytes(wrapped)}));
+    }
+    if (database_.is_shared()) {
+      SM4D_RETURN_IF_ERROR(
+          database_.Execute("UPDATE master_key SET wrapped_backup_key = $1",
+                            {AsBytes(wrapped_backup_key)}));
+    }
+    return true;
+  };
+  SM4D_RETURN_IF_ERROR(revision_.Change(
+      write, [&] { SetRoot(over.id(), std::move(wrapped_backup_key)); }));
+  if (!is_new) {
+    spdlog::info("rotated {} from id {} to id {}; keep a copy of the new one",
+                 source_.Describe(), Hex(from), Hex(over.id()));
+  }
   return absl::OkStatus();
 }
 
+absl::Status MasterKey::LoadRoot() {
+  if (!database_.is_shared()) return absl::OkStatus();
+  return database_.Execute(
+      "SELECT wrapped, wrapped_backup_key FROM master_key", {},
+      [this](const SqlRow& row) {
+        const auto id = KeyIdOfRecord(row.Blob(0), RecordType::kValue);
+        if (!id.ok() || id != KeyIdOfRecord(row.Blob(1), RecordType::kValue)) {
+          return MasterKeyDamaged();
+        }
+        SetRoot(*id, std::string(row.Text(1)));
+        return absl::OkStatus();
+      });
+}
+
+void MasterKey::SetRoot(const KeyId& id, std::string wrapped_backup_key) {
+  const std::scoped_lock lock(mutex_);
+  root_id_ = id;
+  wrapped_backup_key_ = std::move(wrapped_backup_key);
+}
+
 absl::StatusOr<RootRotation> MasterKey::RotateRoot() {
+  SM4D_RETURN_IF_ERROR(revision_.Refresh());
+  const KeyId former_id = root_id_;
   SM4D_ASSIGN_OR_RETURN(RootKeys roots, source_.ReadAgain());
-  if (KeyWithId(roots, root_id()) == roots.data()) {
+  const SecretBytes* in_use = KeyWithId(roots, former_id);
+  // A source that has missed a rotation would undo it, and a key that only this
+  // daemon had would shut the others out.
+  if (database_.is_shared() && (in_use == nullptr || in_use == roots.data())) {
+    return Error(Code::kFailedPrecondition,
+                 "{} must list a new key and then the one in use, id {}; give "
+                 "every daemon that list, and try again",
+                 source_.Describe(), Hex(former_id));
+  }
+  if (in_use == roots.data()) {
     if (!source_.is_file()) {
       return Error(Code::kFailedPrecondition,
                    "{} is still the one in use; have it give a new key on the "
@@ -192,8 +253,7 @@ absl::StatusOr<RootRotation> MasterKey::RotateRoot() {
     }
     roots = *std::move(written);
   }
-  const KeyId former_id = root_id_;
-  SM4D_RETURN_IF_ERROR(MoveTo(roots.front()));
+  SM4D_RETURN_IF_ERROR(MoveTo(roots.front(), former_id));
   return RootRotation{root_id(), former_id, source_.Describe()};
 }
 
@@ -212,10 +272,12 @@ absl::StatusOr<std::string> MasterKey::SealBackup(
                  "the keys and devices between several daemons",
                  size, kMaxBackupBytes / kMebibyte);
   }
+  std::unique_lock lock(mutex_);
   SM4D_ASSIGN_OR_RETURN(const SecretBytes key, BackupKeyFor(root_id()));
-  SM4D_ASSIGN_OR_RETURN(const KeyWrapper sealer, KeyWrapper::Of(backend_, key));
   const std::string header =
       BackupHeader(created_microseconds, AsBytes(wrapped_backup_key_));
+  lock.unlock();
+  SM4D_ASSIGN_OR_RETURN(const KeyWrapper sealer, KeyWrapper::Of(backend_, key));
   SM4D_ASSIGN_OR_RETURN(const std::string body, sealer.Wrap(contents, header));
   return header + body;
 }

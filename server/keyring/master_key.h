@@ -6,11 +6,12 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include "common/backup_layout.h"
-#include "server/db/database.h"
+#include "server/db/revision.h"
 #include "server/keyring/key_wrap.h"
 #include "server/keyring/root_source.h"
 
@@ -22,8 +23,8 @@ struct RootRotation {
   std::string source;
 };
 
-// For the database's thread, but for wrapper() and root_id(). No root key stays
-// in memory.
+// For the database's thread, but for wrapper(), root_id() and revision(). No
+// root key stays in memory.
 class MasterKey {
  public:
   // A new database gets a master key. One that has a master key opens only if
@@ -35,9 +36,11 @@ class MasterKey {
 
   const KeyWrapper& wrapper() const { return wrapper_; }
   KeyId root_id() const { return root_id_; }
+  Revision& revision() { return revision_; }
 
   // Moves to the source's first key. If that is the one in use, a file gains a
   // new first key beforehand, so the source opens the database at every moment.
+  // With a shared database the new key must be there already.
   absl::StatusOr<RootRotation> RotateRoot();
 
   absl::StatusOr<std::string> SealBackup(Bytes contents,
@@ -60,7 +63,10 @@ class MasterKey {
             const sm4::Backend& backend, SecretBytes key, KeyWrapper wrapper);
 
   // Wraps the master key under `root` in the database, unless it already is.
-  absl::Status MoveTo(Bytes root);
+  // `from` is the id of the root key that it was found under, or all zeros.
+  absl::Status MoveTo(Bytes root, const KeyId& from);
+  absl::Status LoadRoot();
+  void SetRoot(const KeyId& id, std::string wrapped_backup_key);
   absl::StatusOr<SecretBytes> BackupKeyFor(const KeyId& root_id) const;
   absl::StatusOr<SecretBytes> FindBackupKey(const BackupLayout& backup,
                                             const RootKeys& offered) const;
@@ -71,6 +77,10 @@ class MasterKey {
   const sm4::Backend& backend_;
   const SecretBytes key_;
   const KeyWrapper wrapper_;
+  Revision revision_;
+
+  // Keeps the next two in step.
+  mutable std::mutex mutex_;
   // All zeros until the database has a master key.
   std::atomic<KeyId> root_id_ = KeyId();
   // Under the root key.

@@ -143,6 +143,8 @@ class Merger {
       AwaitDestruction(target, version, version.destroy_at);
     }
     version.backup = BackupState::kDone;
+    const auto counts = std::exchange(version.use, std::make_shared<KeyUse>());
+    plan_.uses.emplace_back(version.use, counts);
     SM4D_RETURN_IF_ERROR(Index(target, version));
     target.versions.push_back(std::move(version));
     ++plan_.report.added_versions;

@@ -44,8 +44,9 @@ struct KeyUse {
   std::atomic<int64_t> encryptions = 0;
   std::atomic<int64_t> decryptions = 0;
   std::atomic<int64_t> last_used_at = 0;
-  // The sum of the two counts as last stored. The keyring's alone.
-  int64_t stored_sum = 0;
+  // How much of each count the database has. The keyring's alone.
+  int64_t stored_encryptions = 0;
+  int64_t stored_decryptions = 0;
 };
 
 // Times are Unix seconds.

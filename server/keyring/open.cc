@@ -36,11 +36,22 @@ absl::StatusOr<std::unique_ptr<Keyring>> OpenKeyring(
     Database& database, const KeyringOptions& options,
     const sm4::Backend& backend) {
   SM4D_RETURN_IF_ERROR(Migrate(database, SqliteMigrations()));
+  if (database.is_shared()) {
+    static const std::vector<Migration> kMigrations = {{
+        "ALTER TABLE keys ADD changed_in BIGINT NOT NULL DEFAULT 0",
+        "CREATE INDEX keys_by_change ON keys (changed_in)",
+        // So that a daemon follows another's rotation with no root key at hand.
+        "ALTER TABLE master_key ADD wrapped_backup_key BLOB",
+    }};
+    SM4D_RETURN_IF_ERROR(Migrate(database, "shared_migrations", kMigrations));
+  }
   KeyringOptions complete = options;
   if (!options.root_key.empty()) {
     complete.root = {.file = options.root_key};
   } else if (options.root.is_file() && options.root.file.empty()) {
-    complete.root = {.file = options.state / "root.key", .may_create = true};
+    // One that a daemon made for itself would shut the others out.
+    complete.root = {.file = options.state / "root.key",
+                     .may_create = !database.is_shared()};
   }
   return Keyring::Open(database, complete, backend);
 }

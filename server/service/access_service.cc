@@ -21,7 +21,8 @@ absl::StatusOr<std::unique_ptr<AccessService>> AccessService::Open(
   SM4D_ASSIGN_OR_RETURN(service->store_, AccessStore::Open(resources.database));
   SM4D_ASSIGN_OR_RETURN(
       service->audit_store_,
-      AuditStore::Open(resources.database, resources.keyring.master()));
+      AuditStore::Open(resources.database, resources.local_database,
+                       resources.keyring.master()));
   if (!audit_file.empty()) {
     SM4D_ASSIGN_OR_RETURN(service->audit_,
                           AuditLog::Open(audit_file, *service->audit_store_));
@@ -117,6 +118,7 @@ void AccessService::VerifyAudit(const Call& call, AuditPosition position,
                                 Reply<AuditVerdict> reply) {
   auto work = [this, position = std::move(position), lines,
                lines_before]() mutable -> absl::StatusOr<AuditVerdict> {
+    if (lines_before == 0) SM4D_RETURN_IF_ERROR(audit_store_->LoadKeys());
     SM4D_RETURN_IF_ERROR(
         VerifyChain(audit_store_->keys(), position, lines, lines_before));
     const AuditPosition& saved = audit_store_->saved();

@@ -30,6 +30,7 @@ class AccessService {
       const std::filesystem::path& audit_file);
 
   const AccessStore& store() const { return *store_; }
+  Revision& revision() { return store_->revision(); }
   // May be null.
   AuditLog* audit() const { return audit_.get(); }
 

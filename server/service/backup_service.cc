@@ -16,7 +16,9 @@ std::string SubjectOf(const BackupSummary& summary) {
 
 BackupService::BackupService(const KeyResources& resources)
     : storage_thread_(resources.storage_thread),
-      backups_(resources.keyring, [this] { return Collect(); }) {}
+      backups_(
+          resources.keyring, [this] { return Collect(); },
+          &resources.local_database) {}
 
 absl::Status BackupService::Start() {
   if (PartsHoldKeys()) backups_.NoteChange();

@@ -19,8 +19,10 @@ struct KeyResources {
   const KeyringOptions& options;
   const sm4::Backend& backend;
   Database& database;
+  // For what is this daemon's alone. The same, unless that one is shared.
+  Database& local_database;
   Keyring& keyring;
-  // One thread, and the only one that touches `database` once all has started.
+  // One thread, on which calls make their changes to `database`.
   ThreadPool& storage_thread;
 };
 

@@ -79,6 +79,26 @@ absl::Status Identify(const AccessStore& store, const Credentials& credentials,
   return absl::OkStatus();
 }
 
+absl::Status Authorize(const AccessStore& store, const Credentials& credentials,
+                       Visit& visit) {
+  SM4D_RETURN_IF_ERROR(Identify(store, credentials, visit));
+  return visit.call.caller.Check(visit.method.operation);
+}
+
+// Whether such calls are few enough to each wait for the database, so that they
+// see all that was done through other daemons.
+bool IsManagement(Operation operation) {
+  return operation >= Operation::kDescribe && operation != Operation::kIngest &&
+         operation != Operation::kTelemetry;
+}
+
+// So that trouble can be seen, and whoever causes it shut out.
+bool IsExempt(const Visit& visit) {
+  const Operation operation = visit.method.operation;
+  return visit.call.caller.name == kAdministrator &&
+         (operation == Operation::kStatus || operation == Operation::kAdmin);
+}
+
 std::string AuditFields(const Visit& visit, const absl::Status& status) {
   const Receipt& receipt = *visit.call.receipt;
   std::string fields;
@@ -124,16 +144,25 @@ std::string AuditFields(const Visit& visit, const absl::Status& status) {
 
 absl::Status Gate::Admit(Visit& visit, const Credentials& credentials) {
   visit.start = Clock::now();
-  SM4D_RETURN_IF_ERROR(Identify(access_, credentials, visit));
-  const Caller& caller = visit.call.caller;
-  const Operation operation = visit.method.operation;
-  SM4D_RETURN_IF_ERROR(caller.Check(operation));
-  if (audit_ != nullptr) SM4D_RETURN_IF_ERROR(audit_->health());
-  // So that overload can be seen, and whoever causes it shut out.
-  if (caller.name == kAdministrator &&
-      (operation == Operation::kStatus || operation == Operation::kAdmin)) {
-    return absl::OkStatus();
+  const Revision& revision = access_.revision();
+  absl::Status allowed = Authorize(access_, credentials, visit);
+  if (revision.is_followed() &&
+      (!allowed.ok() || IsManagement(visit.method.operation))) {
+    // The token or the grant may be only just made.
+    const absl::Status caught_up = revision.CatchUp();
+    allowed = Authorize(access_, credentials, visit);
+    // The cause names the database's host and role, which is not for strangers.
+    if (!allowed.ok() && !caught_up.ok()) {
+      return Error(Code::kUnavailable,
+                   "the daemon cannot reach its database to check the caller's "
+                   "token and grants; try again");
+    }
   }
+  SM4D_RETURN_IF_ERROR(allowed);
+  if (audit_ != nullptr) SM4D_RETURN_IF_ERROR(audit_->health());
+  if (IsExempt(visit)) return absl::OkStatus();
+  SM4D_RETURN_IF_ERROR(revision.Health());
+  const Caller& caller = visit.call.caller;
   const Load load =
       visit.method.is_stream
           ? Load{.streams = 1}
@@ -147,6 +176,7 @@ absl::Status Gate::Admit(Visit& visit, const Credentials& credentials) {
 
 absl::StatusOr<Caller> Gate::CallerNow(const Call& call) const {
   if (audit_ != nullptr) SM4D_RETURN_IF_ERROR(audit_->health());
+  SM4D_RETURN_IF_ERROR(access_.revision().Health());
   if (call.caller.name == kAdministrator) return call.caller;
   const auto access = access_.snapshot();
   if (!call.token_id.empty()) {

@@ -26,11 +26,36 @@ absl::Status KeyAccess::Check(Operation operation,
   return granted;
 }
 
+absl::Status KeyAccess::LookAgain() const {
+  if (!keyring_->revision().is_followed()) return absl::OkStatus();
+  if (!looked_again_) {
+    looked_again_ = keyring_->revision().CatchUp();
+    snapshot_ = keyring_->snapshot();
+  }
+  return *looked_again_;
+}
+
+absl::StatusOr<NamedKeyPtr> KeyAccess::Find(std::string_view name,
+                                            size_t versions) const {
+  absl::StatusOr<NamedKeyPtr> key = snapshot_->Find(name);
+  // A new key is stored first, and marked as backed up a moment later.
+  const bool may_be_behind = key.ok() ? (*key)->versions.size() < versions ||
+                                            (*key)->Current() == nullptr
+                                      : absl::IsNotFound(key.status());
+  if (!may_be_behind) return key;
+  SM4D_RETURN_IF_ERROR(LookAgain());
+  return snapshot_->Find(name);
+}
+
 // An unknown id and a forbidden one get the same answer, so that neither ids
 // nor names can be probed.
 absl::StatusOr<const KeySnapshot::Found*> KeyAccess::FindById(
     const KeyId& id, Operation operation) const {
   auto found = snapshot_->FindById(id);
+  if (!found.ok() || !caller_.May(operation, (*found)->key->name)) {
+    SM4D_RETURN_IF_ERROR(LookAgain());
+    found = snapshot_->FindById(id);
+  }
   if (caller_.MayOnEveryKey(operation) ||
       (found.ok() && Check(operation, (*found)->key->name).ok())) {
     return found;
@@ -46,6 +71,7 @@ absl::StatusOr<KeyLease> KeyAccess::Lease(const NamedKey& key,
                                           Direction direction,
                                           size_t uses) const {
   receipt_->keys.emplace(key.name, version.number);
+  SM4D_RETURN_IF_ERROR(keyring_->revision().Health());
   if (version.state != VersionState::kEnabled) return NotEnabled(key, version);
   const bool encrypts = direction == Direction::kEncrypt;
   if (encrypts && version.backup == BackupState::kAwaited) {
@@ -65,7 +91,7 @@ absl::StatusOr<KeyLease> KeyAccess::LeaseToEncrypt(std::string_view name,
                                                    size_t uses,
                                                    Operation operation) const {
   SM4D_RETURN_IF_ERROR(Check(operation, name));
-  SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr key, snapshot_->Find(name));
+  SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr key, Find(name));
   if (key->purpose != Purpose::kAead) {
     return Error(Code::kFailedPrecondition,
                  "key {} has purpose {}, which is for raw calls; records and "
@@ -97,7 +123,9 @@ absl::StatusOr<KeyLease> KeyAccess::LeaseToDecrypt(const KeyId& id, size_t uses,
 absl::StatusOr<KeyLease> KeyAccess::LeaseNewestOf(const KeyId& id, size_t uses,
                                                   Operation operation) const {
   SM4D_ASSIGN_OR_RETURN(const auto* found, FindById(id, operation));
-  return LeaseToEncrypt(found->key->name, uses, operation);
+  // Held, since the snapshot may be replaced.
+  const NamedKeyPtr key = found->key;
+  return LeaseToEncrypt(key->name, uses, operation);
 }
 
 absl::StatusOr<RawKey> KeyAccess::LeaseForRaw(const KeyChoice& choice,
@@ -107,7 +135,8 @@ absl::StatusOr<RawKey> KeyAccess::LeaseForRaw(const KeyChoice& choice,
                                  ? Operation::kEncrypt
                                  : Operation::kDecrypt,
                              choice.name));
-  SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr key, snapshot_->Find(choice.name));
+  SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr key,
+                        Find(choice.name, choice.version));
   if (key->purpose == Purpose::kAead) {
     return Error(
         Code::kFailedPrecondition,
@@ -137,7 +166,7 @@ absl::StatusOr<RawKey> KeyAccess::LeaseForRaw(const KeyChoice& choice,
 
 absl::StatusOr<NamedKeyPtr> KeyAccess::Describe(std::string_view name) const {
   SM4D_RETURN_IF_ERROR(Check(Operation::kDescribe, name));
-  SM4D_ASSIGN_OR_RETURN(NamedKeyPtr key, snapshot_->Find(name));
+  SM4D_ASSIGN_OR_RETURN(NamedKeyPtr key, Find(name));
   receipt_->keys.emplace(key->name, 0);
   return key;
 }
@@ -176,7 +205,7 @@ std::vector<NamedKeyPtr> KeyAccess::List(std::string_view after,
 }
 
 KeyAccess KeyService::AccessFor(const Call& call) const {
-  return {keyring_.snapshot(), call};
+  return {keyring_, call};
 }
 
 void KeyService::Tick(const Keyring::Teller& tell) {
@@ -284,7 +313,12 @@ void KeyService::Change(
                                        Hex((*key)->versions[number - 1].id)),
                      label.verb, call.caller.name);
         backups_.Sync();
-        return keyring_.snapshot()->Find(label.name);
+        // As backed up, but without a version that another daemon has added.
+        SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr synced,
+                              keyring_.snapshot()->Find(label.name));
+        auto shown = std::make_shared<NamedKey>(*synced);
+        shown->versions.resize((*key)->versions.size());
+        return NamedKeyPtr(std::move(shown));
       },
       std::move(reply));
 }

@@ -24,10 +24,13 @@ struct KeyChoice {
 // The keys that one call may use, as they stood when it began. Each function
 // checks the caller's grants, and notes the key on the call's receipt. `uses`
 // is how many items the lease is for; counting them costs one atomic addition.
+// For one thread at a time. With a shared database, the first key that it lacks
+// makes it wait for what other daemons have added.
 class KeyAccess {
  public:
-  KeyAccess(std::shared_ptr<const KeySnapshot> snapshot, const Call& call)
-      : snapshot_(std::move(snapshot)),
+  KeyAccess(const Keyring& keyring, const Call& call)
+      : keyring_(&keyring),
+        snapshot_(keyring.snapshot()),
         caller_(call.caller),
         receipt_(call.receipt) {}
 
@@ -58,12 +61,19 @@ class KeyAccess {
   absl::Status Check(Operation operation, std::string_view name) const;
 
  private:
+  // Fails if there may be newer keys that cannot be had.
+  absl::Status LookAgain() const;
+  // `versions` is how many the caller expects it to have.
+  absl::StatusOr<NamedKeyPtr> Find(std::string_view name,
+                                   size_t versions = 1) const;
   absl::StatusOr<const KeySnapshot::Found*> FindById(const KeyId& id,
                                                      Operation operation) const;
   absl::StatusOr<KeyLease> Lease(const NamedKey& key, const KeyVersion& version,
                                  Direction direction, size_t uses) const;
 
-  std::shared_ptr<const KeySnapshot> snapshot_;
+  const Keyring* keyring_;
+  mutable std::shared_ptr<const KeySnapshot> snapshot_;
+  mutable std::optional<absl::Status> looked_again_;
   Caller caller_;
   std::shared_ptr<Receipt> receipt_;
 };

@@ -108,6 +108,7 @@ class TelemetryService : private BackupPart {
   // For the metrics and for `sm4ctl status`.
   std::vector<Sample> Totals() const;
   std::vector<std::string> Warnings() const;
+  Revision& device_revision() { return devices_->revision(); }
 
  private:
   TelemetryService(TelemetryOptions options,

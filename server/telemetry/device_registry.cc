@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <map>
 #include <unordered_set>
 #include <utility>
 
@@ -35,6 +36,28 @@ std::span<const Migration> DeviceMigrations() {
            PRIMARY KEY (device, version)))",
   }};
   return kMigrations;
+}
+
+std::span<const Migration> SharedDeviceMigrations() {
+  static const std::vector<Migration> kMigrations = {{
+      "ALTER TABLE device_keys ADD changed_in BIGINT NOT NULL",
+      "CREATE INDEX device_keys_by_change ON device_keys (changed_in)",
+  }};
+  return kMigrations;
+}
+
+// Each statement for a server costs a round trip.
+size_t RowsInStatement(const Database& database) {
+  return database.is_shared() ? 500 : 1;
+}
+
+// Such as "$8, $9, $10", for the last `count` of `parameters`.
+std::string Placeholders(const Database::Parameters& parameters, size_t count) {
+  std::string text;
+  for (size_t i = parameters.size() - count; i < parameters.size(); ++i) {
+    text += fmt::format("{}${}", text.empty() ? "" : ", ", i + 1);
+  }
+  return text;
 }
 
 std::string DeviceKeyContext(const DeviceKeyFacts& key) {
@@ -77,22 +100,33 @@ DeviceRegistry::DeviceRegistry(Database& database, KeyWrapper master,
                                std::function<void()> confirmed)
     : database_(database),
       master_(std::move(master)),
-      confirmed_(std::move(confirmed)) {}
+      confirmed_(std::move(confirmed)),
+      revision_(database, "devices",
+                [this](int64_t since) { return Load(since); }) {}
 
 absl::StatusOr<std::unique_ptr<DeviceRegistry>> DeviceRegistry::Open(
     Database& database, KeyWrapper master, std::function<void()> confirmed) {
   SM4D_RETURN_IF_ERROR(
       Migrate(database, "device_migrations", DeviceMigrations()));
+  if (database.is_shared()) {
+    SM4D_RETURN_IF_ERROR(Migrate(database, "shared_device_migrations",
+                                 SharedDeviceMigrations()));
+  }
   std::unique_ptr<DeviceRegistry> registry(
       new DeviceRegistry(database, std::move(master), std::move(confirmed)));
-  SM4D_RETURN_IF_ERROR(registry->Load());
+  SM4D_RETURN_IF_ERROR(registry->revision_.Refresh());
   return registry;
 }
 
-absl::Status DeviceRegistry::Load() {
+absl::Status DeviceRegistry::Load(int64_t since) {
   Change all;
   std::deque<SecretBytes> unwrapped;
   const auto read = [&](const SqlRow& row) -> absl::Status {
+    const DeviceKey* held = KeyWithId(row.Integer(2));
+    if (held != nullptr && IsState(row.Integer(4))) {
+      all.moved.emplace_back(held, static_cast<State>(row.Integer(4)));
+      return absl::OkStatus();
+    }
     const std::optional<Suite> suite = SuiteOfKind(row.Integer(3));
     NewKey& key = all.added.emplace_back();
     key.device = row.Integer(0);
@@ -113,10 +147,11 @@ absl::Status DeviceRegistry::Load() {
     key.bytes = unwrapped.emplace_back(*std::move(bytes));
     return absl::OkStatus();
   };
-  SM4D_RETURN_IF_ERROR(database_.Execute(
+  const std::string sql = fmt::format(
       "SELECT device, version, key_id, kind, state, wrapped, created_at "
-      "FROM device_keys ORDER BY device, version",
-      {}, read));
+      "FROM device_keys {} ORDER BY device, version",
+      since < 0 ? "" : fmt::format("WHERE changed_in > {}", since));
+  SM4D_RETURN_IF_ERROR(database_.Execute(sql, {}, read));
   Show(all);
   return absl::OkStatus();
 }
@@ -161,66 +196,67 @@ absl::StatusOr<SecretBytes> DeviceRegistry::Enrol(
       devices, [](const Enrolment& device) { return device.key.empty(); });
   SM4D_ASSIGN_OR_RETURN(SecretBytes random,
                         RandomKey(keyless * sm4::kKeyBytes));
-  Bytes unused = random;
-
-  const std::scoped_lock lock(change_mutex_);
-  Change change;
-  std::unordered_set<uint32_t> named;
-  for (const Enrolment& enrolment : devices) {
-    SM4D_RETURN_IF_ERROR(CheckEnrolment(enrolment, rekeying));
-    if (!named.insert(enrolment.device).second) {
-      return Error(Code::kInvalidArgument, "device {} is given twice",
-                   enrolment.device);
-    }
-    const DeviceKeys old = KeysOf(enrolment.device);
-    NewKey& key = change.added.emplace_back();
-    key.device = enrolment.device;
-    key.version = old.empty() ? 1 : old.back()->version + 1;
-    key.suite = enrolment.suite ? *enrolment.suite : old.back()->suite;
-    key.created_at = std::time(nullptr);
-    key.bytes = enrolment.key;
-    if (key.bytes.empty()) {
-      key.bytes = unused.first(sm4::kKeyBytes);
-      unused = unused.subspan(sm4::kKeyBytes);
-    }
-    SM4D_ASSIGN_OR_RETURN(key.id, NumericIdOf(key.bytes));
-    for (const DeviceKey* earlier : old) {
-      if (earlier->state == State::kActive) key.state = State::kPending;
-      if (earlier->state == State::kPending) {
-        change.moved.emplace_back(earlier, State::kWithdrawn);
+  const auto plan = [&](Change& change) -> absl::Status {
+    Bytes unused = random;
+    std::unordered_set<uint32_t> named;
+    for (const Enrolment& enrolment : devices) {
+      SM4D_RETURN_IF_ERROR(CheckEnrolment(enrolment, rekeying));
+      if (!named.insert(enrolment.device).second) {
+        return Error(Code::kInvalidArgument, "device {} is given twice",
+                     enrolment.device);
+      }
+      const DeviceKeys old = KeysOf(enrolment.device);
+      NewKey& key = change.added.emplace_back();
+      key.device = enrolment.device;
+      key.version = old.empty() ? 1 : old.back()->version + 1;
+      key.suite = enrolment.suite ? *enrolment.suite : old.back()->suite;
+      key.created_at = std::time(nullptr);
+      key.bytes = enrolment.key;
+      if (key.bytes.empty()) {
+        key.bytes = unused.first(sm4::kKeyBytes);
+        unused = unused.subspan(sm4::kKeyBytes);
+      }
+      SM4D_ASSIGN_OR_RETURN(key.id, NumericIdOf(key.bytes));
+      for (const DeviceKey* earlier : old) {
+        if (earlier->state == State::kActive) key.state = State::kPending;
+        if (earlier->state == State::kPending) {
+          change.moved.emplace_back(earlier, State::kWithdrawn);
+        }
       }
     }
-  }
-  SM4D_RETURN_IF_ERROR(Store(change));
+    return absl::OkStatus();
+  };
+  SM4D_RETURN_IF_ERROR(Commit(plan));
   return random;
 }
 
 absl::Status DeviceRegistry::Revoke(std::span<const uint32_t> devices) {
   SM4D_RETURN_IF_ERROR(CheckCount(devices.size()));
-  const std::scoped_lock lock(change_mutex_);
-  Change change;
-  for (const uint32_t device : devices) {
-    SM4D_ASSIGN_OR_RETURN(const DeviceKeys keys, Find(device));
-    for (const DeviceKey* key : keys) {
-      if (key->works()) change.moved.emplace_back(key, State::kRevoked);
+  return Commit([&](Change& change) -> absl::Status {
+    for (const uint32_t device : devices) {
+      SM4D_ASSIGN_OR_RETURN(const DeviceKeys keys, Find(device));
+      for (const DeviceKey* key : keys) {
+        if (key->works()) change.moved.emplace_back(key, State::kRevoked);
+      }
     }
-  }
-  return Store(change);
+    return absl::OkStatus();
+  });
 }
 
 absl::Status DeviceRegistry::Confirm(std::span<const DeviceKey* const> keys) {
-  const std::scoped_lock lock(change_mutex_);
-  Change change;
-  for (const DeviceKey* key : keys) {
-    if (key->state != State::kPending) continue;
-    change.moved.emplace_back(key, State::kActive);
-    for (const DeviceKey* old : KeysOf(key->device)) {
-      if (old->state == State::kActive) {
-        change.moved.emplace_back(old, State::kReplaced);
+  const auto plan = [&](Change& change) {
+    for (const DeviceKey* key : keys) {
+      if (key->state != State::kPending) continue;
+      change.moved.emplace_back(key, State::kActive);
+      for (const DeviceKey* old : KeysOf(key->device)) {
+        if (old->state == State::kActive) {
+          change.moved.emplace_back(old, State::kReplaced);
+        }
       }
     }
-  }
-  SM4D_RETURN_IF_ERROR(Store(change));
+    return absl::OkStatus();
+  };
+  SM4D_RETURN_IF_ERROR(Commit(plan));
   if (confirmed_) confirmed_();
   return absl::OkStatus();
 }
@@ -266,20 +302,24 @@ absl::Status DeviceRegistry::Merge(Bytes exported,
     SM4D_ASSIGN_OR_RETURN(key.id, NumericIdOf(key.bytes));
   }
 
-  const std::scoped_lock lock(change_mutex_);
-  Change change;
+  size_t added = 0;
   std::vector<uint32_t> differing;
-  for (auto first = theirs.begin(); first != theirs.end();) {
-    const auto last = std::find_if(first, theirs.end(), [&](const NewKey& key) {
-      return key.device != first->device;
-    });
-    const uint32_t device = first->device;
-    if (!MergeDevice({first, last}, change)) differing.push_back(device);
-    first = last;
-  }
-  if (notes != nullptr && !change.added.empty()) {
-    notes->push_back(
-        fmt::format("it adds {} device keys", change.added.size()));
+  const auto plan = [&](Change& change) {
+    differing.clear();
+    for (auto first = theirs.begin(); first != theirs.end();) {
+      const auto last = std::find_if(
+          first, theirs.end(),
+          [&](const NewKey& key) { return key.device != first->device; });
+      const uint32_t device = first->device;
+      if (!MergeDevice({first, last}, change)) differing.push_back(device);
+      first = last;
+    }
+    added = change.added.size();
+    return absl::OkStatus();
+  };
+  SM4D_RETURN_IF_ERROR(Commit(plan));
+  if (notes != nullptr && added > 0) {
+    notes->push_back(fmt::format("it adds {} device keys", added));
   }
   if (notes != nullptr && !differing.empty()) {
     notes->push_back(fmt::format(
@@ -287,13 +327,13 @@ absl::Status DeviceRegistry::Merge(Bytes exported,
         "here apart from the backup, so its keys for them are left out",
         differing.size(), differing[0]));
   }
-  return Store(change);
+  return absl::OkStatus();
 }
 
 // The backup's keys work here only if it continues this device's history, and
 // that history does not end in a revocation that the backup lacks. Returns
 // whether all are held.
-bool DeviceRegistry::MergeDevice(std::span<NewKey> theirs,
+bool DeviceRegistry::MergeDevice(std::span<const NewKey> theirs,
                                  Change& change) const {
   const DeviceKeys ours = KeysOf(theirs[0].device);
   const bool continues =
@@ -303,11 +343,11 @@ bool DeviceRegistry::MergeDevice(std::span<NewKey> theirs,
       (ours.empty() || ours.back()->works() ||
        theirs[ours.size() - 1].state == DeviceKeyState::kRevoked);
   bool all_held = true;
-  for (NewKey& key : theirs) {
+  for (const NewKey& key : theirs) {
     const DeviceKey* held = KeyWithId(key.id);
     if (held == nullptr) {
       all_held = continues;
-      if (continues) change.added.push_back(std::move(key));
+      if (continues) change.added.push_back(key);
     } else if (held->device == key.device && held->state < key.state) {
       change.moved.emplace_back(held, key.state);
     }
@@ -337,30 +377,66 @@ absl::Status DeviceRegistry::CheckKeysAreNew(
   return absl::OkStatus();
 }
 
-absl::Status DeviceRegistry::Store(Change& change) {
-  if (change.added.empty() && change.moved.empty()) return absl::OkStatus();
-  SM4D_RETURN_IF_ERROR(CheckKeysAreNew(change.added));
-  for (NewKey& key : change.added) {
-    SM4D_ASSIGN_OR_RETURN(key.wrapped,
+absl::Status DeviceRegistry::Commit(
+    const std::function<absl::Status(Change&)>& plan) {
+  Change change;
+  const auto write = [&](int64_t revision) -> absl::StatusOr<bool> {
+    change = {};
+    SM4D_RETURN_IF_ERROR(plan(change));
+    SM4D_RETURN_IF_ERROR(CheckKeysAreNew(change.added));
+    for (std::span<const NewKey> rest = change.added; !rest.empty();) {
+      const size_t rows = std::min(rest.size(), RowsInStatement(database_));
+      SM4D_RETURN_IF_ERROR(Insert(rest.first(rows), revision));
+      rest = rest.subspan(rows);
+    }
+    SM4D_RETURN_IF_ERROR(Move(change, revision));
+    return !change.added.empty() || !change.moved.empty();
+  };
+  return revision_.Change(write, [&] { Show(change); });
+}
+
+absl::Status DeviceRegistry::Insert(std::span<const NewKey> keys,
+                                    int64_t revision) {
+  std::vector<std::string> wrapped(keys.size());
+  Database::Parameters parameters;
+  std::string sql = "INSERT INTO device_keys VALUES ";
+  for (size_t i = 0; i < keys.size(); ++i) {
+    const NewKey& key = keys[i];
+    SM4D_ASSIGN_OR_RETURN(wrapped[i],
                           master_.Wrap(key.bytes, DeviceKeyContext(key)));
+    const size_t before = parameters.size();
+    parameters.insert(
+        parameters.end(),
+        {int64_t{key.device}, int64_t{key.version},
+         static_cast<int64_t>(key.id), static_cast<int64_t>(key.suite),
+         static_cast<int64_t>(key.state), AsBytes(wrapped[i]), key.created_at});
+    if (database_.is_shared()) parameters.emplace_back(revision);
+    sql += fmt::format("{}({})", i == 0 ? "" : ", ",
+                       Placeholders(parameters, parameters.size() - before));
   }
-  SM4D_RETURN_IF_ERROR(database_.Transact([&]() -> absl::Status {
-    for (const NewKey& key : change.added) {
+  return database_.Execute(sql, parameters);
+}
+
+absl::Status DeviceRegistry::Move(const Change& change, int64_t revision) {
+  std::map<State, std::vector<int64_t>> ids;
+  for (const auto& [key, state] : change.moved) {
+    ids[state].push_back(static_cast<int64_t>(key->id));
+  }
+  const std::string mark =
+      database_.is_shared() ? fmt::format(", changed_in = {}", revision) : "";
+  for (const auto& [state, all] : ids) {
+    for (std::span<const int64_t> rest = all; !rest.empty();) {
+      const size_t rows = std::min(rest.size(), RowsInStatement(database_));
+      Database::Parameters parameters = {static_cast<int64_t>(state)};
+      for (const int64_t id : rest.first(rows)) parameters.emplace_back(id);
       SM4D_RETURN_IF_ERROR(database_.Execute(
-          "INSERT INTO device_keys VALUES ($1, $2, $3, $4, $5, $6, $7)",
-          {int64_t{key.device}, int64_t{key.version},
-           static_cast<int64_t>(key.id), static_cast<int64_t>(key.suite),
-           static_cast<int64_t>(key.state), AsBytes(key.wrapped),
-           key.created_at}));
+          fmt::format(
+              "UPDATE device_keys SET state = $1{} WHERE key_id IN ({})", mark,
+              Placeholders(parameters, rows)),
+          parameters));
+      rest = rest.subspan(rows);
     }
-    for (const auto& [key, state] : change.moved) {
-      SM4D_RETURN_IF_ERROR(database_.Execute(
-          "UPDATE device_keys SET state = $1 WHERE key_id = $2",
-          {static_cast<int64_t>(state), static_cast<int64_t>(key->id)}));
-    }
-    return absl::OkStatus();
-  }));
-  Show(change);
+  }
   return absl::OkStatus();
 }
 

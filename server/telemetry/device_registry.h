@@ -13,7 +13,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "server/db/database.h"
+#include "server/db/revision.h"
 #include "server/format/frame.h"
 #include "server/keyring/key_wrap.h"
 
@@ -103,6 +103,7 @@ class DeviceRegistry {
   // In order of id.
   std::vector<DeviceKeys> List(uint32_t first, size_t limit) const;
   size_t size() const;
+  Revision& revision() { return revision_; }
 
  private:
   struct Device {
@@ -114,7 +115,6 @@ class DeviceRegistry {
     DeviceKeyState state = DeviceKeyState::kActive;
     Bytes bytes;
     uint64_t id = 0;
-    std::string wrapped;
   };
 
   struct Change {
@@ -126,21 +126,23 @@ class DeviceRegistry {
   DeviceRegistry(Database& database, KeyWrapper master,
                  std::function<void()> confirmed);
 
-  absl::Status Load();
+  absl::Status Load(int64_t since);
   absl::StatusOr<SecretBytes> Enrol(std::span<const Enrolment> devices,
                                     bool rekeying);
   absl::Status CheckEnrolment(const Enrolment& enrolment, bool rekeying) const;
   absl::Status CheckKeysAreNew(std::span<const NewKey> keys) const;
-  bool MergeDevice(std::span<NewKey> theirs, Change& change) const;
-  absl::Status Store(Change& change);
+  bool MergeDevice(std::span<const NewKey> theirs, Change& change) const;
+  // Commits what `plan` puts in an empty change. It may run again.
+  absl::Status Commit(const std::function<absl::Status(Change&)>& plan);
+  absl::Status Insert(std::span<const NewKey> keys, int64_t revision);
+  absl::Status Move(const Change& change, int64_t revision);
   void Show(const Change& change);
   DeviceKeys KeysOf(uint32_t device) const;
 
-  // Held through a whole change.
-  std::mutex change_mutex_;
   Database& database_;
   const KeyWrapper master_;
   const std::function<void()> confirmed_;
+  Revision revision_;
 
   mutable std::mutex mutex_;
   std::deque<DeviceKey> keys_;

@@ -158,6 +158,14 @@ absl::Status Ingest::ApplyKeyStates(std::span<Parcel::Item* const> items) {
   std::vector<const DeviceKey*> heard;
   std::unordered_set<uint32_t> moved_on;
   std::vector<Parcel::Item*> under_new_keys;
+  // Any device may have been revoked through another daemon.
+  if (absl::Status health = devices_.revision().Health(); !health.ok()) {
+    for (Parcel::Item* item : items) {
+      if (item->verdict == Verdict::kStored)
+        item->verdict = Verdict::kNotStored;
+    }
+    return health;
+  }
   for (Parcel::Item* item : items) {
     if (item->verdict != Verdict::kStored) continue;
     const DeviceKey& key = *item->key;

@@ -60,9 +60,13 @@ class Daemon:
         self.log = state.parent / f"{state.name}.log"
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [*program, "--state", state, *flags], stderr=log, **options
+                [*program, "--state", state, *self.database_flags(), *flags], stderr=log, **options
             )
         wait_until(self.answers)
+
+    def database_flags(self):
+        """tests/postgres/on_postgres.py replaces this."""
+        return ()
 
     def answers(self):
         assert self.process.poll() is None, self.log.read_text()

@@ -2,3 +2,21 @@
 # Daemons that share a real PostgreSQL server.
 
 install_postgres() { install_environment postgres tests/postgres/environment.yml; }
+
+test_postgres() {
+  install_postgres
+  if [[ -z ${SM4D_BIN:-} ]]; then
+    configure build
+    compile build sm4d sm4ctl
+  fi
+  local status=0 log
+  log=$(mktemp)
+  # Both mostly wait, so they run side by side.
+  pytest --quiet -o pythonpath="tests/e2e tests/postgres" -p on_postgres \
+    tests/e2e/test_{keys,access,backups,devices}.py >"$log" 2>&1 &
+  pytest --quiet tests/postgres || status=1
+  wait $! || status=1
+  cat "$log"
+  rm "$log"
+  return $status
+}

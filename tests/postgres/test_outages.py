@@ -1,0 +1,93 @@
+"""A database that crashes, falls silent, or goes back in time."""
+
+from cluster import new_token, seal, versions
+from frames import Device, exchange, listening
+from programs import KEY, assert_refused, wait_until
+
+IMPATIENT = 'database.max_staleness = "2s"'
+
+
+def refuses(daemon):
+    return b"refuses calls" in daemon.attempt("encrypt", "--key", "k").stderr
+
+
+def test_a_crash_loses_no_key_and_needs_no_restart(cluster):
+    cluster.server.sql(f"ALTER DATABASE {cluster.database} SET synchronous_commit = off")
+    daemon = cluster.start("a", 'database.max_staleness = "1h"')
+    cluster.sql("ALTER TABLE keys ADD committed TEXT DEFAULT current_setting('synchronous_commit')")
+    daemon.ctl("key", "create", "k")
+    cluster.server.stop()
+    try:
+        sealed = seal(daemon)
+        assert_refused(daemon.attempt("key", "rotate", "k"), "PostgreSQL")
+        # Another daemon may have it.
+        assert_refused(daemon.attempt("encrypt", "--key", "other"), "try again")
+        assert "PostgreSQL" in daemon.json("status")["warnings"][-1]
+    finally:
+        cluster.server.start()
+    wait_until(lambda: daemon.attempt("key", "rotate", "k").returncode == 0)
+    assert cluster.start("b").ctl("decrypt", data=sealed) == b"text"
+    assert cluster.sql("SELECT committed FROM keys") == "on"
+
+
+def test_a_daemon_that_is_cut_off_fails_closed_and_recovers(cluster, cable):
+    a = cluster.start("a")
+    a.import_key("k", KEY)
+    token, caller = new_token(a, "app", "encrypt", "k")
+    device = Device(1, "gcm").enrol(a)
+    tcp = listening()[:2]
+    b = cluster.start_with("b", *cluster.settings("b", IMPATIENT, url=cable.url), *tcp)
+    frame = device.frame(0)
+
+    cable.carrying.clear()
+    a.ctl("token", "revoke", token)
+    wait_until(lambda: refuses(b))
+    assert_refused(b.attempt(*caller, "encrypt", "--key", "k"), "refuses calls")
+    assert exchange(b, frame) == []
+
+    cable.carrying.set()
+    wait_until(lambda: b"was revoked" in b.attempt(*caller, "encrypt", "--key", "k").stderr)
+    wait_until(lambda: not refuses(b))
+    wait_until(lambda: exchange(b, frame) == [device.ack(frame)])
+
+
+def test_a_connection_that_is_lost_within_a_change(cluster, cable):
+    daemon = cluster.start("a", url=cable.url)
+    daemon.import_key("k", KEY)
+    cable.cut_once(b"INSERT INTO held_bytes", reply=False)
+    daemon.ctl("key", "rotate", "k")
+    assert (cable.fault, len(versions(daemon, "state"))) == (None, 2)
+
+    for was_made, count in ((False, 2), (True, 3)):
+        # So that no periodic commit takes the cut.
+        daemon.stop()
+        daemon = cluster.start("a", url=cable.url)
+        cable.cut_once(b"COMMIT\0", reply=was_made)
+        assert_refused(daemon.attempt("key", "rotate", "k"), "may have been made")
+        assert len(versions(daemon, "state")) == count
+        assert cluster.start(f"b{count}").ctl("decrypt", data=seal(daemon)) == b"text"
+
+
+def test_keys_that_the_database_has_lost_are_rescued_from_a_daemon(cluster):
+    server, name = cluster.server, cluster.database
+    a = cluster.start("a")
+    a.import_key("k", KEY)
+    a.stop()
+    earlier = server.new_database(template=name)
+    a = cluster.start("a", 'database.max_staleness = "1h"')
+    a.ctl("key", "rotate", "k")
+    sealed = seal(a)
+
+    # The earlier copy gets as many changes, but other ones.
+    b = cluster.start("b", url=server.url(earlier))
+    b.ctl("key", "rotate", "k")
+    b.stop()
+    server.sql(f"DROP DATABASE {name} WITH (FORCE)")
+    server.sql(f"ALTER DATABASE {earlier} RENAME TO {name}")
+    wait_until(lambda: b"has lost changes" in a.attempt("encrypt", "--key", "k").stderr)
+
+    a.ctl("backup", "create", "-o", cluster.folder / "rescue")
+    a.stop()
+    a = cluster.start("a")
+    a.ctl("backup", "restore", cluster.folder / "rescue")
+    assert a.ctl("decrypt", data=sealed) == b"text"
