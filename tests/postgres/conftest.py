@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from cluster import Cable, Cluster, at_once
+
 from server import PASSWORD, Postgres
 
 

@@ -5,6 +5,7 @@ import os
 
 import pytest
 from programs import Daemon
+
 from server import Postgres
 
 UNSUITED = {

@@ -11,8 +11,9 @@ test_postgres() {
   fi
   local status=0 log
   log=$(mktemp)
-  # Both mostly wait, so they run side by side.
+  # Left out: tests of what never reaches the database.
   pytest --quiet -o pythonpath="tests/e2e tests/postgres" -p on_postgres \
+    -k 'not (certificate or as_saved or bad_ or echoed or csv_files or usage)' \
     tests/e2e/test_{keys,access,backups,devices}.py >"$log" 2>&1 &
   pytest --quiet tests/postgres || status=1
   wait $! || status=1

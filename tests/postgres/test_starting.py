@@ -6,6 +6,7 @@ import pytest
 from cluster import new_token, seal
 from frames import Device, ingest, readings
 from programs import KEY, assert_refused
+
 from server import PASSWORD
 
 
@@ -109,7 +110,7 @@ def test_a_keyring_moves_to_postgresql_and_back(cluster):
         daemon.ctl("backup", "restore", cluster.folder / name)
         assert everything(daemon) == before
         assert daemon.ctl(*caller, "decrypt", data=sealed) == b"text"
-        assert ingest(daemon, device.frame(0))["verdicts"] == ["VERDICT_DUPLICATE"]
+        assert ingest(daemon, device.frame(0))["verdicts"] == ["VERDICT_REPEAT"]
         assert readings(daemon) == [(1, 0, b"reading")]
         assert daemon.json("audit", "verify")["first_entry"] == 1
         daemon.ctl("key", "create", name)
