@@ -74,8 +74,7 @@ absl::StatusOr<bool> TryConditions(S3Bucket& bucket, StoreNotes& notes,
   const auto removed = bucket.client().DeleteObject(
       bucket.RequestFor<s3::DeleteObjectRequest>(key).WithIfMatch(kWrongEtag));
   if (removed.IsSuccess() || IsUnsupported(removed.GetError())) return false;
-  const absl::Status refusal =
-      bucket.Explain(removed.GetError(), "s3:DeleteObject");
+  absl::Status refusal = bucket.Explain(removed.GetError(), "s3:DeleteObject");
   if (absl::IsAborted(refusal)) return true;
   if (MayPass(removed.GetError())) return refusal;
   return false;

@@ -1,6 +1,7 @@
 """A real SeaweedFS on loopback, and boto3 to look at it with."""
 
 import json
+import os
 import random
 import socket
 import subprocess
@@ -65,8 +66,12 @@ class Seaweed:
             *("-master.raftHashicorp", "-master.electionTimeout=1s"),
             *(f"{flag}={port}" for flag, port in zip(flags, self.ports, strict=True)),
         ]
+        # One volume for each bucket, instead of seven.
+        environment = {**os.environ, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
         with self.log.open("wb") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder)
+            self.process = subprocess.Popen(
+                command, stdout=log, stderr=log, cwd=folder, env=environment
+            )
         self.client = boto3.client(
             "s3",
             endpoint_url=f"http://127.0.0.1:{self.port}",
