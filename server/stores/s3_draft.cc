@@ -45,7 +45,8 @@ S3Draft::S3Draft(S3Workplace& place, std::string key, const DraftPlan& plan)
     : place_(place),
       key_(std::move(key)),
       source_(dynamic_cast<S3Object*>(plan.source)),
-      most_bytes_(plan.most_bytes) {}
+      most_bytes_(plan.most_bytes),
+      is_in_place_(plan.source == plan.replaces) {}
 
 absl::StatusOr<std::unique_ptr<S3Draft>> S3Draft::Create(
     S3Workplace& place, const DraftPlan& plan) {
@@ -213,6 +214,10 @@ absl::Status S3Draft::Commit() {
   const absl::Status closed = upload_ ? upload_->Close() : absl::OkStatus();
   // Only a job that fails is resumed, and so swept.
   if (!written.ok()) return closed.ok() ? written : closed;
+  // Asked to set the ACL of a key in a folder, SeaweedFS 4.18 may fail or work
+  // on another key. So it is asked only for a key that is known to have had
+  // one.
+  if (!is_in_place_) return absl::OkStatus();
   return EnsureGrants(place_.bucket, key_, attributes_);
 }
 

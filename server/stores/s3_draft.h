@@ -51,6 +51,7 @@ class S3Draft : public Draft {
   // Null if it is from another kind of store.
   S3Object* const source_;
   const uint64_t most_bytes_;
+  const bool is_in_place_;
   std::string replaced_etag_;
   std::optional<ObjectHeader> new_header_;
 

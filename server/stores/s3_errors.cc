@@ -26,6 +26,10 @@ bool IsDistrust(const S3Error& error) {
   return IsFromCurl(error, 60) || IsFromCurl(error, 77);
 }
 
+bool IsGarbled(const S3Error& error) {
+  return IsNamed(error, {"Xml Parse Error"});
+}
+
 bool IsFromNetwork(const S3Error& error) {
   return error.GetErrorType() == Aws::S3::S3Errors::NETWORK_CONNECTION;
 }
@@ -48,8 +52,8 @@ std::string AnswerOf(const S3Error& error) {
 
 bool MayPass(const S3Error& error) {
   if (IsDistrust(error) || IsUnsupported(error)) return false;
-  return error.ShouldRetry() || HttpStatusOf(error) >= 500 ||
-         HttpStatusOf(error) == 429 ||
+  return error.ShouldRetry() || IsGarbled(error) ||
+         HttpStatusOf(error) >= 500 || HttpStatusOf(error) == 429 ||
          IsNamed(error, {"BadDigest", "XAmzContentSHA256Mismatch"});
 }
 
@@ -86,6 +90,11 @@ absl::Status StatusOfS3Error(const S3Error& error, std::string_view bucket,
                  "no answer from S3 ({}); check the store's endpoint and the "
                  "network, then run the job again",
                  NetworkCause(error));
+  }
+  if (IsGarbled(error)) {
+    return Error(Code::kUnavailable,
+                 "the reply was not XML; check that the store's endpoint is an "
+                 "S3 server, then run the job again");
   }
   if (HttpStatusOf(error) == 412 ||
       IsNamed(error, {"PreconditionFailed", "ConditionalRequestConflict"})) {

@@ -74,5 +74,6 @@ def test_a_bad_endpoint_is_refused_at_the_start(tmp_path, endpoint):
     settings = tmp_path / "sm4d.toml"
     settings.write_text(f'[stores.s]\nurl = "s3://bucket"\nendpoint = "{endpoint}"')
     result = run(*DAEMON, "--gpu", "off", "--state", tmp_path / "s", "--config", settings)
-    assert_refused(result, "endpoint")
+    assert result.returncode == 1
+    assert b"store s: an S3 endpoint is https://" in result.stderr
     assert b"hunter2" not in result.stderr

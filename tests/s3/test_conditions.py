@@ -100,7 +100,7 @@ def test_a_server_that_ignores_conditions_is_refused(request, connect, kind):
 
     ignore("DELETE", "If-Match")
     failures = rig.failures("encrypt s:in --key new --to s:out --delete-source")
-    assert "If-Match on DeleteObject" in failures["in/a"]
+    assert "If-Match on DeleteObject" in failures["a"]
     assert bucket.versions() == ["in/a", "out/a"]
 
 

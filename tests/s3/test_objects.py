@@ -63,11 +63,19 @@ def test_attributes_survive(rig, bucket, kind):
 
 
 def test_plaintext_does_not_become_public(rig, bucket):
-    bucket.put("in/a", sample(100)[1], Tagging="a=b")
-    bucket.put_object_acl(Key="in/a", ACL="public-read")
-    rig.run("decrypt s:in --to s:out")
-    found = attributes(bucket, "out/a")
-    assert (found["tags"], found["public"]) == ({"a": "b"}, False)
+    bucket.put("a", sample(100)[1])
+    bucket.put_object_acl(Key="a", ACL="public-read")
+    granted = {}
+
+    def rule(request):
+        if request.name == "PUT":
+            granted[request.key] = "x-amz-grant-read" in request.headers
+        return request.send()
+
+    rig.proxy.reset(rule)
+    rig.run("decrypt s:a --to s:plain")
+    rig.run("rewrap s:a --key new --to s:sealed")
+    assert [granted[key] for key in bucket.names() if key != "a"] == [False, True]
 
 
 def test_kms_settings_and_grants_go_with_the_write(rig, bucket):
