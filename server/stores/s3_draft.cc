@@ -214,9 +214,8 @@ absl::Status S3Draft::Commit() {
   const absl::Status closed = upload_ ? upload_->Close() : absl::OkStatus();
   // Only a job that fails is resumed, and so swept.
   if (!written.ok()) return closed.ok() ? written : closed;
-  // Asked to set the ACL of a key in a folder, SeaweedFS 4.18 may fail or work
-  // on another key. So it is asked only for a key that is known to have had
-  // one.
+  // Asked to set the ACL of "x/a", SeaweedFS 4.18 may overwrite "a" instead. So
+  // it is asked only for a key on which that is known to have worked.
   if (!is_in_place_) return absl::OkStatus();
   return EnsureGrants(place_.bucket, key_, attributes_);
 }

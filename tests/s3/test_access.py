@@ -1,5 +1,7 @@
 """Reaching a server: endpoints, credentials and certificates."""
 
+import json
+
 import pytest
 from bucket import sample
 from certificates import Authority
@@ -45,7 +47,9 @@ def test_errors_name_the_way_out(connect, bucket):
         (error(400, "Novel", f"{ACCESS_KEY}\nsecond line"), "Novel"),
     ]:
         rig.proxy.reset(lambda request, reply=reply: reply)
-        assert_refused(rig.attempt("run verify s:"), phrase)
+        result = rig.attempt("run verify s:")
+        assert_refused(result)
+        assert phrase in json.loads(result.stdout)["error"]
     rig.proxy.reset()
     bucket.delete_bucket()
     assert_refused(rig.attempt("run verify s:p"), "there is no bucket")

@@ -1,5 +1,7 @@
 """Which objects a prefix covers."""
 
+import json
+
 import pytest
 from bucket import NEW_KEY, sample
 from formats import seal_object
@@ -100,4 +102,4 @@ def test_a_broken_listing_is_not_taken_for_an_empty_one(rig, body, phrase):
     rig.proxy.reset(lambda request: Reply(200, body))
     result = rig.attempt("run verify s:")
     assert result.returncode == 1
-    assert phrase in result.stderr.decode()
+    assert phrase in json.loads(result.stdout)["error"]

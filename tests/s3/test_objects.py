@@ -62,7 +62,7 @@ def test_attributes_survive(rig, bucket, kind):
         assert attributes(bucket, key) == expected
 
 
-def test_plaintext_does_not_become_public(rig, bucket):
+def test_grants_go_with_a_sealed_copy_but_not_with_plaintext(rig, bucket):
     bucket.put("a", sample(100)[1])
     bucket.put_object_acl(Key="a", ACL="public-read")
     granted = {}
@@ -74,8 +74,10 @@ def test_plaintext_does_not_become_public(rig, bucket):
 
     rig.proxy.reset(rule)
     rig.run("decrypt s:a --to s:plain")
-    rig.run("rewrap s:a --key new --to s:sealed")
+    rig.run("rewrap s:a --key new --to s:sealed/a")
     assert [granted[key] for key in bucket.names() if key != "a"] == [False, True]
+    # SeaweedFS would have overwritten this, had it been asked to set the copy's ACL.
+    assert bucket.get("a") == sample(100)[1]
 
 
 def test_kms_settings_and_grants_go_with_the_write(rig, bucket):
