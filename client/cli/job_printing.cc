@@ -86,8 +86,9 @@ std::string JobCountsText(const v1::Job& job) {
   const v1::JobCounts& counts = job.counts();
   const bool verifies = job.spec().kind() == v1::JOB_KIND_VERIFY;
   const char* changed = verifies ? "verified" : "changed";
-  if (job.spec().dry_run())
+  if (job.spec().dry_run()) {
     changed = verifies ? "would verify" : "would change";
+  }
   Table table = {
       {"job", job.id()},
       {"work", JobWorkText(job.spec())},
@@ -102,8 +103,9 @@ std::string JobCountsText(const v1::Job& job) {
   if (job.spec().delete_source()) {
     table.push_back({"deleted", ObjectsText(counts.deleted_sources())});
   }
-  if (!job.error().empty())
+  if (!job.error().empty()) {
     table.push_back({"error", ForTerminal(job.error())});
+  }
   return Aligned(table);
 }
 
@@ -116,9 +118,10 @@ std::string KeyTalliesText(const v1::Job& job) {
   Table table = {{"KEY", "VERSION", "KEY ID", "OBJECTS", "NONCURRENT"}};
   for (const v1::KeyTally& key : keys) {
     const bool is_known = !key.key_name().empty();
-    table.push_back({is_known ? key.key_name() : "(unknown)",
+    table.push_back({is_known ? key.key_name() : "(unknown, or not yours)",
                      is_known ? std::to_string(key.version()) : "-",
-                     Hex(AsBytes(key.key_id())), std::to_string(key.objects()),
+                     key.key_id().empty() ? "-" : Hex(AsBytes(key.key_id())),
+                     std::to_string(key.objects()),
                      std::to_string(key.noncurrent_objects())});
   }
   return "\n" + Aligned(table);

@@ -33,8 +33,9 @@ std::string Bar(size_t percent, size_t width) {
 }
 
 std::string ClockText(int64_t seconds) {
-  if (seconds < 3600)
+  if (seconds < 3600) {
     return fmt::format("{}:{:02}", seconds / 60, seconds % 60);
+  }
   return fmt::format("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60,
                      seconds % 60);
 }
