@@ -121,7 +121,10 @@ absl::Status Connection::Explain(const grpc::Status& status) const {
                  "done; see that sm4d is running, and try again",
                  Quoted(address_));
   }
-  const bool is_tls = absl::StrContains(message, "andshake") ||
+  // A handshake that only lost its connection says nothing of the certificate.
+  const bool was_cut = absl::StrContains(message, "andshake read failed") ||
+                       absl::StrContains(message, "andshake write failed");
+  const bool is_tls = (absl::StrContains(message, "andshake") && !was_cut) ||
                       absl::StrContains(message, "erification");
   return Error(Code::kUnavailable, "no connection to the daemon at {}; {}: {}",
                Quoted(address_),
