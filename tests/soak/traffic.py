@@ -78,10 +78,18 @@ class Traffic:
         return sum((runner.refusals for runner in self._runners), Counter())
 
     def catch_one_at_work(self, chance):
-        chosen = chance.choice(self._runners)
+        """One that can be seen writing is chosen more often, and caught at that."""
+        visible = [each for each in self._runners if each.workload.is_writing() is not None]
+        chosen, pause = chance.choice(self._runners + 3 * visible), chance.random() ** 3
         begun = chosen.begun
-        self._wait(lambda runner: runner is not chosen or runner.begun > begun, "begin a step")
-        time.sleep(0.2 * chance.random() ** 3)
+
+        def is_caught():
+            if chosen not in visible:
+                return chosen.begun > begun
+            return chosen.workload.is_writing() or chosen.ended > begun + 1
+
+        self._wait(lambda runner: runner is not chosen or is_caught(), "begin a step")
+        time.sleep(pause * (0.01 if chosen in visible else 0.2))
 
     def wait_for_attempts(self):
         begun = {runner: runner.begun for runner in self._runners}

@@ -63,6 +63,9 @@ class Workload:
     def wants_more(self):
         return self.kept <= self._rate * (time.monotonic() - self._began)
 
+    def is_writing(self):
+        """None if that cannot be seen from outside."""
+
     def reconnect(self):
         self.client.close()
         self.client = self.service.client()
@@ -284,6 +287,9 @@ class Job(Workload):
         assert (job["state"], job["listed_objects"]) == ("done", len(self.files)), job
         self.check_finished()
         self.kept += 1
+
+    def is_writing(self):
+        return any(self.service.store.glob("*/.sm4d-*"))
 
     def check_finished(self):
         found = {path for path in self.service.store.rglob("*") if path.is_file()}
