@@ -41,12 +41,12 @@ class Bucket:
     def opened(self, key):
         return open_object(NEW_KEY, self.get(key))
 
-    def names(self):
-        return sorted(entry["Key"] for entry in self.list_objects_v2().get("Contents", []))
+    def names(self, **options):
+        return sorted(o["Key"] for o in self.list_objects_v2(**options).get("Contents", []))
 
-    def versions(self):
+    def versions(self, **options):
         """A key for each version and each delete marker."""
-        page = self.list_object_versions()
+        page = self.list_object_versions(**options)
         return sorted(v["Key"] for v in page.get("Versions", []) + page.get("DeleteMarkers", []))
 
     def uploads(self):

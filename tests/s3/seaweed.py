@@ -84,7 +84,10 @@ class Seaweed:
             assert self.process.poll() is None, self.log.read_text()
             assert time.monotonic() < deadline, self.log.read_text()
             try:
-                self.client.list_buckets()
+                # It answers before it has anywhere to store data.
+                if not self.client.list_buckets()["Buckets"]:
+                    self.client.create_bucket(Bucket="first")
+                self.client.put_object(Bucket="first", Key="first", Body=bytes(1 << 16))
                 return
             except (BotoCoreError, ClientError):
                 time.sleep(0.2)

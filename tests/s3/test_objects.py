@@ -121,7 +121,7 @@ def test_tags_that_may_not_be_read_are_not_dropped(rig, bucket):
 
 def test_rewrap_leaves_a_large_body_in_s3(rig, bucket):
     # Rewrapping reads no chunk, so any bytes can stand in for them. It takes two copied parts.
-    body = sample(100)[1][:HEADER] + b"".join(bytes([i]) * MIB for i in range(140))
+    body = sample(100)[1][:HEADER] + b"".join(bytes([i]) * MIB for i in range(134))
     bucket.put("odd +%41&?name", body)
     rig.run("rewrap s: --key new")
     assert rig.proxy.bytes < 11 * MIB
