@@ -260,8 +260,9 @@ absl::Status Keyring::RunSchedule(const Teller& tell) {
 }
 
 absl::Status Keyring::StoreUseCounts() {
-  if (!database_.is_shared() && !HasUnstoredUses(*snapshot()))
+  if (!database_.is_shared() && !HasUnstoredUses(*snapshot())) {
     return absl::OkStatus();
+  }
   std::vector<std::pair<std::shared_ptr<KeyUse>, UseCounts>> added;
   const auto write = [&](int64_t /*revision*/) -> absl::StatusOr<bool> {
     added.clear();
