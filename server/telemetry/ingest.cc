@@ -161,8 +161,9 @@ absl::Status Ingest::ApplyKeyStates(std::span<Parcel::Item* const> items) {
   // Any device may have been revoked through another daemon.
   if (absl::Status health = devices_.revision().Health(); !health.ok()) {
     for (Parcel::Item* item : items) {
-      if (item->verdict == Verdict::kStored)
+      if (item->verdict == Verdict::kStored) {
         item->verdict = Verdict::kNotStored;
+      }
     }
     return health;
   }
