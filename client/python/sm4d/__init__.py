@@ -19,6 +19,7 @@ from sm4d._errors import (
     UnauthenticatedError,
     UnavailableError,
 )
+from sm4d._jobs import Job, JobFailure, JobKind, JobOptions, Jobs, KeyTally, Legacy
 from sm4d._keys import Key, Keys, KeyVersion, Purpose
 from sm4d._raw import RawCipher
 from sm4d._streams import Writer
@@ -37,9 +38,16 @@ __all__ = [
     "FailedPreconditionError",
     "Gap",
     "InvalidArgumentError",
+    "Job",
+    "JobFailure",
+    "JobKind",
+    "JobOptions",
+    "Jobs",
     "Key",
+    "KeyTally",
     "KeyVersion",
     "Keys",
+    "Legacy",
     "NotFoundError",
     "OutOfRangeError",
     "OverloadedError",

@@ -11,6 +11,7 @@ from sm4d._batches import Contexts, KeyNames, byte_strings, column, run_batch
 from sm4d._connection import Connection, Response
 from sm4d._duplex import Duplex
 from sm4d._files import PathName, Readable, Seekable, Writable
+from sm4d._jobs import Jobs
 from sm4d._keys import Keys
 from sm4d._raw import Padding, RawCipher
 from sm4d._streams import Writer
@@ -61,6 +62,7 @@ class Client:
         channel = _channel.open_channel(self.address, ca_file, cert_file, cert_key_file)
         self._connection = Connection(self.address, channel, metadata, timeout, retry_for)
         self.keys = Keys(self._connection)
+        self.jobs = Jobs(self._connection)
 
     def close(self) -> None:
         """Cancels the calls and streams that are in progress."""

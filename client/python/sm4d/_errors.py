@@ -27,7 +27,7 @@ class DataLossError(Error):
 
 
 class NotFoundError(Error):
-    """No key has that name, id or version."""
+    """There is no such key, version, store or job."""
 
     code = StatusCode.NOT_FOUND
 
