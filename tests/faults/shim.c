@@ -1,6 +1,7 @@
-/* Preloaded into sm4d. Before each call that changes or syncs a path that starts
- * with $FAULTS_PREFIX, it asks the test at the socket $FAULTS_SOCKET what to do.
- * Such calls run one at a time, so the files hold still until the test answers.
+/* Preloaded into sm4d. Before each call that changes or syncs a path that
+ * starts with $FAULTS_PREFIX, it asks the test at the socket $FAULTS_SOCKET
+ * what to do. Such calls run one at a time, so the files hold still until the
+ * test answers.
  *
  * Question: the call's name, its path and any second path, joined by tabs.
  * Answer: three bytes. Whether to write half first; an errno, or 0 to go ahead;
@@ -18,10 +19,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <sys/un.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -43,7 +42,6 @@ static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 
 static place at(int folder, const char* name) { return (place){folder, name}; }
 static place file(int descriptor) { return at(descriptor, NULL); }
-static place named(const char* path) { return at(AT_FDCWD, path); }
 
 static void find_path(place where, char path[PATH_MAX]) {
   char link[32] = "/proc/self/cwd";
@@ -59,7 +57,8 @@ static void find_path(place where, char path[PATH_MAX]) {
            length && where.name ? "/" : "", where.name ? where.name : "");
 }
 
-/* False if the call is none of the test's concern. Otherwise `end` must follow. */
+/* False if the call is none of the test's concern. Otherwise `end` must follow.
+ */
 static bool ask(const char* call, place first, place second, answer* reply) {
   static int test = -1;
   char path[PATH_MAX], other[PATH_MAX], question[2 * PATH_MAX + 32];
@@ -79,7 +78,8 @@ static bool ask(const char* call, place first, place second, answer* reply) {
   const int length =
       snprintf(question, sizeof question, "%s\t%s\t%s", call, path, other);
   if (TEMP_FAILURE_RETRY(send(test, question, length, 0)) != length ||
-      TEMP_FAILURE_RETRY(recv(test, reply, sizeof *reply, 0)) != sizeof *reply) {
+      TEMP_FAILURE_RETRY(recv(test, reply, sizeof *reply, 0)) !=
+          sizeof *reply) {
     abort();
   }
   return true;
@@ -94,10 +94,10 @@ static long end(answer reply, long result) {
 }
 
 /* `whole` is the call, and `torn` is the same for half of the bytes. */
-#define WATCH_WRITE(call, first, second, whole, torn)   \
-  answer reply;                                         \
-  if (!ask(call, first, second, &reply)) return whole;  \
-  if (reply.half) return end(reply, torn);              \
+#define WATCH_WRITE(call, first, second, whole, torn)  \
+  answer reply;                                        \
+  if (!ask(call, first, second, &reply)) return whole; \
+  if (reply.half) return end(reply, torn);             \
   return end(reply, reply.error ? -1 : whole)
 #define WATCH(call, first, second, whole) \
   WATCH_WRITE(call, first, second, whole, -1)

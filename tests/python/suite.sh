@@ -1,14 +1,18 @@
 # shellcheck shell=bash disable=SC2154
 # The Python client, installed as its users install it.
 
-# Makes .toolchain/python, which also sees the toolchain's pytest, and puts the client in it.
-install_python_client() {
-  local prefix=$toolchain/python
+# install_venv NAME PIP_ARGUMENT...: makes .toolchain/NAME, which also sees the
+# toolchain's pytest, and installs into it.
+install_venv() {
+  local prefix=$toolchain/$1
   [[ $prefix/pyvenv.cfg -nt $toolchain/env/.installed ]] ||
     python -m venv --clear --system-site-packages --without-pip "$prefix"
-  say "installing the Python client into .toolchain/python"
-  "$prefix/bin/python" -m pip install --quiet --no-compile --root-user-action=ignore \
-    --requirement tests/python/requirements.txt ./client/python
+  say "installing the Python client into .toolchain/$1"
+  "$prefix/bin/python" -m pip install --quiet --no-compile --root-user-action=ignore "${@:2}"
+}
+
+install_python_client() {
+  install_venv python --requirement tests/python/requirements.txt ./client/python
 }
 
 test_python() {
@@ -21,7 +25,7 @@ test_python() {
 }
 
 lint_python() {
-  install_python_client
+  install_ray
   (cd client/python && mypy --config-file ../../pyproject.toml \
-    --python-executable "$toolchain/python/bin/python" sm4d build_*.py)
+    --python-executable "$toolchain/ray/bin/python" sm4d build_*.py)
 }

@@ -41,7 +41,9 @@ def contents(folder, convert=lambda data: data):
 def test_a_folder_is_encrypted_moved_to_another_key_and_verified(jobs, tmp_path):
     fill(tmp_path / "plain", lambda name, text: text)
     seen = []
-    first = jobs.run("encrypt", "s:plain", to="s:sealed", key="k", context="c", progress=seen.append)
+    first = jobs.run(
+        "encrypt", "s:plain", to="s:sealed", key="k", context="c", progress=seen.append
+    )
     assert (first.state, first.kind, first.destination) == ("done", "encrypt", "s:sealed")
     assert (first.changed_objects, first.changed_bytes, first.error) == (3, 40_005, None)
     assert seen[-1] == first == jobs.get(first.id)

@@ -247,13 +247,13 @@ def start_job(
         exclude=_patterns(options.get("exclude", ())),
         shard_index=shard_index,
         shard_count=shard_count,
-        dry_run=options.get("dry_run"),
+        dry_run=options.get("dry_run", False),
         bytes_per_second=options.get("rate"),
         legacy=None if legacy is None else _legacy(legacy),
-        delete_source=options.get("delete_source"),
-        overwrite=options.get("overwrite"),
-        again=options.get("again"),
-        headers_only=options.get("headers_only"),
+        delete_source=options.get("delete_source", False),
+        overwrite=options.get("overwrite", False),
+        again=options.get("again", False),
+        headers_only=options.get("headers_only", False),
         driven=driven,
     )
     if (manifest := options.get("manifest")) is not None:
@@ -284,7 +284,9 @@ def as_job(job: pb.Job) -> Job:
         passed_bytes=job.counts.passed_bytes,
         deleted_sources=job.counts.deleted_sources,
         keys=tuple(
-            KeyTally(k.key_id, k.key_name or None, k.version or None, k.objects, k.noncurrent_objects)
+            KeyTally(
+                k.key_id, k.key_name or None, k.version or None, k.objects, k.noncurrent_objects
+            )
             for k in job.keys
         ),
     )

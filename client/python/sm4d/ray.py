@@ -149,7 +149,7 @@ class _Driver:
             time.sleep(_PERIOD / 10)
             self._look()
         pages = self._pages()
-        while not self._job.ended:
+        while not self._is_over():
             if len(self._waiting) <= self._per_node * len(self._nodes):
                 self._waiting += next(pages, [])
             if not self._waiting and not self._working():
@@ -200,6 +200,10 @@ class _Driver:
             for node in ray.nodes()  # type: ignore[no-untyped-call]
             if node["Alive"] and (self._resource is None or self._resource in node["Resources"])
         }
+
+    def _is_over(self) -> bool:
+        """A job shows as interrupted while no batch has run for a minute, but can go on."""
+        return self._job.ended and self._job.state != "interrupted"
 
     def _working(self) -> bool:
         return any(batch is not None for _, batch in self._calls.values())
@@ -258,7 +262,7 @@ class _Driver:
                 f"its daemon does not know job {self._job.id}; the daemons must share one "
                 "PostgreSQL database (database.url_file), and be called as the same caller"
             )
-        if node.problem is None and not self._job.ended:
+        if node.problem is None and not self._is_over():
             _log.warning("node %s gets no work for now: %s", node.name, problem)
         node.problem, node.checked, node.check_at = problem, False, time.monotonic() + _PERIOD
 
