@@ -15,8 +15,8 @@ from shim import Shim
 COMMAND = Path(sys.executable).with_name("sm4d-ray")
 NEW = bytes(range(16))
 REENCRYPT = ("reencrypt", "s:", "--key", "new", "--context", "old", "--new-context", "new")
-# Enough for several batches.
-TEXTS = {f"{number % 7}/{number}": os.urandom(number % 50) for number in range(1500)}
+# Five batches.
+TEXTS = {f"{number % 7}/{number}": os.urandom(number % 50) for number in range(1100)}
 SEALED = {name: seal_object(KEY, text, b"old") for name, text in TEXTS.items()}
 
 
@@ -150,15 +150,16 @@ def test_a_daemon_that_dies_loses_its_batch_and_gets_work_once_it_is_back(site, 
 
 def test_the_same_command_goes_on_where_it_stopped(site, nodes):
     nodes.add_b()
-    site.start("b")
-    driver = site.drive_until_held("a", "b")
-    driver.kill()
-    driver.wait()
+    b = site.start("b")
+    site.drive_until_held("a", "b").kill()
+    site.a.kill()
+    b.kill()
     files = site.files()
     finished = {name: files[name] for name in TEXTS if files[name][6:14] == key_id(NEW)}
     assert 0 < len(finished) < len(TEXTS)
-    for gate in site.gates.values():
+    for name, gate in site.gates.items():
         gate.opened.set()
+        site.start(name)
     job, _ = site.assert_finished(site.drive(*REENCRYPT))
     assert finished.items() <= site.files().items()
     assert [one["id"] for one in site.a.json("job", "list")["jobs"]] == [job["id"]]

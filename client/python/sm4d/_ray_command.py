@@ -148,7 +148,11 @@ class _Meter:
 
 
 def _as_json(client: Client, job: Job) -> str:
+    """As sm4ctl prints it."""
     fields = dataclasses.asdict(job) | {"created": f"{job.created:%Y-%m-%dT%H:%M:%SZ}"}
+    fields |= {"destination": job.destination or "", "error": job.error or ""}
+    for tally in fields["keys"]:
+        tally |= {"key": tally["key"] or "", "version": tally["version"] or 0}
     failures = zip(range(_SHOWN_FAILURES), client.jobs.failures(job.id), strict=False)
     fields["failures"] = [{"name": one.name, "error": one.error} for _, one in failures]
     return json.dumps(fields, default=bytes.hex)
