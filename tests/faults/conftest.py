@@ -1,5 +1,6 @@
 import os
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -43,15 +44,19 @@ class Rig:
     def reset(self):
         write_tree(self.store, self.scenario.files())
 
-    def run(self, decide=lambda call: None):
-        """Returns the job once it has ended. Raises sm4d.Error if a call fails."""
+    def run(self, decide=lambda call: None, gives_up=lambda: False):
+        """Returns the job once it has ended, or `gives_up`. Raises sm4d.Error if a call fails."""
         self.shim.decide = decide
         try:
-            job = self.client.jobs.wait(self.scenario.start(self.client.jobs).id, timeout=PATIENCE)
+            job = self.scenario.start(self.client.jobs)
+            deadline = time.monotonic() + PATIENCE
+            while True:
+                job = self.client.jobs.wait(job.id, timeout=0.1)
+                if job.ended or gives_up():
+                    return job
+                assert time.monotonic() < deadline, job
         finally:
             self.shim.decide = lambda call: None
-        assert job.ended
-        return job
 
     def check_whole(self, tree):
         """Each object is its old self or its new self. Returns the paths of the new."""

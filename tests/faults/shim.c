@@ -21,6 +21,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <sys/un.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -107,6 +108,11 @@ static long end(answer reply, long result) {
 ssize_t write(int to, const void* data, size_t size) {
   WATCH_WRITE("write", file(to), kNowhere, REAL(write)(to, data, size),
               REAL(write)(to, data, (size + 1) / 2));
+}
+
+ssize_t writev(int to, const struct iovec* parts, int count) {
+  WATCH_WRITE("write", file(to), kNowhere, REAL(writev)(to, parts, count),
+              REAL(write)(to, parts->iov_base, (parts->iov_len + 1) / 2));
 }
 
 ssize_t pwrite(int to, const void* data, size_t size, off_t offset) {

@@ -10,7 +10,7 @@ import pytest
 import sm4d
 from disk import Disk
 from programs import PATIENCE
-from scenarios import TEXTS
+from scenarios import TEXTS, Migrate, Reencrypt, Rewrap
 from shim import Answer
 from tree import read_tree, write_tree
 
@@ -65,7 +65,7 @@ def naming(moment):
         raise
 
 
-def sweep(rig, make_fault):
+def sweep(rig, make_fault, may_stall=False):
     """Until the job ends before the fault's turn. Returns the names of the calls that it hit."""
     hit = []
     while True:
@@ -74,11 +74,12 @@ def sweep(rig, make_fault):
         fault, job = make_fault(number), None
         with naming(lambda: f"call {number}: {fault.call}"):  # noqa: B023
             try:
-                job = rig.run(fault)
+                job = rig.run(fault, lambda: may_stall and fault.call)  # noqa: B023
             except sm4d.Error:
                 assert fault.call
             if fault.call and fault.answer.die:
                 assert rig.daemon.process.wait(PATIENCE) == -signal.SIGKILL
+            if fault.call and (fault.answer.die or (job and not job.ended)):
                 rig.stop()
                 rig.start()
             if job and job.state == "done":
@@ -99,9 +100,14 @@ def test_a_fault_in_the_store_loses_nothing(rig, fault):
 
 
 @pytest.mark.parametrize("watched", [DATABASE])
-@pytest.mark.parametrize("fault", ["io_error", "full_disk", "torn_write"])
+@pytest.mark.parametrize(
+    ("rig", "fault"),
+    [(Migrate, "io_error"), (Rewrap, "full_disk"), (Reencrypt, "torn_write")],
+    indirect=["rig"],
+)
 def test_a_fault_in_the_jobs_database_loses_nothing(rig, fault):
-    assert "write" in sweep(rig, FAULTS[fault])
+    # A job cannot end while its end cannot be stored, so the daemon is then restarted.
+    assert "write" in sweep(rig, FAULTS[fault], may_stall=True)
 
 
 def cut_power(rig, ignored_syncs=None):

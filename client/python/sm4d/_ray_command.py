@@ -1,6 +1,7 @@
 """The command sm4d-ray."""
 
 import argparse
+import contextlib
 import dataclasses
 import json
 import logging
@@ -168,7 +169,9 @@ def _run(flags: dict[str, Any]) -> str | None:
     if "from_key" in flags:
         options["legacy"] = _legacy(flags)
     with Client(flags.get("server")) as client:
-        job = run(flags["kind"], flags["source"], client=client, progress=_Meter(), **options)
+        # Ray prints its warnings, such as of a node that died, on standard output.
+        with contextlib.redirect_stdout(sys.stderr):
+            job = run(flags["kind"], flags["source"], client=client, progress=_Meter(), **options)
         print(_as_json(client, job) if "json" in flags else _summary(job))
         if "report" in flags:
             client.jobs.report(job.id, flags["report"])
