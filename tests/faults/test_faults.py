@@ -2,8 +2,8 @@
 
 import contextlib
 import errno
-import itertools
 import os
+import re
 import signal
 
 import pytest
@@ -14,46 +14,71 @@ from scenarios import TEXTS, Migrate, Reencrypt, Rewrap
 from shim import Answer
 from tree import read_tree, write_tree
 
-NEEDS_SPACE = ("create", "mkdir", "write", "setxattr")
-DATABASE = "state/jobs.db"
+
+class Trace:
+    """Names each call by its kind, its path and how many such came before.
+
+    Unlike a plain count, that holds whichever folder the daemon takes first.
+    """
+
+    def __init__(self):
+        self.points = []
+
+    def __call__(self, call):
+        kind = call.name, re.sub(r"\.sm4d-\w+", ".sm4d-*", str(call.path))
+        self.points.append((*kind, sum(point[:2] == kind for point in self.points)))
 
 
-class Fault:
-    """Gives `answer` to the call numbered `number` among those with one of `names`, or all."""
+def points_of(rig, names=None):
+    trace = Trace()
+    assert rig.run(trace).state == "done"
+    rig.check_done(read_tree(rig.store))
+    return [point for point in trace.points if names is None or point[0] in names]
 
-    def __init__(self, number, answer, names=None):
-        self.left, self.answer, self.names = number, answer, names
+
+class Fault(Trace):
+    """Gives `answer` at one point."""
+
+    names = None
+    answer = Answer()
+
+    def __init__(self, point):
+        super().__init__()
+        self.point = point
         self.call = None
 
     def __call__(self, call):
-        if self.names and call.name not in self.names:
+        super().__call__(call)
+        if self.points[-1] != self.point:
             return None
-        self.left -= 1
-        if self.left == 0:
-            self.call = call
-            return self.answer
-        return None
+        self.call = call
+        return self.answer
+
+
+class InputOutputError(Fault):
+    answer = Answer(error=errno.EIO)
+
+
+class Kill(Fault):
+    answer = Answer(error=errno.EIO, die=True)
+
+
+class TornWrite(Fault):
+    names = ("write",)
+    answer = Answer(half=True, die=True)
 
 
 class FullDisk(Fault):
     """The write that fills it is cut short, and nothing more finds room."""
 
-    def __init__(self, number):
-        super().__init__(number, Answer(error=errno.ENOSPC), NEEDS_SPACE)
+    names = ("create", "mkdir", "write", "setxattr")
+    answer = Answer(error=errno.ENOSPC)
 
     def __call__(self, call):
         if self.call:
-            return self.answer if call.name in NEEDS_SPACE else None
+            return self.answer if call.name in self.names else None
         answer = super().__call__(call)
         return Answer(half=True) if answer and call.name == "write" else answer
-
-
-FAULTS = {
-    "io_error": lambda number: Fault(number, Answer(error=errno.EIO)),
-    "full_disk": FullDisk,
-    "kill": lambda number: Fault(number, Answer(error=errno.EIO, die=True)),
-    "torn_write": lambda number: Fault(number, Answer(half=True, die=True), ["write"]),
-}
 
 
 @contextlib.contextmanager
@@ -61,53 +86,57 @@ def naming(moment):
     try:
         yield
     except Exception as failure:
-        failure.add_note(f"at {moment()}")
+        failure.add_note(f"at {moment}")
         raise
 
 
-def sweep(rig, make_fault, may_stall=False):
-    """Until the job ends before the fault's turn. Returns the names of the calls that it hit."""
-    hit = []
-    while True:
-        rig.reset()
-        number = len(hit) + 1
-        fault, job = make_fault(number), None
-        with naming(lambda: f"call {number}: {fault.call}"):  # noqa: B023
-            try:
-                job = rig.run(fault, lambda: may_stall and fault.call)  # noqa: B023
-            except sm4d.Error:
-                assert fault.call
-            if fault.call and fault.answer.die:
-                assert rig.daemon.process.wait(PATIENCE) == -signal.SIGKILL
-            if fault.call and (fault.answer.die or (job and not job.ended)):
-                rig.stop()
-                rig.start()
-            if job and job.state == "done":
-                assert len(rig.check_whole(read_tree(rig.store))) == len(TEXTS)
-            rig.check_recovery()
-        if not fault.call:
-            print(f"{len(hit)} faults")
-            return hit
-        hit.append(fault.call.name)
+def suffer(rig, fault, may_stall):
+    rig.reset()
+    job = None
+    try:
+        job = rig.run(fault, lambda: may_stall and fault.call)
+    except sm4d.Error:
+        assert fault.call
+    if fault.call and fault.answer.die:
+        assert rig.daemon.process.wait(PATIENCE) == -signal.SIGKILL
+    if fault.call and (fault.answer.die or (job and not job.ended)):
+        rig.stop()
+        rig.start()
+    if job and job.state == "done":
+        assert len(rig.check_whole(read_tree(rig.store))) == len(TEXTS)
+    rig.check_recovery()
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_in_the_store_loses_nothing(rig, fault):
-    hit = sweep(rig, FAULTS[fault])
+def sweep(rig, kind, may_stall=False):
+    """Returns a Fault for each point of a clean run, after a run with each."""
+    faults = [kind(point) for point in points_of(rig, kind.names)]
+    for fault in faults:
+        with naming(fault.point):
+            suffer(rig, fault, may_stall)
+    print(f"{len(faults)} points")
+    return faults
+
+
+@pytest.mark.parametrize("kind", [InputOutputError, FullDisk, Kill, TornWrite])
+def test_a_fault_in_the_store_loses_nothing(rig, kind):
+    faults = sweep(rig, kind)
+    assert [fault.point for fault in faults if not fault.call] == []
+    hit = [fault.call.name for fault in faults]
     assert hit.count("write") > len(TEXTS)
-    if fault in ("io_error", "kill"):
-        assert {"create", "utimens", "fsync", "unlink"} <= set(hit)
+    assert kind.names or {"create", "utimens", "fsync", "unlink"} <= set(hit)
 
 
-@pytest.mark.parametrize("watched", [DATABASE])
+@pytest.mark.parametrize("watched", ["state/jobs.db"])
 @pytest.mark.parametrize(
-    ("rig", "fault"),
-    [(Migrate, "io_error"), (Rewrap, "full_disk"), (Reencrypt, "torn_write")],
+    ("rig", "kind"),
+    [(Migrate, InputOutputError), (Rewrap, FullDisk), (Reencrypt, TornWrite)],
     indirect=["rig"],
 )
-def test_a_fault_in_the_jobs_database_loses_nothing(rig, fault):
+def test_a_fault_in_the_jobs_database_loses_nothing(rig, kind):
     # A job cannot end while its end cannot be stored, so the daemon is then restarted.
-    assert "write" in sweep(rig, FAULTS[fault], may_stall=True)
+    faults = sweep(rig, kind, may_stall=True)
+    # Heartbeats make some runs write more than others, so not every point comes again.
+    assert any(fault.call and fault.call.name == "write" for fault in faults)
 
 
 def cut_power(rig, ignored_syncs=None):
@@ -116,7 +145,7 @@ def cut_power(rig, ignored_syncs=None):
         assert rig.run(disk.note).state == "done"
         disk.note()
     for tree, call in disk.outcomes.values():
-        with naming(lambda: call):  # noqa: B023
+        with naming(call):
             rig.check_whole(tree)
     # The old key may be destroyed as soon as the job is done.
     assert len(rig.check_whole(disk.tree({}))) == len(TEXTS), "finished work is lost"
@@ -133,7 +162,7 @@ def test_a_power_cut_loses_nothing(rig):
     assert len(distinct) > 2 * len(TEXTS)
     for tree, call in distinct.values():
         write_tree(rig.store, tree)
-        with naming(lambda: call):  # noqa: B023
+        with naming(call):
             rig.check_recovery()
     print(f"{len(outcomes)} outcomes, and {len(distinct)} recoveries")
 
@@ -149,8 +178,8 @@ class Writer(Fault):
 
     TEXT = b"newer content"
 
-    def __init__(self, number, rig, replaces):
-        super().__init__(number, Answer())
+    def __init__(self, point, rig, replaces):
+        super().__init__(point)
         self.rig, self.replaces = rig, replaces
         self.sources = {name: rig.scenario.seal(self.TEXT) for name in TEXTS}
         self.waiting = list(TEXTS)
@@ -175,15 +204,13 @@ class Writer(Fault):
 
 @pytest.mark.parametrize("replaces", [False, True], ids=["overwritten", "replaced"])
 def test_a_file_that_is_changed_meanwhile_keeps_the_newer_content(rig, replaces):
-    for number in itertools.count(1):
+    for point in points_of(rig):
         rig.reset()
-        writer = Writer(number, rig, replaces)
+        writer = Writer(point, rig, replaces)
         rig.run(writer)
-        if not writer.call:
-            break
+        assert writer.call, point
         writer.write()
         tree = read_tree(rig.store)
         for name, source in writer.sources.items():
             assert rig.scenario.holds(name, tree, source, writer.TEXT), (name, writer.call)
         assert [path for path in tree if ".sm4d-" in path] == [], writer.call
-    assert number > 3 * len(TEXTS)

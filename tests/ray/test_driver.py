@@ -51,7 +51,9 @@ class Site:
         ):
             (folder / name).touch(0o600)
             (folder / name).write_text(text)
-        (folder / "shared.toml").write_text(f'[database]\nurl_file = "{folder}/url"\n')
+        (folder / "shared.toml").write_text(
+            f'[database]\nurl_file = "{folder}/url"\nmax_staleness = "2m"\n'
+        )
         self.gates = {name: Gate() for name in "ab"}
         self.shims = {name: Shim(library, folder / f"{name}.shim", self.store) for name in "ab"}
         self.processes = []
