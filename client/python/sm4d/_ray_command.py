@@ -150,7 +150,8 @@ class _Meter:
 
 def _as_json(client: Client, job: Job) -> str:
     """As sm4ctl prints it."""
-    fields = dataclasses.asdict(job) | {"created": f"{job.created:%Y-%m-%dT%H:%M:%SZ}"}
+    fields = dataclasses.asdict(job)
+    fields["created"] = f"{job.created:%Y-%m-%dT%H:%M:%SZ}"
     fields |= {"destination": job.destination or "", "error": job.error or ""}
     for tally in fields["keys"]:
         tally |= {"key": tally["key"] or "", "version": tally["version"] or 0}
