@@ -9,7 +9,6 @@ add_executable(sm4bench ${bench_sources} peers/ipp.cc)
 # Peers and simulators are found in the checkout's toolchain.
 target_compile_definitions(sm4bench PRIVATE SM4D_CHECKOUT="${PROJECT_SOURCE_DIR}")
 target_precompile_headers(sm4bench REUSE_FROM sm4d_grpc_headers)
-sm4d_compile_together(sm4bench)
 add_dependencies(sm4bench sm4d sm4ctl)
 target_link_libraries(sm4bench PRIVATE
   sm4::sm4 sm4d_client sm4d_peers sm4d_program benchmark::benchmark
@@ -19,9 +18,10 @@ if(SM4D_CUDA)
   find_program(CUOBJDUMP cuobjdump REQUIRED)
   target_sources(sm4bench PRIVATE gpu_static_suite.cc gpu_suite.cc)
   target_link_libraries(sm4bench PRIVATE sm4::gpu)
-  set_source_files_properties(main.cc gpu_static_suite.cc PROPERTIES
-    COMPILE_DEFINITIONS SM4D_CUOBJDUMP="${CUOBJDUMP}")
+  target_compile_definitions(sm4bench PRIVATE SM4D_CUOBJDUMP="${CUOBJDUMP}")
 endif()
+
+sm4d_compile_together(sm4bench)
 
 if(TARGET sm4d_twelve_blocks)
   target_link_libraries(sm4bench PRIVATE sm4d_twelve_blocks)
@@ -29,8 +29,7 @@ endif()
 
 # The command that goes with the OpenSSL library, not whichever is on PATH later.
 find_program(OPENSSL_COMMAND openssl HINTS ${OPENSSL_INCLUDE_DIR}/../bin REQUIRED)
-set_source_files_properties(service_suite.cc PROPERTIES
-  COMPILE_DEFINITIONS SM4D_OPENSSL_COMMAND="${OPENSSL_COMMAND}")
+target_compile_definitions(sm4bench PRIVATE SM4D_OPENSSL_COMMAND="${OPENSSL_COMMAND}")
 
 find_path(IPP_INCLUDE_DIR ippcpdefs.h)
 find_library(IPP_LIBRARY ippcp)

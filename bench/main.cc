@@ -33,7 +33,8 @@ int Main(int argc, char** argv) {
   bool json = false;
   app.add_option("suite", suite)
       ->required()
-      ->check(CLI::IsMember({"cpu", "gpu-static", "gpu", "service", "edge"}));
+      ->check(CLI::IsMember(
+          {"cpu", "gpu-static", "gpu", "service", "jobs", "edge"}));
   app.add_flag("--json", json, "Print one JSON object a line");
   app.add_option("--filter", filter, "Run only cases whose name contains this");
   app.add_option("--cpu-backend", backend_name, "Measure this backend");
@@ -51,6 +52,7 @@ int Main(int argc, char** argv) {
   const Report report(json ? JsonLine : nullptr, filter);
   if (suite == "cpu") RunCpuSuite(*backend, report);
   if (suite == "service") RunServiceSuite(*backend, report);
+  if (suite == "jobs") RunJobsSuite(*backend, report);
   if (suite == "edge") RunEdgeSuite(report);
 #ifdef SM4D_CUOBJDUMP
   if (suite == "gpu-static") RunGpuStaticSuite(report);

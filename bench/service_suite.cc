@@ -1,8 +1,6 @@
 // Whole objects through the real daemon.
 
 #include <fcntl.h>
-#include <openssl/crypto.h>
-#include <openssl/evp.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -10,6 +8,7 @@
 #include <future>
 
 #include "bench/interleave.h"
+#include "bench/openssl_enc.h"
 #include "bench/suites.h"
 #include "bench/testbed.h"
 #include "bench/workload.h"
@@ -22,29 +21,13 @@ namespace {
 
 constexpr size_t kGibibyte = 1024 * kMebibyte;
 
-// Undoes `openssl enc -sm4-ctr -nosalt -iter 1 -md sha256`.
-std::vector<uint8_t> DecryptOpenSsl(std::string_view password,
-                                    std::vector<uint8_t> text) {
-  std::array<uint8_t, 32> derived = {};
-  PKCS5_PBKDF2_HMAC(password.data(), static_cast<int>(password.size()), nullptr,
-                    0, 1, EVP_sha256(), derived.size(), derived.data());
-  const sm4::Key key{std::span(derived).first<16>()};
-  sm4::Job job = {.key = &key,
-                  .iv = std::span(derived).last<16>(),
-                  .input = text,
-                  .output = text};
-  sm4::Run({&job, 1});
-  return text;
-}
-
 void MeasureCommandLine(const Testbed& bed, Bytes plaintext,
                         const Report& report) {
   const std::string in = bed.Path("in");
   const std::string object = bed.Path("object");
   const std::string out = bed.Path("out");
-  const std::string password = Hex(RandomBytes(16));
+  const OpenSslEnc peer(bed.Path("password"));
   WriteFile(in, plaintext);
-  WriteFile(bed.Path("password"), AsBytes(password));
 
   std::vector<double> encrypting;
   std::vector<double> decrypting;
@@ -56,25 +39,19 @@ void MeasureCommandLine(const Testbed& bed, Bytes plaintext,
         SecondsToRun(bed.Sm4ctl({"decrypt", "-o", out, object})));
     std::filesystem::remove(object);
     Require(std::ranges::equal(ReadAndRemove(out), plaintext), "sm4ctl");
-    openssl.push_back(
-        SecondsToRun({SM4D_OPENSSL_COMMAND, "enc", "-sm4-ctr", "-nosalt",
-                      "-iter", "1", "-md", "sha256", "-pass",
-                      "file:" + bed.Path("password"), "-in", in, "-out", out}));
-    Require(std::ranges::equal(DecryptOpenSsl(password, ReadAndRemove(out)),
-                               plaintext),
+    openssl.push_back(SecondsToRun(peer.Command({"-in", in, "-out", out})));
+    Require(std::ranges::equal(peer.Apply(ReadAndRemove(out)), plaintext),
             "openssl");
   }
   std::filesystem::remove(in);
 
   const double megabytes = static_cast<double>(plaintext.size()) / 1e6;
-  Measurement result = {
-      .name = "stream/cli",
-      .ours = megabytes / Median(encrypting),
-      .unit = "MB/s",
-      .baseline = megabytes / Median(openssl),
-      .baseline_name = fmt::format("openssl enc -sm4-ctr {}",
-                                   OpenSSL_version(OPENSSL_VERSION_STRING)),
-      .target = 6};
+  Measurement result = {.name = "stream/cli",
+                        .ours = megabytes / Median(encrypting),
+                        .unit = "MB/s",
+                        .baseline = megabytes / Median(openssl),
+                        .baseline_name = OpenSslEnc::Name(),
+                        .target = 6};
   report.Add(result);
   result.name = "stream/cli-decrypt";
   result.ours = megabytes / Median(decrypting);

@@ -20,6 +20,8 @@ void RunCallCases(const sm4::Backend& backend, const Report& report);
 void RunStorageCases(const sm4::Backend& backend, const Report& report);
 void RunIngestCases(const sm4::Backend& backend, const Report& report);
 
+void RunJobsSuite(const sm4::Backend& backend, const Report& report);
+
 // Counts what the edge SDK costs, in simulators.
 void RunEdgeSuite(const Report& report);
 

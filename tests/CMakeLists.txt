@@ -9,6 +9,11 @@ sm4d_add_header_set(sm4d_test_headers
 add_library(sm4d_test_settings INTERFACE)
 target_link_libraries(sm4d_test_settings INTERFACE GTest::gmock GTest::gtest_main fmt::fmt)
 
+if(SM4D_SANITIZE STREQUAL thread)
+  target_sources(sm4d_test_settings INTERFACE unsanitized/status_references.cc)
+  target_link_libraries(sm4d_test_settings INTERFACE absl::status)
+endif()
+
 add_subdirectory(cpu)
 if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(cuda)
