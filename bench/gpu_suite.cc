@@ -62,9 +62,9 @@ double Seconds(const auto& action) {
 }
 
 // Random input, and room for output, both pinned and on the device.
-class Testbed {
+class GpuBed {
  public:
-  explicit Testbed(const sm4::Backend& backend) : backend_(backend) {
+  explicit GpuBed(const sm4::Backend& backend) : backend_(backend) {
     Must(sm4::gpu::PinnedMemory::Create(2 * kRoomBytes, pinned_));
     Must(Allocate(2 * kRoomBytes, device_));
     for (auto& stream : streams_) Must(CreateStream(stream));
@@ -219,7 +219,7 @@ class Testbed {
   std::deque<sm4::Key> keys_;
 };
 
-void MeasureKernels(Testbed& testbed, const Report& report) {
+void MeasureKernels(GpuBed& testbed, const Report& report) {
   using enum KernelChoice;
   const struct {
     std::string name;
@@ -262,7 +262,7 @@ void MeasureKernels(Testbed& testbed, const Report& report) {
       {"ctr/t-over-s", rates[0], "GB/s", rates[1], "s-table", false, 1.8});
 }
 
-void MeasureHostToHost(Testbed& testbed, const Report& report) {
+void MeasureHostToHost(GpuBed& testbed, const Report& report) {
   const Shape chunks = {Op::kGcmSeal, kChunkBytes};
   for (const auto& [name, shape, pinned] :
        {std::tuple{"host/ctr", Shape{}, true},
@@ -293,7 +293,7 @@ void MeasureHostToHost(Testbed& testbed, const Report& report) {
 }
 
 // As in their paper: the kernel alone, with one block for each thread.
-void RepeatEum(Testbed& testbed, const Report& report) {
+void RepeatEum(GpuBed& testbed, const Report& report) {
   for (uint32_t grid = 8; grid <= 128; grid *= 2) {
     for (uint32_t threads = 32; threads <= 1024; threads *= 2) {
       const std::string prefix = std::format("eum/{}kx{}/", grid, threads);
@@ -329,7 +329,7 @@ void RunGpuSuite(const sm4::Backend& backend, const Report& report) {
                           device.name, device.multiProcessorCount,
                           backend.name));
   report.PrintHeading();
-  Testbed testbed(backend);
+  GpuBed testbed(backend);
   MeasureKernels(testbed, report);
   MeasureHostToHost(testbed, report);
   RepeatEum(testbed, report);
