@@ -199,9 +199,11 @@ void ShowProgress(const v1::Job& job, ProgressLine& line) {
 absl::Status OutcomeOf(const v1::Job& job, std::string_view report) {
   if (job.state() == v1::JOB_STATE_DONE) return absl::OkStatus();
   if (job.state() != v1::JOB_STATE_FAILED) {
-    return Error(Code::kAborted,
-                 "job {0} was {1}; `sm4ctl job resume {0}` takes it up again",
-                 job.id(), JobStateText(job));
+    return Error(
+        Code::kAborted,
+        "job {0} was {1}{2}; `sm4ctl job resume {0}` takes it up again",
+        job.id(), JobStateText(job),
+        job.error().empty() ? "" : " (" + job.error() + ")");
   }
   if (!job.error().empty()) {
     return Error(Code::kAborted, "job {} stopped: {}", job.id(), job.error());

@@ -27,6 +27,9 @@ struct Assignment {
   absl::Status Check(const Caller& caller, const KeyAccess& keys) const;
 
   bool writes() const { return spec.kind != JobKind::kVerify && !spec.dry_run; }
+  bool is_remote() const {
+    return source.contents->is_remote() || destination.contents->is_remote();
+  }
   bool is_in_place() const { return spec.destination.empty(); }
 
   // Of a source's name, the part below the prefix.

@@ -29,20 +29,6 @@ struct GroupMember {
 };
 using Group = std::deque<GroupMember>;
 
-// A store that is no longer mounted looks like one whose objects were removed.
-void DoubtIfAllAreGone(Group& group) {
-  if (group.size() < kMaxGroupObjects / 4 ||
-      !std::ranges::all_of(group, &JobItem::is_gone, &GroupMember::item)) {
-    return;
-  }
-  for (GroupMember& member : group) {
-    member.status.Update(
-        Error(Code::kNotFound,
-              "it and its neighbours have gone since they were listed; "
-              "check that the store is mounted"));
-  }
-}
-
 absl::Status PassGroup(Group& group, const Desk& desk) {
   std::vector<std::unique_ptr<Passage>> owned;
   std::vector<Passage*> passages;
@@ -146,11 +132,12 @@ class BatchWorker {
     const JobSpec& spec = job_.spec;
     uint64_t bytes = 0;
     for (size_t i = 0; i < entries.size() && bytes < kFullGroupBytes; ++i) {
+      if (job_.is_remote()) SM4D_RETURN_IF_ERROR(desk.pace(0));
       GroupMember& member = group.emplace_back(desk, entries[i]);
       member.status = member.item.Examine();
       bytes += member.item.size();
     }
-    if (!spec.delete_source) DoubtIfAllAreGone(group);
+
     if (spec.dry_run || spec.headers_only) return absl::OkStatus();
     SM4D_RETURN_IF_ERROR(spec.kind == JobKind::kRewrap
                              ? RewrapGroup(group, desk)
@@ -170,7 +157,10 @@ class BatchWorker {
       failure.error = MessageOf(member.status);
     } else if (member.item.needs_work()) {
       ++counts.changed_objects;
-      counts.changed_bytes += member.item.size();
+      const bool is_patched = job_.spec.kind == JobKind::kRewrap &&
+                              job_.is_in_place() && !job_.is_remote();
+      counts.changed_bytes +=
+          is_patched ? kObjectHeaderBytes : member.item.size();
     } else {
       ++counts.skipped_objects;
     }

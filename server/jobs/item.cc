@@ -68,24 +68,26 @@ absl::Status JobItem::Examine() {
                                             : ExamineDestination());
   }
   if (!needs_work_) return absl::OkStatus();
-  if (kind == JobKind::kMigrate && job_.spec.dry_run)
+  if (kind == JobKind::kMigrate && job_.spec.dry_run) {
     return ReadSource().status();
+  }
   return CountUses();
 }
 
-// One that this daemon listed has been removed since. Any other should be
-// there, unless this job has moved it.
-absl::Status JobItem::ExcuseMissingSource(const absl::Status& missing) {
-  if (job_.spec.manifest_id.empty() && !job_.spec.driven)
-    return absl::OkStatus();
+// It may have been renamed, or its store unmounted, and so still need the work.
+absl::Status JobItem::ExcuseMissingSource(const absl::Status& status) {
+  absl::Status missing = job_.spec.manifest_id.empty()
+                             ? Error(Code::kNotFound,
+                                     "it has gone since it was listed; run the "
+                                     "job again, to list anew")
+                             : status;
   if (!job_.spec.delete_source) return missing;
   const auto copy = desk_.copies.Open(destination_, "", Intent::kPeek);
   if (!copy.ok()) return missing;
   const absl::StatusOr<ObjectHeader> header = ReadObjectHeader(**copy);
   if (!header.ok()) return missing;
-  SM4D_ASSIGN_OR_RETURN(const Mark::Match match,
-                        MarkOfCopy().Compare(header->salt));
-  return match == Mark::Match::kForeign ? missing : absl::OkStatus();
+  SM4D_ASSIGN_OR_RETURN(const Kinship kinship, KinshipOf(*header));
+  return kinship.match == Mark::Match::kForeign ? missing : absl::OkStatus();
 }
 
 absl::Status JobItem::LeaseNewKey(size_t uses) {
@@ -112,7 +114,7 @@ absl::Status JobItem::CountUses() {
   return absl::OkStatus();
 }
 
-Mark JobItem::MarkOfCopy() const {
+Mark JobItem::MarkOfCopy(bool moves) const {
   const JobSpec& spec = job_.spec;
   const std::string_view secret = desk_.run.mark_secret;
   const std::string_view context = job_.NewContextOf(entry_);
@@ -129,9 +131,21 @@ Mark JobItem::MarkOfCopy() const {
       "{} {} {} {} {}", legacy.key_name, legacy.version, legacy.unpadded,
       static_cast<int>(legacy.encoding), legacy.iv_prefix_length);
   return {secret,
-          {NameOf(spec.kind), job_.source.store, entry_.name},
+          {moves ? "move" : "copy", NameOf(spec.kind), job_.source.store,
+           entry_.name},
           {source_ == nullptr ? "" : source_->fingerprint, context, key, again,
-           reading, entry_.iv.value_or(legacy.iv)}};
+           reading, entry_.iv.value_or(legacy.iv), entry_.sha256.value_or(""),
+           entry_.sm3.value_or(""), entry_.md5.value_or("")}};
+}
+
+absl::StatusOr<JobItem::Kinship> JobItem::KinshipOf(
+    const ObjectHeader& copy) const {
+  for (const bool was_moved : {false, true}) {
+    SM4D_ASSIGN_OR_RETURN(const Mark::Match match,
+                          MarkOfCopy(was_moved).Compare(copy.salt));
+    if (match != Mark::Match::kForeign) return Kinship{match, was_moved};
+  }
+  return Kinship{Mark::Match::kForeign, false};
 }
 
 absl::Status JobItem::ExamineInPlace() {
@@ -140,7 +154,7 @@ absl::Status JobItem::ExamineInPlace() {
     needs_work_ = !has_new_key;
     return absl::OkStatus();
   }
-  mark_ = MarkOfCopy();
+  mark_ = MarkOfCopy(false);
   SM4D_ASSIGN_OR_RETURN(const Mark::Match match, mark_.Compare(header_->salt));
   // The mark vouches for the context, which an earlier run may have changed.
   if (match != Mark::Match::kForeign) context_ = job_.NewContextOf(entry_);
@@ -151,7 +165,7 @@ absl::Status JobItem::ExamineInPlace() {
 absl::Status JobItem::ExamineDestination() {
   const JobSpec& spec = job_.spec;
   if (spec.kind != JobKind::kDecrypt && spec.kind != JobKind::kRewrap) {
-    mark_ = MarkOfCopy();
+    mark_ = MarkOfCopy(spec.delete_source);
   }
   const auto copy = desk_.copies.Open(destination_, "", Intent::kPeek);
   if (absl::IsNotFound(copy.status())) return absl::OkStatus();
@@ -161,8 +175,7 @@ absl::Status JobItem::ExamineDestination() {
                                                 : Judge(**copy));
   needs_work_ = verdict != Copy::kCurrent;
   if (!needs_work_) return absl::OkStatus();
-  // Where sources get deleted, an outdated copy may be all there is of one.
-  if (!spec.overwrite && (verdict == Copy::kForeign || spec.delete_source)) {
+  if (!spec.overwrite && verdict == Copy::kForeign) {
     return Error(Code::kAlreadyExists,
                  "its destination already exists and differs; move that away, "
                  "or give --overwrite");
@@ -181,7 +194,7 @@ absl::StatusOr<JobItem::Copy> JobItem::Judge(StoredObject& copy) {
   SM4D_RETURN_IF_ERROR(AboutCopy(header.status()));
   const JobKind kind = job_.spec.kind;
   const bool has_new_key = header->key_id() == new_key_->id;
-  const bool is_whole = PlaintextBytesOfObject(copy.size).ok();
+
   // A plain copy of the source, but for its wrapped data key.
   if (header_ && header->commitment == header_->commitment) {
     return kind == JobKind::kRewrap && has_new_key && copy.size == source_->size
@@ -190,15 +203,23 @@ absl::StatusOr<JobItem::Copy> JobItem::Judge(StoredObject& copy) {
   }
   if (kind == JobKind::kRewrap) return Copy::kForeign;
 
-  SM4D_ASSIGN_OR_RETURN(const Mark::Match match, mark_.Compare(header->salt));
-  if (match == Mark::Match::kCurrent && is_whole) return Copy::kCurrent;
-  const bool is_own = match != Mark::Match::kForeign;
-  if (is_own && !job_.spec.delete_source) return Copy::kOutdated;
-
-  // It may be an earlier copy that has been re-encrypted since.
+  SM4D_ASSIGN_OR_RETURN(const Kinship kinship, KinshipOf(*header));
+  const bool is_own = kinship.match != Mark::Match::kForeign;
   const auto key = desk_.keys.LeaseToDecrypt(
       header->key_id(), 0, is_own ? Operation::kEncrypt : Operation::kDecrypt);
-  if (!key.ok() || !is_whole) return Copy::kForeign;
+  const absl::StatusOr<uint64_t> plaintext_bytes =
+      PlaintextBytesOfObject(copy.size);
+  if (kinship.match == Mark::Match::kCurrent && key.ok() &&
+      plaintext_bytes.ok() && MayHoldSource(*plaintext_bytes)) {
+    return Copy::kCurrent;
+  }
+  // Where sources get deleted, an outdated copy may be all there is of one.
+  if (is_own && !kinship.was_moved && !job_.spec.delete_source) {
+    return Copy::kOutdated;
+  }
+
+  // It may be an earlier copy that has been re-encrypted since.
+  if (!key.ok() || !plaintext_bytes.ok()) return Copy::kForeign;
   SM4D_ASSIGN_OR_RETURN(const bool is_same,
                         HoldsSamePlaintext(copy, *header, *key));
   if (!is_same) return Copy::kForeign;
@@ -209,15 +230,18 @@ absl::StatusOr<JobItem::Copy> JobItem::Judge(StoredObject& copy) {
   return suits ? Copy::kCurrent : Copy::kOutdated;
 }
 
+bool JobItem::MayHoldSource(uint64_t plaintext_bytes) const {
+  if (job_.spec.kind == JobKind::kMigrate) {
+    return MayBeLegacyOf(job_.spec.legacy, source_->size, plaintext_bytes);
+  }
+  return plaintext_bytes ==
+         (header_ ? *PlaintextBytesOfObject(source_->size) : source_->size);
+}
+
 // Plaintext can bear no mark.
 absl::StatusOr<JobItem::Copy> JobItem::JudgePlaintext(StoredObject& copy) {
   if (copy.size != *PlaintextBytesOfObject(source_->size))
     return Copy::kForeign;
-  const bool has_time_of_source =
-      copy.modified.tv_sec == source_->modified.tv_sec &&
-      copy.modified.tv_nsec == source_->modified.tv_nsec &&
-      copy.modified.tv_nsec != 0;
-  if (desk_.run.is_resumed && has_time_of_source) return Copy::kCurrent;
   SM4D_RETURN_IF_ERROR(LearnSourceDigest());
   std::string sha256;
   Passage passage(PlaintextAsStored(copy));
@@ -298,6 +322,10 @@ absl::StatusOr<std::unique_ptr<Passage>> JobItem::StartPassage() {
 
 absl::Status JobItem::DraftWithHeader(const ObjectHeader& header) {
   const DraftPlan plan = Plan(source_->size);
+  // The kernel moves the body, where S3 would do so by itself.
+  if (!job_.is_in_place() && !job_.is_remote()) {
+    SM4D_RETURN_IF_ERROR(desk_.pace(source_->size));
+  }
   auto copied = desk_.copies.CreateWithHeader(plan, header);
   if (!absl::IsUnimplemented(copied.status())) {
     SM4D_ASSIGN_OR_RETURN(draft_, std::move(copied));

@@ -19,7 +19,6 @@ struct RunFacts {
   Assignment job;
   std::string id;
   std::string mark_secret;
-  bool is_resumed = false;
 };
 
 // What one worker has at hand for a group of objects.
@@ -41,7 +40,7 @@ class JobItem {
   // Opens the source and looks at the destination. It may use the workbench.
   absl::Status Examine();
   bool needs_work() const { return needs_work_; }
-  bool is_gone() const { return source_ == nullptr; }
+
   uint64_t size() const { return source_ == nullptr ? 0 : source_->size; }
   // Of the source, as far as Examine came.
   const std::optional<ObjectHeader>& header() const { return header_; }
@@ -58,14 +57,21 @@ class JobItem {
 
  private:
   enum class Copy : uint8_t { kCurrent, kOutdated, kForeign };
+  struct Kinship {
+    Mark::Match match;
+    bool was_moved;
+  };
 
   absl::Status CountUses();
-  absl::Status ExcuseMissingSource(const absl::Status& missing);
+  absl::Status ExcuseMissingSource(const absl::Status& status);
   absl::Status LeaseNewKey(size_t uses);
-  Mark MarkOfCopy() const;
+  // `moves` is for a copy whose source is to be deleted.
+  Mark MarkOfCopy(bool moves) const;
+  absl::StatusOr<Kinship> KinshipOf(const ObjectHeader& copy) const;
   absl::Status ExamineInPlace();
   absl::Status ExamineDestination();
   absl::StatusOr<Copy> Judge(StoredObject& copy);
+  bool MayHoldSource(uint64_t plaintext_bytes) const;
   absl::StatusOr<Copy> JudgePlaintext(StoredObject& copy);
   absl::StatusOr<bool> HoldsSamePlaintext(StoredObject& copy,
                                           const ObjectHeader& header,

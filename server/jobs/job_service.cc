@@ -252,10 +252,10 @@ void JobService::Conclude(const Call& call, const StoredJob& job,
   resources_.gate.Audit({.method = {"JobWork"}, .call = call}, status)
       .IgnoreError();
   if (spec.driven && status.ok()) return;
-  spdlog::info(
-      "job {} has stopped, with {} objects done, {} skipped and {} failed{}{}",
-      job.id, counts.changed_objects, counts.skipped_objects,
-      counts.failed_objects, status.ok() ? "" : ": ", MessageOf(status));
+  spdlog::info("job {} has stopped: {} done, {} skipped, {} failed{}{}", job.id,
+               counts.changed_objects, counts.skipped_objects,
+               counts.failed_objects, status.ok() ? "" : "; ",
+               MessageOf(status));
 }
 
 void JobService::Tend() {

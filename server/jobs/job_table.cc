@@ -14,6 +14,7 @@ namespace {
 // With no heartbeat for this many milliseconds, a job counts as interrupted.
 constexpr int64_t kDaemonSilence = 15'000;
 constexpr int64_t kDriverSilence = 60'000;
+constexpr int64_t kListingFresh = 3600 * 1000;
 constexpr int64_t kJobsKept = 1000;
 constexpr size_t kJobsInPage = 10;
 constexpr size_t kFailurePageBytes = 256 * kKibibyte;
@@ -200,6 +201,10 @@ absl::StatusOr<JobTable::Claim> JobTable::Start(const JobSpec& spec,
     if (!claim.is_mine) return absl::OkStatus();
     SM4D_RETURN_IF_ERROR(room);
     SM4D_RETURN_IF_ERROR(CheckManifestExists(*database_, spec.manifest_id));
+    // Only `job resume` goes back to a listing that may be out of date.
+    claim.job.is_planned &=
+        !claim.job.is_cancelled &&
+        MillisecondsNow() - claim.job.touched_at < kListingFresh;
     claim.job.spec = spec;
     claim.job.caller = caller;
     if (is_new) SM4D_RETURN_IF_ERROR(Insert(claim.job, command));

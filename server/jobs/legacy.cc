@@ -194,6 +194,15 @@ absl::Status CheckMigration(const JobSpec& spec, const KeyAccess& keys) {
   return CheckGuard(spec, purpose, has_manifest);
 }
 
+bool MayBeLegacyOf(const LegacySource& legacy, uint64_t stored_bytes,
+                   uint64_t plaintext_bytes) {
+  // An IV, and a tag or padding.
+  const uint64_t most_added =
+      IvPrefixBytes(legacy, Purpose::kCbc) + sm4::kBlockBytes;
+  return legacy.encoding != SourceEncoding::kBinary ||
+         stored_bytes - plaintext_bytes <= most_added;
+}
+
 absl::StatusOr<std::unique_ptr<Plaintext>> PlaintextOfLegacy(
     StoredObject& stored, const JobSpec& spec, const JobEntry& entry,
     const KeyAccess& keys) {

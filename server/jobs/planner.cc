@@ -66,7 +66,8 @@ class SeenRows {
   }
 
   // False for a row that only repeats an earlier one.
-  absl::StatusOr<bool> Add(const JobEntry& entry, int64_t line) {
+  absl::StatusOr<bool> Add(const JobEntry& entry, std::string_view shown,
+                           int64_t line) {
     const std::string name = entry.name + '\0' + entry.revision;
     SM4D_ASSIGN_OR_RETURN(const auto digest, Sm3({AsBytes(Pack(entry))}));
     const Bytes content = Bytes(digest).first(16);
@@ -80,7 +81,7 @@ class SeenRows {
           return Error(Code::kInvalidArgument,
                        "lines {} and {} of the manifest both name {}, and "
                        "differ; keep one",
-                       row.Integer(1), line, Quoted(entry.name));
+                       row.Integer(1), line, Quoted(shown));
         }));
     return is_new;
   }
@@ -127,14 +128,21 @@ class Planner {
            session_->Open(name, "", Intent::kPeek).ok();
   }
 
+  bool WasMoved(std::string_view name) const {
+    if (!job_.spec.delete_source || !CheckObjectName(name).ok()) return false;
+    const auto copies = job_.destination.contents->NewSession(tools_.notes);
+    return !absl::IsNotFound(
+        copies->Open(job_.DestinationOf(name), "", Intent::kPeek).status());
+  }
+
   std::string NameInStore(std::string_view given) {
     while (given.starts_with('/') || given.starts_with("./"))
       TakeComponent(given);
     const std::string& prefix = job_.source.prefix;
     if (prefix_is_object_ && given == LeafOf(prefix)) return prefix;
     std::string below = JoinNames(prefix, given);
-    const bool is_from_root =
-        !prefix.empty() && IsWithin(given, prefix) && !Exists(below);
+    const bool is_from_root = !prefix.empty() && IsWithin(given, prefix) &&
+                              !Exists(below) && !WasMoved(below);
     return is_from_root ? std::string(given) : below;
   }
 
@@ -154,8 +162,11 @@ class Planner {
           return added;
         });
     if (listed.ok() || !added.ok()) return added;
-    return Error(listed.code(), "cannot list {}: {}", Quoted(job_.spec.source),
-                 MessageOf(listed));
+    return Error(listed.code(), "cannot list {}: {}{}",
+                 Quoted(job_.spec.source), MessageOf(listed),
+                 absl::IsNotFound(listed)
+                     ? "; the prefix is a path within the store"
+                     : "");
   }
 
   absl::Status FromManifest() {
@@ -163,7 +174,9 @@ class Planner {
     return ReadManifest(
         tools_.manifest, [&](JobEntry entry, uint64_t line) -> absl::Status {
           entry.name = NameInStore(entry.name);
-          SM4D_ASSIGN_OR_RETURN(const bool is_new, seen.Add(entry, line));
+          SM4D_ASSIGN_OR_RETURN(
+              const bool is_new,
+              seen.Add(entry, job_.Relative(entry.name), line));
           if (!is_new) return absl::OkStatus();
           if (entry.name == sample_.name) sample_ = entry;
           if (!store_.is_remote()) {
@@ -202,10 +215,9 @@ class Planner {
     if (!is_wanted) return absl::OkStatus();
     batch_.entries += Pack(entry);
     batch_.bytes += entry.size;
-    const bool is_remote =
-        store_.is_remote() || job_.destination.contents->is_remote();
+
     if (++batch_.objects <
-            (is_remote ? kRemoteBatchObjects : kLocalBatchObjects) &&
+            (job_.is_remote() ? kRemoteBatchObjects : kLocalBatchObjects) &&
         batch_.bytes < kFullBatchBytes &&
         batch_.entries.size() < kFullBatchTextBytes) {
       return absl::OkStatus();

@@ -14,6 +14,9 @@ using RunTask = RunRequest::Task;
 
 constexpr auto kReportPeriod = std::chrono::milliseconds(250);
 constexpr auto kAuthorizePeriod = std::chrono::seconds(1);
+constexpr auto kReportPatience = std::chrono::seconds(5);
+constexpr auto kShortPause = std::chrono::milliseconds(20);
+constexpr uint64_t kRateOfOneWorker = kMebibyte;
 constexpr size_t kBatchesReportedAtOnce = 64;
 
 // A thread that cannot be had is a failure like any other.
@@ -55,7 +58,7 @@ JobRun::JobRun(const RunResources& resources, RunRequest request)
     : resources_(resources),
       request_(std::move(request)),
       facts_{request_.assignment, request_.job.id,
-             resources.table.mark_secret(), request_.job.runs > 1},
+             resources.table.mark_secret()},
       source_notes_(resources.table.database(), facts_.id,
                     facts_.job.source.store),
       destination_notes_(resources.table.database(), facts_.id,
@@ -94,7 +97,15 @@ void JobRun::Supervise() {
   const bool leaves_it_to_driver =
       task() == RunTask::kOneBatch ||
       (task() == RunTask::kRun && facts_.job.spec.driven && status.ok());
-  status.Update(leaves_it_to_driver ? Report() : Report(end));
+  // Until this is stored, the job seems to be running.
+  absl::Status stored;
+  const Clock::time_point last_try = Clock::now() + kReportPatience;
+  for (;; std::this_thread::sleep_for(kShortPause)) {
+    stored = leaves_it_to_driver ? Report() : Report(end);
+    if (stored.ok() || absl::IsCancelled(stored) || Clock::now() > last_try)
+      break;
+  }
+  status.Update(stored);
   has_ended_ = true;
   request_.done(status, own_counts_, receipt_);
 }
@@ -208,11 +219,14 @@ absl::Status JobRun::WorkAllBatches() {
     }
   };
   // Workers wait for disks or for a network, so there are more than cores.
-  const bool is_remote = facts_.job.source.contents->is_remote() ||
-                         facts_.job.destination.contents->is_remote();
-  const size_t count = is_remote ? resources_.max_workers
-                                 : std::min(resources_.max_workers,
-                                            2 * resources_.compute_threads);
+  size_t count =
+      facts_.job.is_remote()
+          ? resources_.max_workers
+          : std::min(resources_.max_workers, 2 * resources_.compute_threads);
+  // Those that a rate limit puts to sleep would only hold memory.
+  if (const uint64_t rate = facts_.job.spec.bytes_per_second; rate > 0) {
+    count = std::min<uint64_t>(count, 1 + rate / kRateOfOneWorker);
+  }
   std::vector<std::future<absl::Status>> workers(count);
   for (auto& worker : workers) {
     worker = OnNewThread([&] {
@@ -271,7 +285,9 @@ absl::Status JobRun::WithTools(
       std::clamp<size_t>(resources_.compute_threads / 2, 1, 4) * kSliceBytes;
   SM4D_ASSIGN_OR_RETURN(
       Workbench bench,
-      Workbench::Create(resources_.batcher, resources_.buffers, round_bytes));
+      Workbench::Create(
+          resources_.batcher, resources_.buffers, round_bytes,
+          [this] { return WaitUntil(Clock::now() + kShortPause); }));
   const auto receipt = std::make_shared<Receipt>();
   Clock::time_point authorized_at = Clock::now();
   const auto authorize = [&] {

@@ -9,6 +9,7 @@ namespace {
 
 constexpr size_t kMaxManifestPartBytes = kMebibyte;
 constexpr uint32_t kMaxManifestParts = 4096;
+constexpr int64_t kMaxStoredParts = 16384;
 constexpr int64_t kManifestKeptMilliseconds = 24 * 3600 * 1000;
 // Longer than an upload's, so that an unfinished one cannot pass for it.
 constexpr size_t kManifestIdBytes = 20;
@@ -27,6 +28,18 @@ absl::StatusOr<std::string> ChainAt(Database& database, std::string_view id,
   return chain;
 }
 
+absl::Status MakeRoomForPart(Database& database) {
+  SM4D_RETURN_IF_ERROR(PruneManifests(database));
+  return database.Execute(
+      "SELECT COUNT(*) FROM job_manifests", {}, [](const SqlRow& row) {
+        if (row.Integer(0) < kMaxStoredParts) return absl::OkStatus();
+        return Error(Code::kResourceExhausted,
+                     "the daemon holds its limit of {} parts of manifests; "
+                     "each goes a day after its upload, once its jobs are done",
+                     kMaxStoredParts);
+      });
+}
+
 absl::Status AddManifestPart(Database& database, std::string_view caller,
                              const ManifestPart& part, ManifestUpload& upload) {
   const std::string& id = upload.upload_id;
@@ -41,6 +54,7 @@ absl::Status AddManifestPart(Database& database, std::string_view caller,
                  "order, from 0",
                  number);
   }
+  SM4D_RETURN_IF_ERROR(MakeRoomForPart(database));
   SM4D_ASSIGN_OR_RETURN(const auto chain, Sm3({AsBytes(before), part.data}));
   SM4D_RETURN_IF_ERROR(database.Execute(
       "DELETE FROM job_manifests WHERE id = $1 AND part >= $2", {id, number}));

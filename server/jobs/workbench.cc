@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <future>
+#include <mutex>
 
 namespace sm4d {
 namespace {
@@ -10,9 +11,16 @@ constexpr size_t kCacheLineBytes = 64;
 
 }  // namespace
 
-absl::StatusOr<Workbench> Workbench::Create(Batcher& batcher,
-                                            BufferPool& buffers,
-                                            size_t round_bytes) {
+absl::StatusOr<Workbench> Workbench::Create(
+    Batcher& batcher, BufferPool& buffers, size_t round_bytes,
+    const std::function<absl::Status()>& pause) {
+  static std::mutex one_at_a_time;
+  std::unique_lock lock(one_at_a_time);
+  while (buffers.is_scarce()) {
+    lock.unlock();
+    SM4D_RETURN_IF_ERROR(pause());
+    lock.lock();
+  }
   std::promise<absl::StatusOr<BufferPool::Buffer>> granted;
   auto waiting = granted.get_future();
   // What is read, its plaintext, the new object, and that opened again.
@@ -20,6 +28,7 @@ absl::StatusOr<Workbench> Workbench::Create(Batcher& batcher,
                   [granted = std::move(granted)](auto buffer) mutable {
                     granted.set_value(std::move(buffer));
                   });
+  lock.unlock();
   SM4D_ASSIGN_OR_RETURN(BufferPool::Buffer buffer, waiting.get());
   return Workbench(batcher, std::move(buffer), round_bytes);
 }

@@ -16,8 +16,11 @@ namespace sm4d {
 class Workbench {
  public:
   // `round_bytes` is how much plaintext a round works on, in whole chunks.
-  static absl::StatusOr<Workbench> Create(Batcher& batcher, BufferPool& buffers,
-                                          size_t round_bytes);
+  // Calls come first: while memory is scarce, it calls `pause`, until that
+  // fails.
+  static absl::StatusOr<Workbench> Create(
+      Batcher& batcher, BufferPool& buffers, size_t round_bytes,
+      const std::function<absl::Status()>& pause);
 
   size_t round_bytes() const { return round_bytes_; }
 
