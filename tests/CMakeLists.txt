@@ -9,11 +9,6 @@ sm4d_add_header_set(sm4d_test_headers
 add_library(sm4d_test_settings INTERFACE)
 target_link_libraries(sm4d_test_settings INTERFACE GTest::gmock GTest::gtest_main fmt::fmt)
 
-if(SM4D_SANITIZE STREQUAL thread)
-  target_sources(sm4d_test_settings INTERFACE unsanitized/status_references.cc)
-  target_link_libraries(sm4d_test_settings INTERFACE absl::status)
-endif()
-
 add_subdirectory(cpu)
 if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(cuda)
@@ -30,3 +25,9 @@ file(GLOB client_tests CONFIGURE_DEPENDS client/*.cc)
 add_executable(client_test ${client_tests})
 target_link_libraries(client_test PRIVATE sm4d_client sm4d_rpc sm4d_test_settings)
 add_test(NAME client COMMAND client_test)
+
+foreach(test server_test gpu_test)
+  if(SM4D_SANITIZE STREQUAL thread AND TARGET ${test})
+    target_sources(${test} PRIVATE unsanitized/status_references.cc)
+  endif()
+endforeach()

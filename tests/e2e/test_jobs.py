@@ -270,7 +270,11 @@ def test_a_dry_run_tells_the_bytes_and_writes_nothing(jobs):
     before = write(jobs.src, old | sealed({"done": b""}, NEW_KEY))
     size = sum(map(len, old.values()))
     job = jobs.run("rewrap", "--key", "new", "--dry-run")
-    assert (counts(job), job["changed_bytes"], job["dry_run"]) == ((5, 1, 0), size, True)
+    assert (counts(job), job["changed_bytes"], job["dry_run"]) == ((5, 1, 0), 5 * HEADER, True)
+    assert (
+        jobs.run("reencrypt", "--key", "new", "--exclude", "done", "--dry-run")["changed_bytes"]
+        == size
+    )
     flags = "--key", "k", *jobs.to, "--delete-source", "--dry-run"
     text = jobs.caller.ctl("job", "run", "encrypt", jobs.source, *flags).decode()
     assert re.search(rf"would change +6 objects, .*\({size + HEADER + 16} bytes\)", text)

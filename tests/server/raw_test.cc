@@ -77,16 +77,6 @@ struct OwnedColumn {
   std::vector<uint32_t> lengths;
 };
 
-template <typename T>
-absl::StatusOr<T> Await(const auto& request) {
-  std::promise<absl::StatusOr<T>> promise;
-  auto future = promise.get_future();
-  request([promise = std::move(promise)](absl::StatusOr<T> result) mutable {
-    promise.set_value(std::move(result));
-  });
-  return future.get();
-}
-
 class RawTest : public ::testing::Test {
  protected:
   void Start(DaemonOptions options = {}) {

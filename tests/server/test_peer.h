@@ -4,6 +4,7 @@
 #define TESTS_SERVER_TEST_PEER_H_
 
 #include <condition_variable>
+#include <future>
 #include <mutex>
 #include <string>
 
@@ -12,6 +13,17 @@
 #include "tests/support/status.h"
 
 namespace sm4d::testing {
+
+// `request` is given a Reply.
+template <typename T>
+absl::StatusOr<T> Await(const auto& request) {
+  std::promise<absl::StatusOr<T>> promise;
+  auto future = promise.get_future();
+  request([promise = std::move(promise)](absl::StatusOr<T> result) mutable {
+    promise.set_value(std::move(result));
+  });
+  return future.get();
+}
 
 class TestPeer : public StreamPeer {
  public:
