@@ -14,7 +14,7 @@
 #include "server/auth/caller.h"
 #include "server/auth/token.h"
 #include "server/db/revision.h"
-#include "server/service/backup_part.h"
+#include "server/keyring/backup_part.h"
 
 namespace sm4d {
 

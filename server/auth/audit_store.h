@@ -10,8 +10,8 @@
 #include <string>
 
 #include "server/db/database.h"
+#include "server/keyring/backup_part.h"
 #include "server/keyring/key_wrap.h"
-#include "server/service/backup_part.h"
 
 namespace sm4d {
 

@@ -2,27 +2,16 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
-#include <openssl/crypto.h>
 
 #include <algorithm>
 
 #include "common/limits.h"
+#include "server/jobs/hex.h"
 
 namespace sm4d {
 namespace {
 
 constexpr size_t kTextBlockBytes = 64 * kKibibyte;
-
-bool DecodeHexDigits(std::string_view digits, std::string& out) {
-  out.resize(digits.size() / 2);
-  for (size_t i = 0; i < out.size(); ++i) {
-    const int high = OPENSSL_hexchar2int(digits[2 * i]);
-    const int low = OPENSSL_hexchar2int(digits[2 * i + 1]);
-    if (high < 0 || low < 0) return false;
-    out[i] = static_cast<char>(high << 4 | low);
-  }
-  return digits.size() % 2 == 0;
-}
 
 // Some programs encode a buffer at a time, each with its own padding.
 bool DecodeBase64Digits(std::string digits, std::string& out) {

@@ -3,7 +3,6 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
-#include <absl/strings/strip.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -19,12 +18,8 @@ constexpr uint64_t kLinesSearchedForHeadings = 50;
 
 using ManifestCells = std::vector<std::optional<std::string>>;
 
-bool IsBlankText(std::string_view text) {
-  return absl::StripAsciiWhitespace(text).empty();
-}
-
 std::string_view WithoutByteOrderMark(std::string_view line) {
-  return absl::StripPrefix(line, "\ufeff");
+  return line.substr(line.starts_with("\ufeff") ? 3 : 0);
 }
 
 // Moves on to the next line that is not blank. False at the end.
@@ -38,7 +33,7 @@ absl::StatusOr<bool> AdvanceToText(ManifestLines& lines) {
 
 absl::Status VisitRow(absl::StatusOr<JobEntry> entry, uint64_t line,
                       const ManifestVisitor& visit) {
-  if (!entry.ok()) return ManifestFault(line, entry.status().message());
+  if (!entry.ok()) return ManifestFault(line, MessageOf(entry.status()));
   return visit(*std::move(entry), line);
 }
 
@@ -122,15 +117,18 @@ absl::StatusOr<CsvHeadings> FindCsvHeadings(ManifestLines& lines) {
   for (bool has_line = true;
        has_line && lines.number() < first + kLinesSearchedForHeadings;) {
     const std::string_view line = WithoutByteOrderMark(lines.text());
-    const std::string_view unquoted = absl::StripPrefix(line, "\"");
+    const std::string_view unquoted =
+        line.substr(line.starts_with('"') ? 1 : 0);
     const bool names_separator =
-        absl::StartsWithIgnoreCase(unquoted, "sep=") && unquoted.size() > 4;
+        absl::StartsWithIgnoreCase({unquoted.data(), unquoted.size()},
+                                   "sep=") &&
+        unquoted.size() > 4;
     if (names_separator) separators = unquoted[4];
     for (const char separator : separators + CsvDialect::kNoSeparator) {
       if (separator == CsvDialect::kNoSeparator && !is_set_apart) continue;
       auto headings = HeadingsIn(line, separator);
       if (!headings.ok()) {
-        return ManifestFault(lines.number(), headings.status().message());
+        return ManifestFault(lines.number(), MessageOf(headings.status()));
       }
       if (std::optional<CsvHeadings>& found = *headings) return *found;
     }
@@ -208,8 +206,8 @@ absl::Status ReadManifest(const ManifestBytes& next,
   ManifestLines lines(next);
   SM4D_ASSIGN_OR_RETURN(const bool has_line, AdvanceToText(lines));
   if (!has_line) return absl::OkStatus();
-  const std::string_view start =
-      absl::StripAsciiWhitespace(WithoutByteOrderMark(lines.text()));
+  std::string start(WithoutByteOrderMark(lines.text()));
+  absl::StripAsciiWhitespace(&start);
   if (start == "[" || start.starts_with("[{")) {
     return absl::InvalidArgumentError(
         "the manifest is a JSON array; write one object on each line, as "

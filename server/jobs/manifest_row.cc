@@ -1,12 +1,11 @@
 #include "server/jobs/manifest_row.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/escaping.h>
 #include <absl/strings/str_replace.h>
-#include <absl/strings/strip.h>
 
 #include <algorithm>
 
+#include "server/jobs/hex.h"
 #include "server/jobs/manifest_text.h"
 
 namespace sm4d {
@@ -81,14 +80,15 @@ absl::StatusOr<std::optional<std::string>> BytesOfHexCell(
     std::string_view cell, ManifestColumn column) {
   const std::string_view heading =
       kManifestHeadings[static_cast<size_t>(column)];
-  const std::string bare = absl::StrReplaceAll(cell, {{" ", ""},
-                                                      {"\t", ""},
-                                                      {"\r", ""},
-                                                      {"\n", ""},
-                                                      {"'", ""},
-                                                      {"\u00a0", ""},
-                                                      {"\u200b", ""},
-                                                      {"\u3000", ""}});
+  const std::string bare =
+      absl::StrReplaceAll(std::string(cell), {{" ", ""},
+                                              {"\t", ""},
+                                              {"\r", ""},
+                                              {"\n", ""},
+                                              {"'", ""},
+                                              {"\u00a0", ""},
+                                              {"\u200b", ""},
+                                              {"\u3000", ""}});
   if (WasTakenForNumber(bare, column)) {
     return Error(Code::kInvalidArgument,
                  "has a number for its {}, as when a spreadsheet has rewritten "
@@ -104,7 +104,7 @@ absl::StatusOr<std::optional<std::string>> BytesOfHexCell(
   if (digits.empty() && !may_be_empty) return std::nullopt;
   if (bare.empty() && !cell.empty()) return std::nullopt;
   std::string bytes;
-  if (!absl::HexStringToBytes(digits, &bytes)) {
+  if (!DecodeHexDigits(digits, bytes)) {
     return Error(Code::kInvalidArgument,
                  "does not have hex for its {}; give two hex digits for each "
                  "byte",
@@ -125,7 +125,8 @@ std::optional<ManifestLayout::Field> ManifestLayout::FieldHeaded(
     std::string_view heading) {
   const std::string bare = BareHeading(heading);
   std::string_view word = bare;
-  const bool says_hex = absl::ConsumeSuffix(&word, "hex");
+  const bool says_hex = word.ends_with("hex");
+  if (says_hex) word.remove_suffix(3);
   const std::optional<ManifestColumn> column = ManifestColumnNamed(word);
   if (!column) return std::nullopt;
   return Field{*column, says_hex || *column >= ManifestColumn::kIv};

@@ -3,6 +3,9 @@
 #ifndef SERVER_JOBS_MANIFEST_TEXT_H_
 #define SERVER_JOBS_MANIFEST_TEXT_H_
 
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +19,10 @@ inline constexpr size_t kMaxManifestRowBytes = kMebibyte;
 
 // Reads: line `line` of the manifest `what`.
 absl::Status ManifestFault(uint64_t line, std::string_view what);
+
+inline bool IsBlankText(std::string_view text) {
+  return std::ranges::all_of(text, absl::ascii_isspace);
+}
 
 // With U+FFFD in place of what is not UTF-8.
 std::string WithValidUtf8(std::string_view text);

@@ -23,7 +23,7 @@ ManifestValues ReportValuesOf(const JobEntry& entry) {
 
 // Whether the reader would take a name otherwise than it is written.
 bool NameNeedsHex(std::string_view name) {
-  return absl::StripAsciiWhitespace(name).empty() || name.starts_with("./");
+  return IsBlankText(name) || name.starts_with("./");
 }
 
 // With 0x in front of what would pass for a number, or for an empty cell.

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "common/channel_settings.h"
-#include "server/config/config.h"
+#include "server/config.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/tls.h"
 

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "server/config/config.h"
+#include "server/config.h"
 
 namespace sm4d {
 

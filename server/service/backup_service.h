@@ -8,10 +8,10 @@
 #include <variant>
 #include <vector>
 
+#include "server/auth/call.h"
+#include "server/keyring/backup_part.h"
 #include "server/keyring/backups.h"
 #include "server/keyring/open.h"
-#include "server/service/backup_part.h"
-#include "server/service/call.h"
 
 namespace sm4d {
 

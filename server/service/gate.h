@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/service/call.h"
+#include "server/auth/call.h"
 #include "server/service/shares.h"
 
 namespace sm4d {

@@ -8,10 +8,10 @@
 #include <string_view>
 #include <vector>
 
+#include "server/auth/call.h"
 #include "server/format/raw_cipher.h"
 #include "server/keyring/keyring.h"
 #include "server/service/backup_service.h"
-#include "server/service/call.h"
 
 namespace sm4d {
 

@@ -6,9 +6,9 @@
 #include <memory>
 #include <utility>
 
+#include "server/auth/call.h"
 #include "server/engine/batcher.h"
 #include "server/format/piece.h"
-#include "server/service/call.h"
 
 namespace sm4d {
 

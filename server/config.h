@@ -1,7 +1,7 @@
 // All that the settings file can say. docs/operating.md lists it for users.
 
-#ifndef SERVER_CONFIG_CONFIG_H_
-#define SERVER_CONFIG_CONFIG_H_
+#ifndef SERVER_CONFIG_H_
+#define SERVER_CONFIG_H_
 
 #include <chrono>
 #include <filesystem>
@@ -60,4 +60,4 @@ GpuOptions GpuOptionsOf(const Config& config);
 
 }  // namespace sm4d
 
-#endif  // SERVER_CONFIG_CONFIG_H_
+#endif  // SERVER_CONFIG_H_

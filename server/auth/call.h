@@ -1,7 +1,7 @@
 // What comes with every request to a service.
 
-#ifndef SERVER_SERVICE_CALL_H_
-#define SERVER_SERVICE_CALL_H_
+#ifndef SERVER_AUTH_CALL_H_
+#define SERVER_AUTH_CALL_H_
 
 #include <absl/functional/any_invocable.h>
 
@@ -37,4 +37,4 @@ inline absl::Status CheckContext(Bytes context) {
 
 }  // namespace sm4d
 
-#endif  // SERVER_SERVICE_CALL_H_
+#endif  // SERVER_AUTH_CALL_H_

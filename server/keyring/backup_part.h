@@ -1,7 +1,7 @@
 // State other than the keys that a backup carries.
 
-#ifndef SERVER_SERVICE_BACKUP_PART_H_
-#define SERVER_SERVICE_BACKUP_PART_H_
+#ifndef SERVER_KEYRING_BACKUP_PART_H_
+#define SERVER_KEYRING_BACKUP_PART_H_
 
 #include <string>
 #include <string_view>
@@ -37,4 +37,4 @@ class BackupPart {
 
 }  // namespace sm4d
 
-#endif  // SERVER_SERVICE_BACKUP_PART_H_
+#endif  // SERVER_KEYRING_BACKUP_PART_H_

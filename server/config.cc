@@ -1,4 +1,4 @@
-#include "server/config/config.h"
+#include "server/config.h"
 
 #include <algorithm>
 
