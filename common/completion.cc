@@ -70,8 +70,12 @@ void Advance(Place& place, const std::string& word) {
     if (found != options.end() && found->second->get_items_expected_max() > 0) {
       place.pending = found->second;
     }
-  } else if (const auto* inner = place.command->get_subcommand_no_throw(word)) {
-    place = {.command = inner};
+  } else if (const auto inner =
+                 place.command->get_subcommands([&](const CLI::App* command) {
+                   return command->check_name(word);
+                 });
+             !inner.empty()) {
+    place = {.command = inner.front()};
   } else {
     ++place.arguments;
   }

@@ -90,9 +90,12 @@ absl::StatusOr<std::shared_ptr<const AccessSnapshot>> AccessStore::Load() {
       }));
   std::map<std::string, Grants> grants;
   SM4D_RETURN_IF_ERROR(database_.Execute(
-      "SELECT caller, operation, pattern FROM grants WHERE revoked = 0 "
-      "ORDER BY pattern",
+      "SELECT caller, operation, pattern, changed_at, revoked FROM grants "
+      "ORDER BY caller, operation, pattern",
       {}, [&](const SqlRow& row) {
+        loaded->grant_rows.emplace_back(row.Text(0), row.Text(1), row.Text(2),
+                                        row.Integer(3), row.Integer(4));
+        if (row.Integer(4) != 0) return absl::OkStatus();
         // One from a newer sm4d's backup allows nothing here.
         if (const auto known = OperationNamed(row.Text(1)); known.ok()) {
           grants[std::string(row.Text(0))][static_cast<size_t>(*known)]
@@ -240,16 +243,8 @@ absl::StatusOr<SecretBytes> AccessStore::Export() {
     tokens.push_back({id, token.hash, token.caller, token.created_at,
                       token.expires_at, token.revoked});
   }
-  Json grants = Json::array();
-  SM4D_RETURN_IF_ERROR(database_.Execute(
-      "SELECT caller, operation, pattern, changed_at, revoked FROM grants "
-      "ORDER BY caller, operation, pattern",
-      {}, [&](const SqlRow& row) {
-        grants.push_back({row.Text(0), row.Text(1), row.Text(2), row.Integer(3),
-                          row.Integer(4)});
-        return absl::OkStatus();
-      }));
-  const std::string text = Json::array({1, tokens, grants}).dump();
+  const std::string text =
+      Json::array({1, tokens, Json(now->grant_rows)}).dump();
   return SecretBytes(text.begin(), text.end());
 }
 

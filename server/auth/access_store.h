@@ -9,6 +9,7 @@
 #include <mutex>
 #include <span>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "server/auth/caller.h"
@@ -36,6 +37,10 @@ struct AccessSnapshot {
   // By id, revoked and lately expired ones included.
   std::map<std::string, TokenRecord, std::less<>> tokens;
   std::map<std::string, std::shared_ptr<const Grants>, std::less<>> grants;
+  // For backups: caller, operation, pattern, changed_at and revoked.
+  std::vector<
+      std::tuple<std::string, std::string, std::string, int64_t, int64_t>>
+      grant_rows;
 };
 
 // Any thread may take a snapshot; the rest is for the storage thread. A change

@@ -88,7 +88,8 @@ absl::Status AuditStore::Save(const AuditPosition& position) {
 
 // The version, then the keys.
 absl::StatusOr<SecretBytes> AuditStore::Export() {
-  if (database_.is_shared()) SM4D_RETURN_IF_ERROR(LoadKeys());
+  // Other daemons back up their own, and a lost database must stop no backup.
+  if (database_.is_shared()) LoadKeys().IgnoreError();
   SecretBytes exported = {kAuditExportVersion};
   for (const auto& [id, key] : keys_) {
     exported.insert(exported.end(), key.begin(), key.end());

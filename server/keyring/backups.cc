@@ -70,7 +70,10 @@ void Backups::ReadCoveredRoot() {
 absl::StatusOr<MadeBackup> Backups::Seal(Coverage& coverage) {
   const MasterKey& master = keyring_.master_key();
   SM4D_ASSIGN_OR_RETURN(const BackupSections sections, collect_());
-  SM4D_ASSIGN_OR_RETURN(const auto backup_keys, master.KnownBackupKeys());
+  auto known = master.KnownBackupKeys();
+  // With a shared database lost, this backup may be all that saves the keys.
+  if (!known.ok() && keyring_.database().is_shared()) known.emplace();
+  SM4D_ASSIGN_OR_RETURN(const auto backup_keys, std::move(known));
   const std::shared_ptr<const KeySnapshot> keys = keyring_.snapshot();
   const auto now = std::chrono::duration_cast<std::chrono::microseconds>(
       std::chrono::system_clock::now().time_since_epoch());

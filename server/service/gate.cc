@@ -146,7 +146,10 @@ absl::Status Gate::Admit(Visit& visit, const Credentials& credentials) {
   visit.start = Clock::now();
   const Revision& revision = access_.revision();
   absl::Status allowed = Authorize(access_, credentials, visit);
-  if (revision.is_followed() &&
+  const bool has_credentials = credentials.authorization ||
+                               credentials.owns_socket ||
+                               credentials.certificate_name;
+  if (revision.is_followed() && has_credentials &&
       (!allowed.ok() || IsManagement(visit.method.operation))) {
     // The token or the grant may be only just made.
     const absl::Status caught_up = revision.CatchUp();
