@@ -10,6 +10,8 @@ namespace {
 
 constexpr std::chrono::milliseconds kLookPeriod(250);
 constexpr std::chrono::seconds kLongestCatchUp(5);
+constexpr std::chrono::milliseconds kSlowLook(500);
+constexpr size_t kFewWaiting = 4;
 constexpr std::string_view kNoAnswer = "PostgreSQL is slow to answer";
 
 std::chrono::steady_clock::time_point SteadyNow() {
@@ -55,11 +57,16 @@ absl::Status Follower::CatchUp() {
   const uint64_t look = begun_ + 1;
   const Time deadline =
       (begun_ > ended_ ? begun_at_ : SteadyNow()) + kLongestCatchUp;
-  if (failure_.ok()) {
+  // The callers are gRPC's threads, which a slow database must not use up.
+  const bool is_crowded = waiting_ >= kFewWaiting && begun_ > ended_ &&
+                          SteadyNow() - begun_at_ > kSlowLook;
+  if (failure_.ok() && !is_crowded) {
+    ++waiting_;
     wanted_ = look;
     wake_.notify_one();
     looked_.wait_until(lock, deadline,
                        [&] { return ended_ >= look || !failure_.ok(); });
+    --waiting_;
     if (ended_ >= look && failure_.ok()) return absl::OkStatus();
   }
   return Error(Code::kUnavailable,

@@ -56,6 +56,7 @@ class Follower {
   uint64_t begun_ = 0;
   uint64_t ended_ = 0;
   Time begun_at_;
+  size_t waiting_ = 0;
   absl::Status failure_;
   bool stopping_ = false;
   std::thread thread_;

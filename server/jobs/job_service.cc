@@ -144,9 +144,22 @@ void JobService::Serve(Call call, Reply<T> reply, auto work) {
              });
 }
 
+absl::StatusOr<StoredJob> JobService::Find(std::string_view id) {
+  const bool runs_here =
+      std::ranges::any_of(runs_, [id](const Running& running) {
+        return running.run->id() == id && !running.run->has_ended();
+      });
+  SM4D_ASSIGN_OR_RETURN(StoredJob job, table_->Find(id));
+  // A busy disk may hold its heartbeat up.
+  if (runs_here && job.is_open) {
+    job.state = job.is_planned ? JobState::kRunning : JobState::kListing;
+  }
+  return job;
+}
+
 absl::StatusOr<StoredJob> JobService::FindFor(const Call& call,
                                               std::string_view id) {
-  SM4D_ASSIGN_OR_RETURN(StoredJob job, table_->Find(id));
+  SM4D_ASSIGN_OR_RETURN(StoredJob job, Find(id));
   if (job.caller != call.caller.name && !call.caller.May(Operation::kAdmin)) {
     return NoSuchJob(id);
   }
@@ -273,7 +286,7 @@ void JobService::Tend() {
   std::map<std::string, absl::StatusOr<StoredJob>> found;
   waiters_.remove_if([&](Waiter& waiter) {
     const auto [place, is_new] = found.try_emplace(waiter.id);
-    if (is_new) place->second = table_->Find(waiter.id);
+    if (is_new) place->second = Find(waiter.id);
     const absl::StatusOr<StoredJob>& job = place->second;
     if (!job.ok()) {
       waiter.reply(job.status());

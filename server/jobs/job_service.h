@@ -91,6 +91,7 @@ class JobService {
   void Serve(Call call, Reply<T> reply, auto work);
 
   // The rest is for the desk thread, which alone has runs_ and waiters_.
+  absl::StatusOr<StoredJob> Find(std::string_view id);
   absl::StatusOr<StoredJob> FindFor(const Call& call, std::string_view id);
   absl::StatusOr<StoredJob> FindDriven(const Call& call, std::string_view id);
   absl::StatusOr<Assignment> Assign(const Call& call, JobSpec spec);

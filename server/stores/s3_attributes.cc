@@ -113,7 +113,7 @@ absl::StatusOr<std::string> S3AttributeReader::ReadTags(
     return bucket.Explain(outcome.GetError(), "s3:GetObjectTagging");
   }
   saw_uncounted_tags_ |= !counted && !tags.empty();
-  trusts_tag_count_ = !saw_uncounted_tags_;
+  trusts_tag_count_ = (trusts_tag_count_ || counted) && !saw_uncounted_tags_;
   return absl::StrJoin(tags, "&");
 }
 
@@ -134,7 +134,10 @@ bool S3AttributeReader::MayHaveAcls(S3Bucket& bucket) {
 
 absl::Status EnsureGrants(S3Bucket& bucket, const std::string& key,
                           const S3Attributes& attributes) {
-  if (attributes.grants.empty()) return absl::OkStatus();
+  // Amazon took them with the write, and by now the object may be another's.
+  if (attributes.grants.empty() || bucket.is_amazon()) {
+    return absl::OkStatus();
+  }
   const auto acl = ReadAcl(bucket, key);
   if (acl.ok() && GrantHeaders(*acl) == attributes.grants) {
     return absl::OkStatus();

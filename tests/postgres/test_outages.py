@@ -91,3 +91,20 @@ def test_keys_that_the_database_has_lost_are_rescued_from_a_daemon(cluster):
     a = cluster.start("a")
     a.ctl("backup", "restore", cluster.folder / "rescue")
     assert a.ctl("decrypt", data=sealed) == b"text"
+
+
+def test_a_daemon_makes_a_whole_backup_with_its_database_gone(cluster):
+    a = cluster.start("a")
+    a.import_key("k", KEY)
+    _, caller = new_token(a, "app", "encrypt", "k")
+    sealed = seal(a)
+    cluster.server.sql(f"DROP DATABASE {cluster.database} WITH (FORCE)")
+    rescue = cluster.folder / "rescue"
+    # It may be unable to note that the backup was made.
+    a.attempt("backup", "create", "-o", rescue)
+    a.kill()
+
+    b = cluster.start("b", url=cluster.server.url(cluster.server.new_database()))
+    b.ctl("backup", "restore", rescue)
+    assert b.ctl("decrypt", data=sealed) == b"text"
+    b.ctl(*caller, "encrypt", "--key", "k")
