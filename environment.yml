@@ -29,8 +29,8 @@ dependencies:
   - tomlplusplus=3.3
   - prometheus-cpp=1.3
   - mosquitto=2.0
-  - libpq
-  - aws-sdk-cpp
+  - libpq=18
+  - aws-sdk-cpp=1.11
   # Tests and benchmarks
   - gtest=1.17
   - gmock=1.17

@@ -41,8 +41,9 @@ class ObjectTree {
     for (size_t file = 0; file < shape.files(); ++file) {
       const std::filesystem::path path =
           bed_.Path("plain/" + shape.NameOf(file));
-      if (file % shape.files_in_folder == 0)
+      if (file % shape.files_in_folder == 0) {
         create_directories(path.parent_path());
+      }
       WriteFile(path, ContentOf(file));
     }
     SecondsOfJob({"encrypt", "bench:plain", "--key", Testbed::kKey, "--to",

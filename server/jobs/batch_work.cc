@@ -36,8 +36,9 @@ absl::Status PassGroup(Group& group, const Desk& desk) {
     if (!member.is_active()) continue;
     auto passage = member.item.StartPassage();
     member.status = passage.status();
-    if (passage.ok())
+    if (passage.ok()) {
       passages.push_back(owned.emplace_back(*std::move(passage)).get());
+    }
   }
   SM4D_RETURN_IF_ERROR(Passage::RunAll(passages, desk.bench, desk.pace));
   auto passage = passages.begin();

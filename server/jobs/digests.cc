@@ -26,8 +26,9 @@ absl::Status Digests::Start(const char* algorithm, const std::string* expected,
 }
 
 absl::Status Digests::Expect(const JobEntry& entry) {
-  if (entry.sha256)
+  if (entry.sha256) {
     SM4D_RETURN_IF_ERROR(Start("SHA256", &*entry.sha256, nullptr));
+  }
   if (entry.sm3) SM4D_RETURN_IF_ERROR(Start("SM3", &*entry.sm3, nullptr));
   if (entry.md5) SM4D_RETURN_IF_ERROR(Start("MD5", &*entry.md5, nullptr));
   return absl::OkStatus();

@@ -240,8 +240,9 @@ bool JobItem::MayHoldSource(uint64_t plaintext_bytes) const {
 
 // Plaintext can bear no mark.
 absl::StatusOr<JobItem::Copy> JobItem::JudgePlaintext(StoredObject& copy) {
-  if (copy.size != *PlaintextBytesOfObject(source_->size))
+  if (copy.size != *PlaintextBytesOfObject(source_->size)) {
     return Copy::kForeign;
+  }
   SM4D_RETURN_IF_ERROR(LearnSourceDigest());
   std::string sha256;
   Passage passage(PlaintextAsStored(copy));

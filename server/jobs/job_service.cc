@@ -170,8 +170,9 @@ absl::StatusOr<StoredJob> JobService::FindFor(const Call& call,
 absl::StatusOr<StoredJob> JobService::FindDriven(const Call& call,
                                                  std::string_view id) {
   SM4D_ASSIGN_OR_RETURN(StoredJob job, FindFor(call, id));
-  if (job.spec.driven && job.is_open && job.is_planned && !job.is_cancelled)
+  if (job.spec.driven && job.is_open && job.is_planned && !job.is_cancelled) {
     return job;
+  }
   return Error(
       Code::kFailedPrecondition, "job {} is {}, and {}", job.id,
       NameOf(job.is_cancelled ? JobState::kCancelled : job.state),
@@ -192,8 +193,9 @@ absl::Status JobService::RoomFor(RunTask task) const {
         return running.run->task() == task && !running.run->has_ended();
       }));
   const bool is_batch = task == RunTask::kOneBatch;
-  if (count < (is_batch ? kMaxRunningBatches : kMaxRunningJobs))
+  if (count < (is_batch ? kMaxRunningBatches : kMaxRunningJobs)) {
     return absl::OkStatus();
+  }
   return Overloaded(Error(Code::kResourceExhausted,
                           "the daemon already runs {} {}; wait for one to end",
                           count, is_batch ? "batches" : "jobs"));
@@ -318,8 +320,9 @@ void JobService::Start(Call call, JobSpec spec, Reply<JobRecord> reply) {
           SM4D_ASSIGN_OR_RETURN(const JobTable::Claim claim,
                                 table_->Start(assignment.spec, call.caller.name,
                                               RoomFor(RunTask::kRun)));
-          if (claim.is_mine)
+          if (claim.is_mine) {
             Launch(call, {RunTask::kRun, claim.job, std::move(assignment)});
+          }
           return Shown(claim.job);
         });
 }
@@ -333,8 +336,9 @@ void JobService::Resume(Call call, std::string id, Reply<JobRecord> reply) {
           SM4D_ASSIGN_OR_RETURN(const JobTable::Claim claim,
                                 table_->Resume(id, RoomFor(RunTask::kRun)));
           assignment.spec = claim.job.spec;
-          if (claim.is_mine)
+          if (claim.is_mine) {
             Launch(call, {RunTask::kRun, claim.job, std::move(assignment)});
+          }
           return Shown(claim.job);
         });
 }
@@ -348,8 +352,9 @@ void JobService::Cancel(Call call, std::string id, Reply<JobRecord> reply) {
           SM4D_ASSIGN_OR_RETURN(const JobTable::Claim claim,
                                 table_->Cancel(id));
           for (const Running& running : runs_) {
-            if (running.run->id() == id)
+            if (running.run->id() == id) {
               running.run->Stop({JobState::kCancelled});
+            }
           }
           if (!claim.is_mine) return Shown(claim.job);
           // Clearing up takes no grant, so that a job can always be ended.

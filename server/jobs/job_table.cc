@@ -122,8 +122,9 @@ absl::StatusOr<std::vector<StoredJob>> JobTable::List(std::string_view caller,
 
 absl::Status JobTable::Save(const StoredJob& job) {
   JobState state = job.state;
-  if (job.is_open)
+  if (job.is_open) {
     state = job.is_planned ? JobState::kRunning : JobState::kListing;
+  }
   // No one daemon's restart interrupts a job that a driver has.
   const bool has_driver =
       job.spec.driven && job.is_planned && !job.is_cancelled;
@@ -268,8 +269,9 @@ absl::Status JobTable::Close(StoredJob& job, const RunEnd& end) {
                   ? JobState::kFailed
                   : end.state;
   job.error = end.error;
-  if (job.spec.kind == JobKind::kVerify && job.is_planned)
+  if (job.spec.kind == JobKind::kVerify && job.is_planned) {
     return absl::OkStatus();
+  }
   return database_->Execute("DELETE FROM job_batches WHERE job = $1", {job.id});
 }
 

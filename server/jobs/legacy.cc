@@ -100,8 +100,9 @@ class LegacyPlaintext : public Plaintext {
     MutableBytes input = bench.Take(std::min<uint64_t>(bytes, most_bytes()));
     SM4D_ASSIGN_OR_RETURN(const size_t size, reader_.Read(input));
     input = input.first(size);
-    if (reader_.is_at_end())
+    if (reader_.is_at_end()) {
       SM4D_RETURN_IF_ERROR(cipher_.CheckSize(read_ + size));
+    }
     piece_cipher_ = cipher_;
     if (!reader_.is_at_end()) piece_cipher_.padding = Padding::kNone;
     if (cipher_.key.purpose == Purpose::kCtr) piece_cipher_.offset = read_;

@@ -39,8 +39,9 @@ class JobNotes : public StoreNotes {
           notes.emplace_back(AsText(row.Blob(0)), AsText(row.Blob(1)));
           return absl::OkStatus();
         }));
-    for (const auto& [key, value] : notes)
+    for (const auto& [key, value] : notes) {
       SM4D_RETURN_IF_ERROR(visit(key, value));
+    }
     return absl::OkStatus();
   }
 

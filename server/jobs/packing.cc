@@ -43,8 +43,9 @@ struct Packer {
                  FieldsOf(value));
     } else {
       auto number = static_cast<uint64_t>(value);
-      for (; number >= 128; number >>= 7)
+      for (; number >= 128; number >>= 7) {
         out += static_cast<char>(number | 128);
+      }
       out += static_cast<char>(number);
     }
   }

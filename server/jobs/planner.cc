@@ -136,8 +136,9 @@ class Planner {
   }
 
   std::string NameInStore(std::string_view given) {
-    while (given.starts_with('/') || given.starts_with("./"))
+    while (given.starts_with('/') || given.starts_with("./")) {
       TakeComponent(given);
+    }
     const std::string& prefix = job_.source.prefix;
     if (prefix_is_object_ && given == LeafOf(prefix)) return prefix;
     std::string below = JoinNames(prefix, given);
@@ -183,8 +184,9 @@ class Planner {
             const auto stored = session_->Open(entry.name, "", Intent::kPeek);
             entry.size = stored.ok() ? (*stored)->size : 0;
           }
-          if (IsCopy(entry.name))
+          if (IsCopy(entry.name)) {
             entry.error = "it lies in the job's destination";
+          }
           return Add(entry, false);
         });
   }
@@ -209,8 +211,9 @@ class Planner {
   }
 
   absl::Status Add(const JobEntry& entry, bool hides_more) {
-    if (++seen_ % kLocalBatchObjects == 0)
+    if (++seen_ % kLocalBatchObjects == 0) {
       SM4D_RETURN_IF_ERROR(tools_.may_go_on());
+    }
     SM4D_ASSIGN_OR_RETURN(const bool is_wanted, IsWanted(entry, hides_more));
     if (!is_wanted) return absl::OkStatus();
     batch_.entries += Pack(entry);

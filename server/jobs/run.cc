@@ -89,10 +89,12 @@ void JobRun::Supervise() {
   RunEnd end = EndFor(status);
   if (const std::scoped_lock lock(mutex_); stop_ && !status.ok()) end = *stop_;
   if (task() == RunTask::kCancel) end.state = JobState::kCancelled;
-  if (end.state == JobState::kFailed)
+  if (end.state == JobState::kFailed) {
     status = absl::FailedPreconditionError(end.error);
-  if (end.state == JobState::kInterrupted)
+  }
+  if (end.state == JobState::kInterrupted) {
     status = absl::UnavailableError(end.error);
+  }
 
   const bool leaves_it_to_driver =
       task() == RunTask::kOneBatch ||
@@ -102,8 +104,9 @@ void JobRun::Supervise() {
   const Clock::time_point last_try = Clock::now() + kReportPatience;
   for (;; std::this_thread::sleep_for(kShortPause)) {
     stored = leaves_it_to_driver ? Report() : Report(end);
-    if (stored.ok() || absl::IsCancelled(stored) || Clock::now() > last_try)
+    if (stored.ok() || absl::IsCancelled(stored) || Clock::now() > last_try) {
       break;
+    }
   }
   status.Update(stored);
   has_ended_ = true;
@@ -116,8 +119,9 @@ absl::Status JobRun::Report(std::optional<RunEnd> end) {
   RunProgress progress = unreported_;
   lock.unlock();
   progress.end = std::move(end);
-  if (task() == RunTask::kRun && !progress.end)
+  if (task() == RunTask::kRun && !progress.end) {
     progress.bytes_in_hand = bytes_in_hand_;
+  }
   SM4D_ASSIGN_OR_RETURN(
       const std::optional<StoredJob> job,
       resources_.table.Record(id(), request_.job.runs, progress));
@@ -171,8 +175,9 @@ absl::Status JobRun::Prepare() {
                                Quoted(place.Text()), MessageOf(status));
   };
   if (!job.writes()) return absl::OkStatus();
-  if (job.spec.delete_source)
+  if (job.spec.delete_source) {
     SM4D_RETURN_IF_ERROR(check(job.source, source_notes_));
+  }
   return check(job.destination, destination_notes_);
 }
 
@@ -269,8 +274,9 @@ absl::Status JobRun::WorkOneBatch(uint64_t number) {
       (task() == RunTask::kRun && facts_.job.spec.kind != JobKind::kVerify);
   std::unique_lock lock(mutex_);
   own_counts_ += result.counts;
-  if (is_counted && !entries.empty())
+  if (is_counted && !entries.empty()) {
     unreported_.results.push_back(std::move(result));
+  }
   const bool is_behind =
       unreported_.results.size() >= 16 * kBatchesReportedAtOnce;
   lock.unlock();

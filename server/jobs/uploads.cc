@@ -93,8 +93,9 @@ absl::StatusOr<ManifestUpload> StoreManifestPart(Database& database,
 absl::Status CheckManifestExists(Database& database, std::string_view id) {
   if (id.empty()) return absl::OkStatus();
   SM4D_ASSIGN_OR_RETURN(const std::string chain, ChainAt(database, id, 0));
-  if (!chain.empty() && id.size() == 2 * kManifestIdBytes)
+  if (!chain.empty() && id.size() == 2 * kManifestIdBytes) {
     return absl::OkStatus();
+  }
   return Error(Code::kNotFound,
                "the daemon does not have that manifest; upload it again");
 }

@@ -77,6 +77,7 @@ TEST(ManifestTest, ReadsTheSameRowsHoweverTheyWereSaved) {
                             {.name = "b", .iv = "\x00\xab"s}};
   constexpr std::u16string_view kWide =
       u"name\tcontext\tiv\r\na/报告😀.txt\t0012\t\r\nb\t\t00ab\r\n";
+  // NOLINTBEGIN(bugprone-suspicious-missing-comma): long files take two lines.
   for (const std::string& text : std::vector<std::string>{
            "name,context,iv\na/报告😀.txt,0012,\nb,,00ab\n",
            "name,context,iv\ra/报告😀.txt,0012\rb,,00ab",
@@ -95,6 +96,7 @@ TEST(ManifestTest, ReadsTheSameRowsHoweverTheyWereSaved) {
            "\"iv\": \"\"}\r\n\r\n"
            R"({"Path":"b","context":null,"iv":"00ab","more":[1,{}]})",
            Utf16(kWide, false), Utf16(kWide, true)}) {
+    // NOLINTEND(bugprone-suspicious-missing-comma)
     EXPECT_EQ(Read(text), expected) << text;
   }
 }
@@ -179,7 +181,7 @@ TEST(ManifestTest, AnOpenQuoteDoesNotSwallowAnEndlessFile) {
 }
 
 TEST(ManifestTest, StopsAtAnErrorOfItsSourceOrItsVisitor) {
-  const absl::Status lost = absl::UnavailableError("lost");
+  absl::Status lost = absl::UnavailableError("lost");
   const auto refuse = [&](const JobEntry&, uint64_t) { return lost; };
   EXPECT_EQ(ReadManifest([&] { return lost; }, nullptr), lost);
   EXPECT_EQ(ReadManifest([] { return "name\n"s; }, refuse), lost);
