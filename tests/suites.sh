@@ -18,8 +18,9 @@ run_ctest() {
 # run_all_tests FOLDER. The end-to-end tests alone would leave a core idle.
 run_all_tests() {
   local status=0
-  SM4D_BIN=$1/bin pytest --quiet >"$1/end-to-end.log" 2>&1 &
+  SM4D_BIN=$1/bin pytest --quiet --ignore-glob='*/test_[k-z]*' >"$1/end-to-end.log" 2>&1 &
   (run_ctest "$1") || status=1
+  SM4D_BIN=$1/bin pytest --quiet tests/e2e/test_[k-z]*.py || status=1
   wait $! || status=1
   cat "$1/end-to-end.log"
   return $status

@@ -45,6 +45,7 @@ def test_the_manuals_settings_work_as_windows_saves_them_and_flags_win(start, fo
     text = re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1].replace("/var/log/sm4d/", "")
     authority = Authority(folder, "clients")
     authority.issue("sm4d")
+    (folder / "data").mkdir()
     (folder / "sm4d.toml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     flags = "--listen", free_address(), "--metrics", free_address(), "--cpu-backend", "portable"
     daemon = start("--config", folder / "sm4d.toml", *flags)
