@@ -37,7 +37,9 @@ class S3Listing {
     const auto head =
         client_.HeadObject(bucket_.RequestFor<s3::HeadObjectRequest>(key_));
     if (head.IsSuccess()) {
-      return Offer(key_, head.GetResult().GetContentLength(), "");
+      const uint64_t size = head.GetResult().GetContentLength();
+      return size == 0 && IsOnlyAFolder() ? absl::OkStatus()
+                                          : Offer(key_, size, "");
     }
     // A policy may allow the folder alone.
     if (IsDenied(head.GetError()) && folder_has_keys_) return absl::OkStatus();
@@ -68,6 +70,22 @@ class S3Listing {
   }
 
  private:
+  // SeaweedFS may answer a HEAD for a folder as for an empty object.
+  bool IsOnlyAFolder() const {
+    s3::ListObjectsV2Request request;
+    request.WithBucket(bucket_.name()).WithPrefix(key_).WithMaxKeys(1);
+    request.SetEncodingType(s3::EncodingType::url);
+    const auto outcome = client_.ListObjectsV2(request);
+    if (!outcome.IsSuccess() || outcome.GetResult().GetName().empty()) {
+      return false;
+    }
+    const auto& page = outcome.GetResult();
+    // A key sorts before all that start with it.
+    return page.GetContents().empty() ||
+           DecodeKey(page.GetContents()[0].GetKey(), page.GetEncodingType()) !=
+               key_;
+  }
+
   absl::Status CurrentInFolder() {
     s3::ListObjectsV2Request request;
     request.WithBucket(bucket_.name()).WithPrefix(folder_);

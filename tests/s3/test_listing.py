@@ -35,6 +35,9 @@ def test_a_prefix_covers_whole_components_over_many_pages(connect, bucket):
     assert rig.run("rewrap s:logs2 --key new")["changed_objects"] == 1
     assert bucket.opened("top/logs2") == PLAINTEXT
 
+    bucket.put("top/log", b"")
+    assert rig.run("encrypt s:log --key new --to s:out")["changed_objects"] == 1
+
 
 def test_keys_that_could_lead_elsewhere_are_reported(connect, bucket):
     """Amazon can hold these. SeaweedFS cannot, so the proxy lists them."""

@@ -169,9 +169,8 @@ def test_a_small_object_takes_one_read_and_one_write(rig, bucket):
     rig.proxy.reset(lambda r: Reply(200, no_acls) if "ownershipControls" in r.query else r.send())
     rig.run("reencrypt s: --key new")
     names = [name for name, key in rig.proxy.seen if key in keys]
-    # Each thread makes sure once that it may read tags.
-    assert names.count("GET tagging") <= 16
-    assert sorted(n for n in names if n != "GET tagging") == ["GET"] * 40 + ["PUT"] * 40
+    # No reply has shown that this server counts tags, so each object is asked.
+    assert sorted(names) == ["GET"] * 40 + ["GET tagging"] * 40 + ["PUT"] * 40
 
 
 def test_locked_archived_and_corrupt_objects_are_reported_and_untouched(versioned, connect):
