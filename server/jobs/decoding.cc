@@ -22,8 +22,9 @@ bool DecodeBase64Digits(std::string digits, std::string& out) {
   for (std::string_view rest = digits; !rest.empty();) {
     const size_t size =
         std::min(rest.size(), rest.find_first_not_of('=', rest.find('=')));
-    if (!absl::Base64Unescape(std::string(rest.substr(0, size)), &part))
+    if (!absl::Base64Unescape(std::string(rest.substr(0, size)), &part)) {
       return false;
+    }
     out += part;
     rest.remove_prefix(size);
   }
