@@ -1,4 +1,4 @@
-"""The daemon with GPUs that are stand-ins, and with none."""
+"""The daemon with GPUs that are stand-ins, with a real one, and with none."""
 
 import base64
 import os
@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import formats
 import pytest
@@ -30,6 +31,24 @@ def start_with_gpus(start, folder):
         return daemon
 
     return start_with_gpus
+
+
+@pytest.fixture(params=["stand-in", "real"])
+def start_on_gpu(request, start, start_with_gpus):
+    """Starts a daemon that gives one GPU all the work that it can take."""
+    if request.param == "real" and not any(Path("/dev").glob("nvidia[0-9]*")):
+        pytest.skip("this machine has no NVIDIA GPU")
+
+    def start_on_gpu(*flags):
+        flags = (*flags, "--gpu", "require", "--route", "gpu")
+        if request.param == "stand-in":
+            return start_with_gpus(*flags)
+        first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+        daemon = start(*flags, env={**os.environ, "CUDA_VISIBLE_DEVICES": first})
+        daemon.import_key("k", KEY)
+        return daemon
+
+    return start_on_gpu
 
 
 def engines(daemon):
@@ -67,8 +86,8 @@ def column(data, size):
 
 
 @pytest.mark.parametrize("kernel", ["bitsliced", "s-table", "t-table"])
-def test_objects_and_raw_modes_run_on_the_gpu(start_with_gpus, kernel):
-    daemon = start_with_gpus("--gpu", "require", "--route", "gpu", "--gpu-kernel", kernel)
+def test_objects_and_raw_modes_run_on_the_gpu(start_on_gpu, kernel):
+    daemon = start_on_gpu("--gpu-kernel", kernel)
     sealed = daemon.ctl("encrypt", "--key", "k", data=DATA)
     assert formats.open_object(KEY, sealed) == DATA
     assert daemon.ctl("decrypt", data=sealed) == DATA
@@ -89,14 +108,14 @@ def test_objects_and_raw_modes_run_on_the_gpu(start_with_gpus, kernel):
     assert set(cpu["batches"]) == {"interactive"}
     assert set(gpu["batches"]) == {"preferred"}
     assert gpu["bytes"] >= 5 * len(DATA)
-    assert gpu["description"] == f"Stand-in, {kernel}"
+    assert re.fullmatch(f"(Stand-in|NVIDIA .*|Tesla .*|Quadro .*), {kernel}", gpu["description"])
     assert ("not constant-time" in daemon.log.read_text()) == (kernel != "bitsliced")
     daemon.stop()
 
 
 @pytest.mark.parametrize(("purpose", "size"), [("xts-gb", 512), ("xts-ieee", 4096)])
-def test_sectors_run_on_the_gpu_and_stealing_on_the_cpu(start_with_gpus, purpose, size):
-    daemon = start_with_gpus("--gpu", "require", "--route", "gpu")
+def test_sectors_run_on_the_gpu_and_stealing_on_the_cpu(start_on_gpu, purpose, size):
+    daemon = start_on_gpu()
     daemon.import_key("disk", XTS_KEY, purpose)
     plain = DATA[: 1 << 20]
     tweaks = [(2**32 - 9 + i).to_bytes(16, "little") for i in range(len(plain) // size)]
@@ -124,8 +143,8 @@ def test_sectors_run_on_the_gpu_and_stealing_on_the_cpu(start_with_gpus, purpose
 
 
 @pytest.mark.parametrize(("purpose", "iv"), [("cbc", IV), ("ecb", None)])
-def test_old_data_is_decrypted_on_the_gpu(start_with_gpus, purpose, iv):
-    daemon = start_with_gpus("--gpu", "require", "--route", "gpu")
+def test_old_data_is_decrypted_on_the_gpu(start_on_gpu, purpose, iv):
+    daemon = start_on_gpu()
     daemon.import_key("old", KEY[::-1], purpose)
     encryptor = Cipher(algorithms.SM4(KEY[::-1]), modes.CBC(iv) if iv else modes.ECB()).encryptor()
     padding = 16 - len(DATA) % 16
