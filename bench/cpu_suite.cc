@@ -92,6 +92,7 @@ std::vector<Case> CasesFor(const sm4::Backend& backend) {
       {"cbc-decrypt/16384", {kCbcDecrypt, 16384}, all, 1.2},
       {"xts-ieee/4096", {kXtsIeeeEncrypt, 4096}, all, 2},
       {"xts-gb/4096", {kXtsGbEncrypt, 4096}, all, 2},
+      {"xts-ieee/512", {kXtsIeeeEncrypt, 512, 32}, all},
       {"gcm/64", {kGcmSeal, 64}, all, 1},
       {"gcm/1024", {kGcmSeal, 1024}, all, 1},
       {"gcm-newkey/64", {kGcmSeal, 64, 1024, true}, all, 8},

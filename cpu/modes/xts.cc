@@ -8,12 +8,35 @@
 namespace sm4 {
 namespace {
 
-// What Kernel::make_tweaks may write.
-constexpr size_t kTweakBlocks = kMaxCryptStrides * kStrideBlocks + 8;
+// What Kernel::make_tweaks may write, from anywhere in the strides of a call.
+constexpr size_t kTweakBlocks = (kMaxCryptStrides + 1) * kStrideBlocks + 8;
 
-class DataUnit {
+// How many of the first Jobs are short, alike, and fill whole strides by lying
+// end to end, as a disk's small sectors do. It may be none.
+size_t CountAdjacent(LaneJobs jobs) {
+  const Job& first = *jobs[0];
+  const size_t size = first.input.size();
+  if (size >= kStrideBytes || kStrideBytes % size != 0) return 0;
+  const size_t most =
+      std::min(jobs.size(), kMaxCryptStrides * kStrideBytes / size);
+  size_t count = 1;
+  for (; count < most; ++count) {
+    const Job& last = *jobs[count - 1];
+    const Job& job = *jobs[count];
+    if (job.op != first.op || job.key != first.key ||
+        job.input.size() != size ||
+        job.input.data() != last.input.data() + size ||
+        job.output.data() != last.output.data() + size) {
+      break;
+    }
+  }
+  return count - count % (kStrideBytes / size);
+}
+
+// For data units with the key and operation of one Job.
+class UnitCipher {
  public:
-  DataUnit(Workspace& workspace, const Job& job)
+  UnitCipher(Workspace& workspace, const Job& job)
       : kernel_(workspace.kernel()),
         cipher_(workspace.CipherFor(*job.key)),
         standard_(job.op == Op::kXtsGbEncrypt || job.op == Op::kXtsGbDecrypt
@@ -47,6 +70,18 @@ class DataUnit {
     if (spare != 0) {
       Steal(tweaks_ + blocks, next + 16 * blocks, out + 16 * blocks, spare);
     }
+  }
+
+  // The units that CountAdjacent found, starting with that of `first`.
+  void CryptAdjacent(std::span<const Block> tweaks, const Job& first) {
+    const size_t size = first.input.size();
+    for (size_t i = 0; i < tweaks.size(); ++i) {
+      kernel_.make_tweaks(standard_, tweaks[i], tweaks_ + i * size / 16);
+    }
+    kernel_.crypt_strides(cipher_.stride_key(direction_), first.input.data(),
+                          first.output.data(),
+                          tweaks.size() * size / kStrideBytes, BytesOf(tweaks_),
+                          BytesOf(tweaks_));
   }
 
  private:
@@ -89,10 +124,15 @@ void RunXts(Workspace& workspace, LaneJobs jobs) {
   workspace.kernel().crypt_blocks(tweak_cipher.round_keys(Direction::kEncrypt),
                                   BytesOf(tweaks.lanes), BytesOf(tweaks.lanes),
                                   jobs.size());
-  for (size_t i = 0; i < jobs.size(); ++i) {
+  for (size_t i = 0; i < jobs.size();) {
     const Job& job = *jobs[i];
-    DataUnit(workspace, job)
-        .Crypt(tweaks.lanes[i], job.input, job.output.data());
+    UnitCipher cipher(workspace, job);
+    if (const size_t count = CountAdjacent(jobs.subspan(i)); count > 0) {
+      cipher.CryptAdjacent({&tweaks.lanes[i], count}, job);
+      i += count;
+    } else {
+      cipher.Crypt(tweaks.lanes[i++], job.input, job.output.data());
+    }
   }
 }
 

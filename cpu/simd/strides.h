@@ -60,11 +60,7 @@ class Strides {
     if (after == nullptr) after = kZeros;
     Divide(strides, [&]<typename C>(size_t start, size_t end) {
       for (size_t at = start; at < end; at += C::kStrides * kStrideBytes) {
-        const auto source = [&](size_t i) SM4_INLINE_LAMBDA {
-          return Load<V>(in + at + i * sizeof(V)) ^
-                 Load<V>(before + at + i * sizeof(V));
-        };
-        C::Crypt(key, source, [](size_t) {}, AddTo{after + at, out + at});
+        CryptStep<C>(key, in + at, out + at, before + at, after + at);
       }
     });
   }
@@ -136,6 +132,20 @@ class Strides {
   static SM4_INLINE void Prefetch(const uint8_t* in, uint8_t* out, size_t i) {
     __builtin_prefetch(in + C::kStrides * kStrideBytes + i * sizeof(V));
     __builtin_prefetch(out + C::kStrides * kStrideBytes + i * sizeof(V));
+  }
+
+  // Inlined into a loop, it has every address worked out first and spilled.
+  template <typename C>
+  [[gnu::noinline]] static void CryptStep(const StrideKey& key,
+                                          const uint8_t* in, uint8_t* out,
+                                          const uint8_t* before,
+                                          const uint8_t* after) {
+    const auto source = [=](size_t i) SM4_INLINE_LAMBDA {
+      return Load<V>(in + i * sizeof(V)) ^ Load<V>(before + i * sizeof(V));
+    };
+    const auto prefetch = [=](size_t i)
+                              SM4_INLINE_LAMBDA { Prefetch<C>(in, out, i); };
+    C::Crypt(key, source, prefetch, AddTo{after, out});
   }
 
   [[gnu::noinline]] static void CtrAndHash(const StrideKey& key,

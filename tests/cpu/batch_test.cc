@@ -109,6 +109,51 @@ TEST_P(Batch, JobsThatShareAKey) {
   });
 }
 
+// Short XTS units share strides if they lie end to end, and are alike in all
+// but their tweaks. Now and then one here differs in one way.
+TEST_P(Batch, SmallSectorsThatLieEndToEnd) {
+  constexpr Op kOps[] = {Op::kXtsIeeeEncrypt, Op::kXtsIeeeDecrypt,
+                         Op::kXtsGbEncrypt, Op::kXtsGbDecrypt};
+  constexpr size_t kSizes[] = {512, 512, 512, 256, 128, 64, 48, 520, 1024};
+  const int seeds = std::getenv("SM4D_SLOW_CPU") != nullptr ? 10 : 80;
+  ForManySeeds(seeds, [&](Dice& dice) {
+    const size_t usual_op = dice.Below(std::size(kOps));
+    const size_t usual_size = kSizes[dice.Below(std::size(kSizes))];
+    const bool in_place = dice.OneIn(2);
+    const auto odd = [&] { return dice.OneIn(40) ? size_t{1} : 0; };
+    Message owners[2];
+    owners[0] = owners[1] = SeededMessage(kOps[0], 16, dice.Seed());
+    owners[1].key[0] ^= 1;
+    const Keys keys[] = {Keys(owners[0]), Keys(owners[1])};
+
+    Buffer input(50'000);
+    Buffer apart(input.size());
+    Buffer& output = in_place ? input : apart;
+    size_t input_at = 0;
+    size_t output_at = 0;
+    std::deque<Entry> entries;
+    for (size_t count = dice.Below(40); count > 0; --count) {
+      const size_t key = odd();
+      const size_t size = usual_size + 16 * odd();
+      Message message = SeededMessage(
+          kOps[(usual_op + odd()) % std::size(kOps)], size, dice.Seed());
+      message.key = owners[key].key;
+      input_at += 16 * odd();
+      output_at = in_place ? input_at : output_at + 16 * odd();
+      std::ranges::copy(message.input, &input[input_at]);
+      sm4::Job& job =
+          entries.emplace_back(std::move(message), false, false).job;
+      job.key = keys[key].MakeJob(owners[key]).key;
+      job.tweak_key = keys[0].MakeJob(owners[0]).tweak_key;
+      job.input = {&input[input_at], size};
+      job.output = {&output[output_at], size};
+      input_at += size;
+      output_at += size;
+    }
+    RunAndCheck(backend(), entries);
+  });
+}
+
 TEST_P(Batch, ThreadsShareNoScratch) {
   std::vector<std::jthread> threads;
   threads.reserve(4);

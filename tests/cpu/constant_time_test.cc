@@ -25,15 +25,23 @@ unsigned Leaks(const sm4::Backend& backend, Message message, size_t copies) {
   }
   const Keys keys(message);
   std::vector<sm4::Job> jobs(copies, keys.MakeJob(message));
-  std::vector<Buffer> outputs(copies, Buffer(sm4::OutputSize(jobs[0])));
-  for (size_t i = 0; i < copies; ++i) jobs[i].output = outputs[i];
+  // End to end, as sectors lie.
+  const size_t input_size = message.input.size();
+  const size_t output_size = sm4::OutputSize(jobs[0]);
+  Buffer inputs(copies * input_size);
+  Buffer outputs(copies * output_size);
+  for (size_t i = 0; i < copies; ++i) {
+    std::ranges::copy(message.input, &inputs[i * input_size]);
+    jobs[i].input = {&inputs[i * input_size], input_size};
+    jobs[i].output = {&outputs[i * output_size], output_size};
+  }
   sm4::Run(backend, jobs);
   const unsigned leaks = VALGRIND_COUNT_ERRORS - before;
 
   // The marks must have reached the output, or nothing was being followed.
   if (jobs[0].result == sm4::Result::kOk) {
     uint8_t undefined_bits = 0;
-    EXPECT_EQ(VALGRIND_GET_VBITS(&outputs[0].back(), &undefined_bits, 1), 1u);
+    EXPECT_EQ(VALGRIND_GET_VBITS(&outputs.back(), &undefined_bits, 1), 1u);
     EXPECT_NE(undefined_bits, 0);
   }
   return leaks;
@@ -53,6 +61,7 @@ TEST_P(ConstantTime, NoSecretSteersABranchOrAnAddress) {
     in_lanes.input.back() ^= 1;
     EXPECT_EQ(Leaks(backend(), in_lanes, 16), 0u) << "with any tag wrong";
   }
+  EXPECT_EQ(Leaks(backend(), SeededMessage(Op::kXtsGbDecrypt, 512, 4), 6), 0u);
   // This IV makes the counter secret too.
   Message long_iv = SeededMessage(Op::kGcmSeal, 2100, 3);
   long_iv.iv = Sequence(16);
