@@ -91,6 +91,11 @@ class BufferPool::State : public std::enable_shared_from_this<State> {
     return allocator_->Allocate(CapacityFor(bytes));
   }
 
+  void FreeSpare() {
+    const std::scoped_lock lock(mutex_);
+    FreeSpareBeyond(0);
+  }
+
   void DropWaiters() {
     std::deque<Waiter> dropped;  // They may own buffers, so they die unlocked.
     const std::scoped_lock lock(mutex_);
@@ -189,6 +194,8 @@ void BufferPool::Acquire(size_t bytes, Ready ready) {
 void BufferPool::AcquireOrRefuse(size_t bytes, Ready ready) {
   state_->Acquire(bytes, /*may_refuse=*/true, std::move(ready));
 }
+
+void BufferPool::FreeSpare() { state_->FreeSpare(); }
 
 size_t BufferPool::bytes_in_use() const { return state_->in_use(); }
 

@@ -64,6 +64,9 @@ class BufferPool {
   // wait already add up to the pool's limit.
   void AcquireOrRefuse(size_t bytes, Ready ready);
 
+  // Frees the memory that is kept for reuse.
+  void FreeSpare();
+
   size_t bytes_in_use() const;
   // Whether half the limit is in use. Callers should then make do with little.
   bool is_scarce() const;

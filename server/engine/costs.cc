@@ -50,6 +50,10 @@ class Trials {
  public:
   Trials(Engine& engine, BufferPool& buffers)
       : engine_(engine), buffers_(buffers) {}
+  Trials(const Trials&) = delete;
+  Trials& operator=(const Trials&) = delete;
+  // The faster the engine, the more they took: up to 80 MiB.
+  ~Trials() { buffers_.FreeSpare(); }
 
   // The best of a few, since the first touches new memory.
   double Seconds(Shape shape, size_t jobs) {

@@ -5,6 +5,7 @@
 
 #include "common/limits.h"
 #include "server/engine/buffer_pool.h"
+#include "server/engine/costs.h"
 #include "server/engine/cpu_engine.h"
 #include "server/engine/strand.h"
 #include "tests/cpu/message.h"
@@ -247,6 +248,17 @@ TEST_F(CpuEngineTest, WorkPastItsDeadlineDoesNotRun) {
   batch->urgency.deadline = Clock::now();
   EXPECT_THAT(RunToEnd(batch), Fails(Code::kDeadlineExceeded, "deadline"));
   EXPECT_EQ(batch->jobs[0].result, sm4::Result::kNotRun);
+}
+
+TEST(Costs, MeasuringThemLeavesNoMemoryHeld) {
+  size_t held = 0;
+  ThreadPool threads("test", 1);
+  BufferPool pool(256 * kMebibyte, std::make_unique<CountingAllocator>(held),
+                  threads);
+  CpuEngine engine(sm4::BestBackend(), threads);
+  MeasureCosts(engine, pool);
+  threads.Join();
+  EXPECT_LT(held, 2 * kMebibyte) << "only the last batch may come back late";
 }
 
 TEST_F(CpuEngineTest, AnEmptyBulkBatchIsDoneToo) {
