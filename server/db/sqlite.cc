@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <system_error>
 #include <utility>
 
 #include "server/db/database.h"
@@ -114,8 +115,12 @@ class Sqlite : public Database {
                    "restart sm4d",
                    name_);
     }
-    return Error(CodeOf(result), "{} failed: {}", name_,
-                 sqlite3_errmsg(connection_.get()));
+    std::string cause = sqlite3_errmsg(connection_.get());
+    if (const int error = sqlite3_system_errno(connection_.get());
+        (result & 0xff) == SQLITE_IOERR && error != 0) {
+      cause += fmt::format(" ({})", std::generic_category().message(error));
+    }
+    return Error(CodeOf(result), "{} failed: {}", name_, cause);
   }
 
  private:
@@ -183,13 +188,17 @@ absl::StatusOr<std::unique_ptr<Database>> OpenSqlite(
   if (result != SQLITE_OK) return database->Failure(result);
   sqlite3_extended_result_codes(opened, 1);
   sqlite3_busy_timeout(opened, kBusyMilliseconds);
+  // The log's index keeps its room between runs, so that the daemon can start
+  // and decrypt on a full disk. With any size limit, closing empties the log.
+  int keep_files = 1;
+  sqlite3_file_control(opened, "main", SQLITE_FCNTL_PERSIST_WAL, &keep_files);
   // With a rollback journal the one file holds every committed key, so a plain
   // copy of it is whole. EXTRA also syncs the journal's removal.
   for (const char* setting :
        {options.write_ahead_log ? "PRAGMA journal_mode = WAL"
                                 : "PRAGMA journal_mode = DELETE",
         "PRAGMA synchronous = EXTRA", "PRAGMA foreign_keys = ON",
-        "PRAGMA secure_delete = ON"}) {
+        "PRAGMA secure_delete = ON", "PRAGMA journal_size_limit = 268435456"}) {
     SM4D_RETURN_IF_ERROR(database->Execute(setting));
   }
   return database;
