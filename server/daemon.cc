@@ -147,6 +147,10 @@ absl::Status Daemon::FollowOtherDaemons() {
   return absl::OkStatus();
 }
 
+bool Daemon::IsCutOff() const {
+  return follower_ != nullptr && !follower_->Health().ok();
+}
+
 void Daemon::Watch(std::function<void(Report&)> check) {
   const std::scoped_lock lock(watch_mutex_);
   check(report_);

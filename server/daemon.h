@@ -79,6 +79,8 @@ class Daemon {
   JobService& jobs() { return *jobs_; }
   Gate& gate() { return *gate_; }
   DaemonStatus Status() const;
+  // Whether it refuses calls because a shared database is out of reach.
+  bool IsCutOff() const;
 
   // What a part outside the Daemon adds to its status and its metrics.
   struct Report {

@@ -30,6 +30,10 @@ def test_a_crash_loses_no_key_and_needs_no_restart(cluster):
     assert cluster.sql("SELECT committed FROM keys") == "on"
 
 
+def health(daemon):
+    return daemon.call("grpc.health.v1.Health/Check", {})["status"]
+
+
 def test_a_daemon_that_is_cut_off_fails_closed_and_recovers(cluster, cable):
     a = cluster.start("a")
     a.import_key("k", KEY)
@@ -44,8 +48,11 @@ def test_a_daemon_that_is_cut_off_fails_closed_and_recovers(cluster, cable):
     wait_until(lambda: refuses(b))
     assert_refused(b.attempt(*caller, "encrypt", "--key", "k"), "refuses calls")
     assert exchange(b, frame) == []
+    wait_until(lambda: health(b) == "NOT_SERVING")
+    assert health(a) == "SERVING"
 
     cable.carrying.set()
+    wait_until(lambda: health(b) == "SERVING")
     wait_until(lambda: b"was revoked" in b.attempt(*caller, "encrypt", "--key", "k").stderr)
     wait_until(lambda: not refuses(b))
     wait_until(lambda: exchange(b, frame) == [device.ack(frame)])
