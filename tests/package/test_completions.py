@@ -19,6 +19,7 @@ CASES = {
     "sm4ctl --server unix:key key rot": "sm4ctl --server unix:key key rotate",
     "sm4ctl key create k --purp": "sm4ctl key create k --purpose",
     "sm4ctl key list --js": "sm4ctl key list --json",
+    "sm4ctl job run mig": "sm4ctl job run migrate",
     "sm4ctl decrypt not": "sm4ctl decrypt notes.sm4d",
     "sm4d --gpu req": "sm4d --gpu require",
     "sm4d --gpu=req": "sm4d --gpu=require",
