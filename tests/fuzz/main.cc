@@ -35,6 +35,7 @@ void Initialize() {
       {"device-image", FuzzDeviceImage},
       {"device-list", FuzzDeviceList},
       {"disk-header", FuzzDiskHeader},
+      {"encoded-source", FuzzEncodedSource},
       {"frame", FuzzFrame},
       {"key-file", FuzzKeyFile},
       {"manifest", FuzzManifest},

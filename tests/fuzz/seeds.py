@@ -43,6 +43,7 @@ KEY_FILES = [
     base64.b64encode(KEY).decode(),
     "0123456789abcdef\r\n",
 ]
+ENCODED_SOURCES = [f"\ufeff{HEX.upper()}\r\n{HEX}\n", "QUJD RA==\r\nRUY=\n", "-_-_QQ"]
 UNITS = ["1d12h30m5s", "36525d", "512 KiB", "8GB 1b", "8388607TiB", "[::1]:7443", "host:65535"]
 
 
@@ -84,6 +85,7 @@ def main(folder):
         "device-image": [bytes.fromhex(IMAGE) + bytes([mend]) + b"a reading" for mend in (0, 7)],
         "manifest": as_saved(MANIFESTS),
         "report": [text.replace(",", "\\ ").encode() + b"\x01" * 20 for text in MANIFESTS],
+        "encoded-source": [text.encode() for text in ENCODED_SOURCES],
         "key-file": as_saved(KEY_FILES),
         "device-list": as_saved(DEVICE_LISTS),
         "units": [text.encode() for text in UNITS],

@@ -25,6 +25,7 @@ void FuzzDeviceImage(Bytes input);
 
 void FuzzManifest(Bytes input);
 void FuzzReport(Bytes input);
+void FuzzEncodedSource(Bytes input);
 
 void FuzzKeyFile(Bytes input);
 void FuzzDeviceList(Bytes input);
