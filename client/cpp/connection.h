@@ -16,6 +16,8 @@
 
 namespace sm4d {
 
+class Bearer;
+
 // Thread-safe. Every call made through it carries the token, if there is one.
 class Connection {
  public:
@@ -70,8 +72,8 @@ class Connection {
   // One of these two is set.
   std::string socket_path_;
   std::shared_ptr<grpc::ChannelCredentials> tls_;
-  // The value of the authorization header. Empty for none.
-  SecretBytes bearer_;
+  // Null if there is no token.
+  std::shared_ptr<Bearer> bearer_;
 
   std::mutex mutex_;
   // For a Unix socket. gRPC has its own descriptor for it.

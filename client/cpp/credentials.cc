@@ -1,10 +1,15 @@
 #include "client/cpp/credentials.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <algorithm>
+#include <mutex>
+#include <optional>
+#include <tuple>
 #include <utility>
 
+#include "common/bytes.h"
 #include "common/key_file.h"
 #include "common/pem.h"
 
@@ -13,59 +18,125 @@ namespace {
 
 namespace rpc = grpc::experimental;
 
-class Presenter : public rpc::Interceptor {
- public:
-  explicit Presenter(Bytes bearer) : bearer_(bearer) {}
-
-  void Intercept(rpc::InterceptorBatchMethods* methods) override {
-    if (methods->QueryInterceptionHookPoint(
-            rpc::InterceptionHookPoints::PRE_SEND_INITIAL_METADATA)) {
-      methods->GetSendInitialMetadata()->emplace("authorization",
-                                                 AsText(bearer_));
-    }
-    methods->Proceed();
-  }
-
- private:
-  Bytes bearer_;
-};
-
-class PresenterFactory : public rpc::ClientInterceptorFactoryInterface {
- public:
-  explicit PresenterFactory(SecretBytes bearer) : bearer_(std::move(bearer)) {}
-
-  rpc::Interceptor* CreateClientInterceptor(
-      rpc::ClientRpcInfo* /*call*/) override {
-    return new Presenter(bearer_);
-  }
-
- private:
-  const SecretBytes bearer_;
-};
-
-}  // namespace
-
-absl::StatusOr<SecretBytes> BearerOf(const ClientOptions& options) {
-  SecretBytes token(options.token.begin(), options.token.end());
-  if (token.empty()) {
-    if (options.token_file.empty()) return token;
-    SM4D_ASSIGN_OR_RETURN(const File file,
-                          File::Open(options.token_file, O_RDONLY));
-    SM4D_ASSIGN_OR_RETURN(token, ReadKeyFile(file));
-  }
+// The value of the authorization header.
+absl::StatusOr<SecretBytes> HeaderFor(SecretBytes token,
+                                      std::string_view origin) {
   // White space, byte-order marks and the other half of UTF-16.
   std::erase_if(token, [](uint8_t byte) { return byte <= ' ' || byte > '~'; });
   if (!AsText(token).starts_with("sm4d_")) {
     return Error(Code::kInvalidArgument,
                  "{} does not hold a token; `sm4ctl token create` makes one, "
                  "which starts with sm4d_",
-                 options.token.empty() ? Quoted(options.token_file)
-                                       : "the token option");
+                 origin);
   }
   const Bytes scheme = AsBytes("Bearer ");
-  SecretBytes bearer(scheme.size() + token.size());
-  std::ranges::copy(token, std::ranges::copy(scheme, bearer.begin()).out);
-  return bearer;
+  SecretBytes header(scheme.size() + token.size());
+  std::ranges::copy(token, std::ranges::copy(scheme, header.begin()).out);
+  return header;
+}
+
+absl::StatusOr<SecretBytes> HeaderFromFile(const std::filesystem::path& path) {
+  SM4D_ASSIGN_OR_RETURN(const File file, File::Open(path, O_RDONLY));
+  SM4D_ASSIGN_OR_RETURN(SecretBytes token, ReadKeyFile(file));
+  return HeaderFor(std::move(token), Quoted(path.native()));
+}
+
+// Differs once the file does. Nothing for what is missing or, like a pipe,
+// cannot be read twice.
+using FileStamp = std::optional<std::tuple<ino_t, off_t, time_t, int64_t>>;
+
+FileStamp StampOf(const std::filesystem::path& path) {
+  struct stat about = {};
+  if (path.empty() || stat(path.c_str(), &about) != 0 ||
+      !S_ISREG(about.st_mode)) {
+    return std::nullopt;
+  }
+  return std::tuple(about.st_ino, about.st_size, about.st_ctim.tv_sec,
+                    about.st_ctim.tv_nsec);
+}
+
+}  // namespace
+
+// Thread-safe.
+class Bearer {
+ public:
+  // `file` may be empty. `stamp` is from before it was read.
+  Bearer(SecretBytes header, std::filesystem::path file, FileStamp stamp)
+      : file_(std::move(file)),
+        header_(std::move(header)),
+        stamp_(std::move(stamp)) {}
+
+  // While the file is missing or holds no token, the last one serves.
+  SecretBytes Header() {
+    const FileStamp stamp = StampOf(file_);
+    const std::scoped_lock lock(mutex_);
+    if (stamp && stamp != stamp_) {
+      if (auto renewed = HeaderFromFile(file_); renewed.ok()) {
+        header_ = *std::move(renewed);
+        stamp_ = stamp;
+      }
+    }
+    return header_;
+  }
+
+ private:
+  const std::filesystem::path file_;
+  std::mutex mutex_;
+  SecretBytes header_;
+  FileStamp stamp_;
+};
+
+namespace {
+
+class Presenter : public rpc::Interceptor {
+ public:
+  explicit Presenter(SecretBytes header) : header_(std::move(header)) {}
+
+  void Intercept(rpc::InterceptorBatchMethods* methods) override {
+    if (methods->QueryInterceptionHookPoint(
+            rpc::InterceptionHookPoints::PRE_SEND_INITIAL_METADATA)) {
+      methods->GetSendInitialMetadata()->emplace("authorization",
+                                                 AsText(header_));
+    }
+    methods->Proceed();
+  }
+
+ private:
+  const SecretBytes header_;
+};
+
+class PresenterFactory : public rpc::ClientInterceptorFactoryInterface {
+ public:
+  explicit PresenterFactory(std::shared_ptr<Bearer> bearer)
+      : bearer_(std::move(bearer)) {}
+
+  rpc::Interceptor* CreateClientInterceptor(
+      rpc::ClientRpcInfo* /*call*/) override {
+    return new Presenter(bearer_->Header());
+  }
+
+ private:
+  const std::shared_ptr<Bearer> bearer_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Bearer>> BearerOf(const ClientOptions& options) {
+  if (!options.token.empty()) {
+    SM4D_ASSIGN_OR_RETURN(SecretBytes header, HeaderFor({options.token.begin(),
+                                                         options.token.end()},
+                                                        "the token option"));
+    return std::make_shared<Bearer>(std::move(header), "", std::nullopt);
+  }
+  if (options.token_file.empty()) return nullptr;
+  const FileStamp stamp = StampOf(options.token_file);
+  SM4D_ASSIGN_OR_RETURN(SecretBytes header, HeaderFromFile(options.token_file));
+  std::error_code no_working_folder;
+  return std::make_shared<Bearer>(
+      std::move(header),
+      stamp ? std::filesystem::absolute(options.token_file, no_working_folder)
+            : "",
+      stamp);
 }
 
 absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> TlsOf(
@@ -92,9 +163,9 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> TlsOf(
 }
 
 std::vector<std::unique_ptr<rpc::ClientInterceptorFactoryInterface>> Presenting(
-    const SecretBytes& bearer) {
+    const std::shared_ptr<Bearer>& bearer) {
   std::vector<std::unique_ptr<rpc::ClientInterceptorFactoryInterface>> list;
-  if (!bearer.empty()) {
+  if (bearer != nullptr) {
     list.push_back(std::make_unique<PresenterFactory>(bearer));
   }
   return list;

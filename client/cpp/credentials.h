@@ -10,13 +10,14 @@
 #include <vector>
 
 #include "client/cpp/options.h"
-#include "common/bytes.h"
 #include "common/status.h"
 
 namespace sm4d {
 
-// The value of the authorization header. Empty if there is no token.
-absl::StatusOr<SecretBytes> BearerOf(const ClientOptions& options);
+class Bearer;
+
+// Null if there is no token. A token file is read again whenever it changes.
+absl::StatusOr<std::shared_ptr<Bearer>> BearerOf(const ClientOptions& options);
 
 absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> TlsOf(
     const ClientOptions& options);
@@ -25,7 +26,7 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> TlsOf(
 // credentials would not be sent over a Unix socket.
 std::vector<
     std::unique_ptr<grpc::experimental::ClientInterceptorFactoryInterface>>
-Presenting(const SecretBytes& bearer);
+Presenting(const std::shared_ptr<Bearer>& bearer);
 
 }  // namespace sm4d
 

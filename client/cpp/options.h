@@ -12,7 +12,8 @@ struct ClientOptions {
   // "HOST:PORT", which means TLS; or "unix:PATH", or the path of a socket or a
   // state folder. $SM4D_SERVER, or else the socket in the default state folder.
   std::string address;
-  // The token itself, or else a file that holds it: $SM4D_TOKEN_FILE.
+  // The token itself, or else a file that holds it: $SM4D_TOKEN_FILE. To renew
+  // a token, replace the file; the next call uses the new one.
   std::string token;
   std::string token_file;
   // PEM. The authorities to trust: $SM4D_CA_FILE, or else the system's.

@@ -1,6 +1,7 @@
 """TLS, tokens, client certificates and overload, against a daemon on loopback."""
 
 import io
+import os
 import socket
 import threading
 
@@ -41,6 +42,30 @@ def test_a_token_on_the_socket_gives_up_the_administrators_rights(site):
         pytest.raises(sm4d.PermissionDeniedError),
     ):
         client.encrypt("k", b"")
+
+
+def test_a_token_file_is_followed(site, monkeypatch):
+    file = site.folder / "followed"
+    file.write_text(site.caller("old", "encrypt k").token)
+    monkeypatch.chdir(site.folder)
+    with connect(site, token_file=file.name) as client:
+        monkeypatch.chdir("/")
+        file.write_text("")
+        record = client.encrypt("k", b"value")
+        file.unlink()
+        with pytest.raises(sm4d.PermissionDeniedError, match="decrypt grant"):
+            client.decrypt(record)
+        file.write_text(site.caller("new", "decrypt k").token)
+        assert client.decrypt(record) == b"value"
+
+
+def test_a_token_from_a_pipe_is_read_once(site):
+    reading, writing = os.pipe()
+    os.write(writing, site.caller("app", "encrypt k").token.encode())
+    os.close(writing)
+    with connect(site, token_file=f"/dev/fd/{reading}") as client:
+        os.close(reading)
+        assert formats.open_record(KEY, client.encrypt("k", b"value")) == b"value"
 
 
 @pytest.mark.parametrize("token", [None, "unknown"])

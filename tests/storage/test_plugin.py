@@ -359,6 +359,25 @@ def test_over_tls_a_reader_needs_only_the_grant_to_decrypt(site):
             disk.read(0, 1)
 
 
+def test_a_token_is_renewed_while_the_disk_is_in_use(site):
+    site.fill(TEXT[:MIB])
+    token, renewed = site.folder / "token", site.folder / "renewed"
+    site.daemon.ctl("grant", "add", "reader", "decrypt", "k")
+    old = site.daemon.json("token", "create", "reader", "-o", token)["id"]
+    site.daemon.ctl("token", "create", "reader", "-o", renewed)
+    served = site.serve("readonly=true", environment={"SM4D_TOKEN_FILE": token})
+    with Connection(served.socket) as disk:
+        token.write_text("")
+        assert disk.read(0, 9) == TEXT[:9]
+        token.unlink()
+        assert disk.read(0, 9) == TEXT[:9]
+        site.daemon.ctl("token", "revoke", old)
+        with fails_with(errno.EIO):
+            disk.read(0, 9)
+        renewed.rename(token)
+        assert disk.read(0, 9) == TEXT[:9]
+
+
 def test_what_cannot_be_served_is_refused_at_the_start(site):
     plain = site.folder / "plain"
     plain.write_bytes(TEXT[:MIB])

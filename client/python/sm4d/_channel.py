@@ -3,13 +3,18 @@
 import codecs
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
+from stat import S_ISREG
 from urllib.parse import quote
 
 import grpc
 
 from sm4d._files import PathName
 from sm4d._values import MIB
+
+Metadata = tuple[tuple[str, str], ...]
+_Stamp = tuple[int, int, int]
 
 _OPTIONS: list[tuple[str, int | str]] = [
     # With its default probing of the link, gRPC can settle on a tiny window.
@@ -69,21 +74,46 @@ def open_channel(
     return grpc.secure_channel(f"dns:///{address}", credentials, _OPTIONS)
 
 
-def authorization(token: str | None, token_file: PathName | None) -> tuple[tuple[str, str], ...]:
-    """The metadata that carries the token, if there is one."""
-    if token is not None and token_file is not None:
-        raise ValueError("give token or token_file, not both")
-    origin = "token"
-    if token is None:
-        token_file = token_file or os.environ.get("SM4D_TOKEN_FILE")
-        if not token_file:
-            return ()
-        token, origin = _read_text(token_file), os.fspath(token_file)
+class Authorization:
+    """The token, if there is one. Its file is read again whenever that changes."""
+
+    def __init__(self, token: str | None, token_file: PathName | None) -> None:
+        if token is not None and token_file is not None:
+            raise ValueError("give token or token_file, not both")
+        self._file: Path | None = None
+        # One value, so that threads see its parts change together.
+        self._known: tuple[_Stamp | None, Metadata] = None, ()
+        if token is not None:
+            self._known = None, _carrying(token, "token")
+        elif path := token_file or os.environ.get("SM4D_TOKEN_FILE"):
+            self._known = _stamp_of(path), _carrying(_read_text(path), path)
+            self._file = Path(path).absolute() if self._known[0] else None
+
+    def metadata(self) -> Metadata:
+        """While the file is missing or holds no token, the last one serves."""
+        if self._file and (stamp := _stamp_of(self._file)) not in (None, self._known[0]):
+            with suppress(OSError, ValueError):
+                self._known = stamp, _carrying(_read_text(self._file), self._file)
+        return self._known[1]
+
+
+def _carrying(token: str, origin: PathName) -> Metadata:
     token = token.strip()
     # gRPC would put a malformed one in its log.
     if not re.fullmatch(r"[!-~]{1,4096}", token):
-        raise ValueError(f"{origin} must hold one token, as `sm4ctl token create` prints it")
+        raise ValueError(
+            f"{os.fspath(origin)} must hold one token, as `sm4ctl token create` prints it"
+        )
     return (("authorization", f"Bearer {token}"),)
+
+
+def _stamp_of(path: PathName) -> _Stamp | None:
+    """Differs once the file does. None if it is missing or, like a pipe, cannot be read twice."""
+    try:
+        about = os.stat(path)
+    except OSError:
+        return None
+    return (about.st_ino, about.st_size, about.st_ctime_ns) if S_ISREG(about.st_mode) else None
 
 
 def _default_state_folder() -> Path:

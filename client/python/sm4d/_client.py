@@ -58,9 +58,9 @@ class Client:
         A request that can safely be repeated is, for up to `retry_for`. Both are in seconds.
         """
         self.address = _channel.resolve_address(address)
-        metadata = _channel.authorization(token, token_file)
+        authorization = _channel.Authorization(token, token_file)
         channel = _channel.open_channel(self.address, ca_file, cert_file, cert_key_file)
-        self._connection = Connection(self.address, channel, metadata, timeout, retry_for)
+        self._connection = Connection(self.address, channel, authorization, timeout, retry_for)
         self.keys = Keys(self._connection)
         self.jobs = Jobs(self._connection)
 

@@ -9,6 +9,7 @@ from typing import TypeVar, cast
 import grpc
 from google.protobuf.message import Message
 
+from sm4d._channel import Authorization
 from sm4d._errors import Error, OverloadedError, UnavailableError, error_for
 
 Response = TypeVar("Response", bound=Message)
@@ -23,13 +24,13 @@ class Connection:
         self,
         address: str,
         channel: grpc.Channel,
-        metadata: tuple[tuple[str, str], ...],
+        authorization: Authorization,
         timeout: float | None,
         retry_for: float,
     ) -> None:
         self.address = address
         self._channel = channel
-        self._metadata = metadata
+        self._authorization = authorization
         self._timeout = timeout
         self._retry_for = retry_for
         self._methods: dict[object, grpc.UnaryUnaryMultiCallable[Message, bytes]] = {}
@@ -52,7 +53,7 @@ class Connection:
         timeout = None if self._timeout is None else self._timeout + wait
 
         def attempt() -> bytes:
-            return method(request, timeout=timeout, metadata=self._metadata)
+            return method(request, timeout=timeout, metadata=self._authorization.metadata())
 
         return response.FromString(self.retrying(attempt, lambda sent: repeatable or not sent))
 
@@ -62,7 +63,7 @@ class Connection:
         method = self._channel.stream_stream(
             _path_of(kind, response), kind.SerializeToString, response.FromString
         )
-        return method(requests, metadata=self._metadata)
+        return method(requests, metadata=self._authorization.metadata())
 
     def retrying(self, attempt: Callable[[], Result], may_repeat: Callable[[bool], bool]) -> Result:
         """`may_repeat` is told whether the failed attempt may have had an effect."""
