@@ -46,7 +46,9 @@ absl::StatusOr<std::unique_ptr<AuditLog>> AuditLog::Open(
       std::filesystem::absolute(path, ignored), store, std::move(hmac)));
   SM4D_RETURN_IF_ERROR(log->OpenFile());
   SM4D_RETURN_IF_ERROR(SyncFolder(log->path_.parent_path()));
-  SM4D_RETURN_IF_ERROR(log->Tick(/*save=*/true));
+  // If only the store's disk is full, a later Tick tells it.
+  const absl::Status saved = log->Tick(/*save=*/true);
+  if (!absl::IsResourceExhausted(saved)) SM4D_RETURN_IF_ERROR(saved);
   return log;
 }
 

@@ -61,20 +61,27 @@ absl::StatusOr<std::unique_ptr<JobTable>> JobTable::Open(
   std::unique_ptr<JobTable> table(
       new JobTable(std::move(database), std::move(runner)));
   SM4D_RETURN_IF_ERROR(
-      table->database_->Transact([&] { return table->Prepare(); }));
+      table->database_->Transact([&] { return table->LoadMarkSecret(); }));
+  const absl::Status noted =
+      table->database_->Transact([&] { return table->InterruptOwnJobs(); });
+  // A full disk must not stop the daemon. Their silence interrupts them too.
+  if (!absl::IsResourceExhausted(noted)) SM4D_RETURN_IF_ERROR(noted);
   return table;
 }
 
-absl::Status JobTable::Prepare() {
+absl::Status JobTable::LoadMarkSecret() {
   SM4D_ASSIGN_OR_RETURN(const SecretBytes fresh, RandomKey(16));
   SM4D_RETURN_IF_ERROR(database_->Execute(
       "INSERT INTO job_secret VALUES (1, $1) ON CONFLICT DO NOTHING",
       {Bytes(fresh)}));
-  SM4D_RETURN_IF_ERROR(database_->Execute("SELECT secret FROM job_secret", {},
-                                          [&](const SqlRow& row) {
-                                            mark_secret_ = AsText(row.Blob(0));
-                                            return absl::OkStatus();
-                                          }));
+  return database_->Execute("SELECT secret FROM job_secret", {},
+                            [&](const SqlRow& row) {
+                              mark_secret_ = AsText(row.Blob(0));
+                              return absl::OkStatus();
+                            });
+}
+
+absl::Status JobTable::InterruptOwnJobs() {
   return database_->Execute(
       "UPDATE jobs SET state = $1 WHERE state <= $2 AND runner = $3",
       {NumberOf(JobState::kInterrupted), NumberOf(JobState::kRunning),

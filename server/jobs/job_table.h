@@ -93,7 +93,8 @@ class JobTable {
   JobTable(std::unique_ptr<Database> database, std::string runner)
       : database_(std::move(database)), runner_(std::move(runner)) {}
 
-  absl::Status Prepare();
+  absl::Status LoadMarkSecret();
+  absl::Status InterruptOwnJobs();
   absl::StatusOr<std::vector<StoredJob>> Select(
       std::string_view condition, const Database::Parameters& parameters);
   absl::Status Insert(StoredJob& job, Bytes command);

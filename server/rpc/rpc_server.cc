@@ -3,7 +3,6 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 
-#include <mutex>
 #include <thread>
 
 #include "grpc/health/v1/health.pb.h"
@@ -20,34 +19,6 @@ constexpr int kMaxNetworkMessageBytes = 8 * kMebibyte;
 constexpr int kPeerTimeoutMilliseconds = 20'000;
 
 }  // namespace
-
-// What the servers' health services say. Thread-safe.
-class RpcServer::Health {
- public:
-  explicit Health(std::span<grpc::Server* const> servers) {
-    for (grpc::Server* server : servers) {
-      if (server == nullptr) continue;
-      services_.push_back(server->GetHealthCheckService());
-    }
-  }
-
-  void Set(bool serving) {
-    const std::scoped_lock lock(mutex_);
-    if (std::exchange(serving_, serving) == serving) return;
-    for (auto* service : services_) service->SetServingStatus(serving);
-  }
-
-  // NOT_SERVING for good. The servers may then be destroyed.
-  void End() {
-    const std::scoped_lock lock(mutex_);
-    for (auto* service : std::exchange(services_, {})) service->Shutdown();
-  }
-
- private:
-  std::mutex mutex_;
-  std::vector<grpc::HealthCheckServiceInterface*> services_;
-  bool serving_ = true;
-};
 
 void RpcServer::Prepare(grpc::ServerBuilder& builder, Daemon& daemon,
                         bool is_unix_socket) {
@@ -120,21 +91,16 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
   grpc::ServerBuilder builder;
   rpc->Prepare(builder, daemon, /*is_unix_socket=*/true);
   SM4D_ASSIGN_OR_RETURN(rpc->local_, ServeOnSocket(builder, socket));
-  rpc->health_ = std::make_shared<Health>(
-      std::array{rpc->network_.get(), rpc->local_.server.get()});
-  daemon.Watch([&daemon, health = rpc->health_](Daemon::Report& /*report*/) {
-    health->Set(!daemon.IsCutOff());
-  });
   return rpc;
 }
 
 RpcServer::~RpcServer() {
   local_.listener.reset();
-  if (health_ != nullptr) health_->End();
   const auto deadline = std::chrono::system_clock::now() + options_.drain;
   std::vector<std::jthread> draining;
   for (grpc::Server* server : {network_.get(), local_.server.get()}) {
     if (server == nullptr) continue;
+    server->GetHealthCheckService()->Shutdown();
     draining.emplace_back([server, deadline] { server->Shutdown(deadline); });
   }
 }

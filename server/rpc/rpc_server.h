@@ -31,8 +31,6 @@ class RpcServer {
   ~RpcServer();
 
  private:
-  class Health;
-
   explicit RpcServer(const RpcOptions& options) : options_(options) {}
 
   void Prepare(grpc::ServerBuilder& builder, Daemon& daemon,
@@ -45,8 +43,6 @@ class RpcServer {
   // Two servers, so that no call from the network can pass for a local one.
   std::unique_ptr<grpc::Server> network_;
   SocketServer local_;
-  // Shared with the Daemon, which outlasts this.
-  std::shared_ptr<Health> health_;
 };
 
 }  // namespace sm4d

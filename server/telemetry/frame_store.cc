@@ -1,10 +1,13 @@
 #include "server/telemetry/frame_store.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <map>
 #include <utility>
 
 #include "common/big_endian.h"
+#include "common/file.h"
 
 namespace sm4d {
 namespace {
@@ -73,6 +76,18 @@ absl::Status CheckRoomBeside(const std::filesystem::path& path) {
                Quoted(path.native()));
 }
 
+// A killed daemon may have left a commit written but not synced, and a repeat
+// of its frames will be acknowledged. A checkpoint syncs it, but needs room.
+absl::Status SyncLeftovers(Database& database,
+                           const std::filesystem::path& path) {
+  absl::Status status = database.Execute("PRAGMA wal_checkpoint");
+  if (!absl::IsResourceExhausted(status)) return status;
+  // SQLite has no lock on this file, which closing it would drop.
+  SM4D_ASSIGN_OR_RETURN(const File log,
+                        File::Open(path.native() + "-wal", O_RDONLY));
+  return log.Sync();
+}
+
 }  // namespace
 
 void Activity::Add(const Activity& other) {
@@ -95,11 +110,9 @@ absl::StatusOr<std::unique_ptr<FrameStore>> FrameStore::Open(
     const std::filesystem::path& path, const FrameStoreOptions& options) {
   SM4D_ASSIGN_OR_RETURN(std::unique_ptr<Database> database,
                         OpenTelemetryFile(path));
-  // A killed daemon may have left a commit written but not synced, and a repeat
-  // of its frames will be acknowledged. A checkpoint syncs it.
+  SM4D_RETURN_IF_ERROR(SyncLeftovers(*database, path));
   for (const char* setting :
-       {"PRAGMA wal_checkpoint", "PRAGMA cache_size = -32768",
-        "PRAGMA wal_autocheckpoint = 4096",
+       {"PRAGMA cache_size = -32768", "PRAGMA wal_autocheckpoint = 4096",
         "PRAGMA journal_size_limit = 67108864"}) {
     SM4D_RETURN_IF_ERROR(database->Execute(setting));
   }

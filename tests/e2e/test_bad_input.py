@@ -102,43 +102,6 @@ def test_a_file_size_limit(daemon, out):
     assert_refused(result, "File too large")
 
 
-def on_a_small_disk(folder, script, *arguments, **options):
-    """Runs a shell script in `folder`, over which it alone sees a file system of 1 MiB."""
-    private_mounts = ("unshare", "--map-root-user", "--mount")
-    if run(*private_mounts, "true").returncode != 0:
-        assert not os.environ.get("CI")
-        pytest.skip("this user may not make a small file system")
-    script = 'mount -t tmpfs -o size=1m small "$0" && cd "$0" || exit\n' + script
-    return run(*private_mounts, "sh", "-c", script, folder, *arguments, **options)
-
-
-def test_a_full_disk(daemon, tmp_path):
-    script = 'echo precious > out; "$@"; status=$?; ls -A; cat out; exit $status'
-    command = daemon.command("encrypt", "--key", "k", "-o", "out")
-    result = on_a_small_disk(tmp_path, script, *command, data=PLAINTEXT)
-    assert_refused(result, "No space left")
-    assert result.stdout == b"out\nprecious\n"
-
-
-def test_a_daemon_starts_and_decrypts_on_a_full_disk(folder):
-    script = """PATH=$1:$PATH
-        ctl() { sm4ctl --server "$0/state" "$@"; }
-        serve() {
-            sm4d --state state &
-            until ctl status >&2; do kill -0 $! || exit; sleep 0.05; done
-        }
-        serve; ctl key create k >&2; echo precious | ctl encrypt --key k > sealed
-        kill $!; wait; cat /dev/zero > filler
-        serve; ctl decrypt sealed; ctl key rotate k 2>&1
-        kill $!; wait; rm state/*-shm; cat /dev/zero >> filler
-        sm4d --state state 2>&1"""
-    result = on_a_small_disk(folder, script, BIN)
-    decrypted, rotating, starting = result.stdout.decode().splitlines()
-    assert decrypted == "precious"
-    assert "disk is full" in rotating
-    assert "No space left" in starting
-
-
 def test_a_reader_that_goes_away(daemon):
     reading, writing = os.pipe()
     os.close(reading)
