@@ -3,6 +3,8 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 
+#include <condition_variable>
+#include <mutex>
 #include <thread>
 
 #include "grpc/health/v1/health.pb.h"
@@ -17,6 +19,7 @@ constexpr int kMaxCallsOfConnection = 4096;
 // gRPC parses a request before anyone has looked at who sent it.
 constexpr int kMaxNetworkMessageBytes = 8 * kMebibyte;
 constexpr int kPeerTimeoutMilliseconds = 20'000;
+constexpr std::chrono::milliseconds kHealthPeriod(250);
 
 }  // namespace
 
@@ -91,11 +94,32 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
   grpc::ServerBuilder builder;
   rpc->Prepare(builder, daemon, /*is_unix_socket=*/true);
   SM4D_ASSIGN_OR_RETURN(rpc->local_, ServeOnSocket(builder, socket));
+  rpc->health_reporter_ =
+      std::jthread([&daemon, self = rpc.get()](const std::stop_token& stop) {
+        self->ReportHealth(daemon, stop);
+      });
   return rpc;
+}
+
+void RpcServer::ReportHealth(const Daemon& daemon,
+                             const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any never;
+  for (bool was_cut_off = false; !stop.stop_requested();) {
+    const auto has_changed = [&] { return daemon.IsCutOff() != was_cut_off; };
+    if (!never.wait_for(lock, stop, kHealthPeriod, has_changed)) continue;
+    was_cut_off = !was_cut_off;
+    for (grpc::Server* server : {network_.get(), local_.server.get()}) {
+      if (server == nullptr) continue;
+      server->GetHealthCheckService()->SetServingStatus(!was_cut_off);
+    }
+  }
 }
 
 RpcServer::~RpcServer() {
   local_.listener.reset();
+  health_reporter_ = {};
   const auto deadline = std::chrono::system_clock::now() + options_.drain;
   std::vector<std::jthread> draining;
   for (grpc::Server* server : {network_.get(), local_.server.get()}) {

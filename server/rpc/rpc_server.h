@@ -8,6 +8,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <thread>
 #include <vector>
 
 #include "common/channel_settings.h"
@@ -36,6 +37,8 @@ class RpcServer {
   void Prepare(grpc::ServerBuilder& builder, Daemon& daemon,
                bool is_unix_socket);
   absl::Status Listen(Daemon& daemon);
+  // Keeps the health services true, until `stop`.
+  void ReportHealth(const Daemon& daemon, const std::stop_token& stop);
 
   const RpcOptions options_;
   grpc::ResourceQuota quota_;
@@ -43,6 +46,8 @@ class RpcServer {
   // Two servers, so that no call from the network can pass for a local one.
   std::unique_ptr<grpc::Server> network_;
   SocketServer local_;
+  // The Daemon's own periodic work may be waiting for the database.
+  std::jthread health_reporter_;
 };
 
 }  // namespace sm4d
