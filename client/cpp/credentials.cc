@@ -12,26 +12,28 @@
 #include "common/bytes.h"
 #include "common/key_file.h"
 #include "common/pem.h"
+#include "common/token_shape.h"
 
 namespace sm4d {
 namespace {
 
 namespace rpc = grpc::experimental;
 
+constexpr std::string_view kScheme = "Bearer ";
+
 // The value of the authorization header.
 absl::StatusOr<SecretBytes> HeaderFor(SecretBytes token,
                                       std::string_view origin) {
   // White space, byte-order marks and the other half of UTF-16.
   std::erase_if(token, [](uint8_t byte) { return byte <= ' ' || byte > '~'; });
-  if (!AsText(token).starts_with("sm4d_")) {
+  if (!AsText(token).starts_with(kTokenPrefix)) {
     return Error(Code::kInvalidArgument,
                  "{} does not hold a token; `sm4ctl token create` makes one, "
                  "which starts with sm4d_",
                  origin);
   }
-  const Bytes scheme = AsBytes("Bearer ");
-  SecretBytes header(scheme.size() + token.size());
-  std::ranges::copy(token, std::ranges::copy(scheme, header.begin()).out);
+  SecretBytes header(kScheme.size() + token.size());
+  std::ranges::copy(token, std::ranges::copy(kScheme, header.begin()).out);
   return header;
 }
 
@@ -66,12 +68,13 @@ class Bearer {
         header_(std::move(header)),
         stamp_(std::move(stamp)) {}
 
-  // While the file is missing or holds no token, the last one serves.
+  // While the file is missing or holds no whole token, the last one serves.
   SecretBytes Header() {
     const FileStamp stamp = StampOf(file_);
     const std::scoped_lock lock(mutex_);
     if (stamp && stamp != stamp_) {
-      if (auto renewed = HeaderFromFile(file_); renewed.ok()) {
+      absl::StatusOr<SecretBytes> renewed = HeaderFromFile(file_);
+      if (renewed.ok() && IdOfToken(AsText(*renewed).substr(kScheme.size()))) {
         header_ = *std::move(renewed);
         stamp_ = stamp;
       }

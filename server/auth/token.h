@@ -1,15 +1,15 @@
-// A token: "sm4d_", an id of 16 hex digits, "_", and a secret of 64.
+// Making and checking tokens.
 
 #ifndef SERVER_AUTH_TOKEN_H_
 #define SERVER_AUTH_TOKEN_H_
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 
 #include "common/bytes.h"
 #include "common/status.h"
+#include "common/token_shape.h"
 
 namespace sm4d {
 
@@ -31,10 +31,7 @@ struct NewToken {
 
 absl::StatusOr<NewToken> MakeToken(std::string caller, int64_t lifetime);
 
-// Null unless `text` has the shape of a token.
-std::optional<std::string_view> IdOfToken(std::string_view text);
-
-// Whether something of that shape is anywhere in `text`.
+// Whether something with the shape of a token is anywhere in `text`.
 bool HoldsToken(std::string_view text);
 
 // In constant time.

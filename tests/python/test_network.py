@@ -50,8 +50,9 @@ def test_a_token_file_is_followed(site, monkeypatch):
     monkeypatch.chdir(site.folder)
     with connect(site, token_file=file.name) as client:
         monkeypatch.chdir("/")
-        file.write_text("")
-        record = client.encrypt("k", b"value")
+        for no_token in "", "null\n", "sm4d_0123":
+            file.write_text(no_token)
+            record = client.encrypt("k", b"value")
         file.unlink()
         with pytest.raises(sm4d.PermissionDeniedError, match="decrypt grant"):
             client.decrypt(record)

@@ -367,8 +367,9 @@ def test_a_token_is_renewed_while_the_disk_is_in_use(site):
     site.daemon.ctl("token", "create", "reader", "-o", renewed)
     served = site.serve("readonly=true", environment={"SM4D_TOKEN_FILE": token})
     with Connection(served.socket) as disk:
-        token.write_text("")
-        assert disk.read(0, 9) == TEXT[:9]
+        for no_token in "", "null\n", "sm4d_0123":
+            token.write_text(no_token)
+            assert disk.read(0, 9) == TEXT[:9]
         token.unlink()
         assert disk.read(0, 9) == TEXT[:9]
         site.daemon.ctl("token", "revoke", old)

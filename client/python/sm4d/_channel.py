@@ -33,6 +33,7 @@ _OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.use_local_subchannel_pool", 1),
 ]
 _MAX_SOCKET_PATH_BYTES = 107
+_WHOLE_TOKEN = re.compile(r"sm4d_[0-9a-f]{16}_[0-9a-f]{64}")
 
 
 def resolve_address(address: PathName | None) -> str:
@@ -90,10 +91,11 @@ class Authorization:
             self._file = Path(path).absolute() if self._known[0] else None
 
     def metadata(self) -> Metadata:
-        """While the file is missing or holds no token, the last one serves."""
+        """While the file is missing or holds no whole token, the last one serves."""
         if self._file and (stamp := _stamp_of(self._file)) not in (None, self._known[0]):
-            with suppress(OSError, ValueError):
-                self._known = stamp, _carrying(_read_text(self._file), self._file)
+            with suppress(OSError):
+                if _WHOLE_TOKEN.fullmatch(token := _read_text(self._file).strip()):
+                    self._known = stamp, _carrying(token, self._file)
         return self._known[1]
 
 
