@@ -40,11 +40,14 @@ size_t CountDifferences(const Buffer& a, const Buffer& b) {
 // Two runs that differ only in their secrets, with all at the same addresses.
 TEST_P(Residue, TwoRunsWithOtherSecretsLeaveTheSameStack) {
   for (const Op op : kAllOps) {
-    for (const auto& [size, copies] : {std::pair{70, 1}, {5200, 1}, {70, 16}}) {
+    for (const auto& [size, copies] :
+         {std::pair{70, 1}, {5200, 1}, {70, 16}, {512, 6}}) {
       Message message = SeededMessage(op, size, 1);
       std::optional<Keys> keys;
       std::vector<sm4::Job> jobs(copies);
-      std::vector<Buffer> outputs(copies, Buffer(size + 16));
+      // End to end, as sectors lie.
+      Buffer inputs(copies * (message.input.size() + 16));
+      Buffer outputs(inputs.size());
       const std::function<void()> run = [&jobs, &chosen = backend()] {
         sm4::Run(chosen, jobs);
       };
@@ -53,9 +56,12 @@ TEST_P(Residue, TwoRunsWithOtherSecretsLeaveTheSameStack) {
         const Message other = SeededMessage(op, size, seed);
         message = other;  // Reuses the buffers.
         const sm4::Job job = keys.emplace(message).MakeJob(message);
-        for (int i = 0; i < copies; ++i) {
+        const size_t output_size = sm4::OutputSize(job);
+        for (size_t i = 0; i < jobs.size(); ++i) {
           jobs[i] = job;
-          jobs[i].output = std::span(outputs[i]).first(sm4::OutputSize(job));
+          jobs[i].input = {&inputs[i * job.input.size()], job.input.size()};
+          std::ranges::copy(job.input, &inputs[i * job.input.size()]);
+          jobs[i].output = {&outputs[i * output_size], output_size};
         }
         stacks.push_back(StackAfter(run));
         ASSERT_EQ(jobs[0].result, sm4::Result::kOk);
