@@ -32,7 +32,8 @@ def test_an_output_that_does_not_fit_replaces_nothing(daemon, tmp_path):
 @pytest.mark.parametrize("ending", ["stop", "kill"])
 def test_a_daemon_whose_disk_filled_starts_again_and_decrypts(folder, ending):
     (folder / "disk").mkdir()
-    result = on_a_small_disk(folder / "disk", '"$@"', sys.executable, __file__, folder, ending)
+    script = 'cd "$OLDPWD" && "$@"'  # $SM4D_BIN may be relative.
+    result = on_a_small_disk(folder / "disk", script, sys.executable, __file__, folder, ending)
     assert result.returncode == 0, result.stderr.decode()
 
 
