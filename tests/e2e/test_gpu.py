@@ -108,7 +108,10 @@ def test_objects_and_raw_modes_run_on_the_gpu(start_on_gpu, kernel):
     assert set(cpu["batches"]) == {"interactive"}
     assert set(gpu["batches"]) == {"preferred"}
     assert gpu["bytes"] >= 5 * len(DATA)
-    assert re.fullmatch(f"(Stand-in|NVIDIA .*|Tesla .*|Quadro .*), {kernel}", gpu["description"])
+    if daemon.process.args[0] == STAND_IN:
+        assert gpu["description"] == f"Stand-in, {kernel}"
+    else:
+        assert re.fullmatch(f"(NVIDIA|Tesla|Quadro) .*, {kernel}", gpu["description"])
     assert ("not constant-time" in daemon.log.read_text()) == (kernel != "bitsliced")
     daemon.stop()
 
