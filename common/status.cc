@@ -6,6 +6,8 @@
 #include <cerrno>
 #include <system_error>
 
+#include "common/token_shape.h"
+
 namespace sm4d {
 namespace {
 
@@ -32,9 +34,11 @@ namespace {
 
 bool MayHoldToken(std::string_view text) {
   // Past the id, and well into the secret.
-  const size_t at = text.find("sm4d_");
-  return at != std::string_view::npos && text.size() >= at + 38 &&
-         std::ranges::all_of(text.substr(at + 22, 16), absl::ascii_isxdigit);
+  const size_t at = text.find(kTokenPrefix);
+  return at != std::string_view::npos &&
+         text.size() >= at + kTokenSecretOffset + 16 &&
+         std::ranges::all_of(text.substr(at + kTokenSecretOffset, 16),
+                             absl::ascii_isxdigit);
 }
 
 }  // namespace

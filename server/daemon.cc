@@ -4,6 +4,7 @@
 #include <future>
 #include <utility>
 
+#include "common/pause.h"
 #include "server/db/follower.h"
 #include "server/db/local_database.h"
 #include "server/jobs/job_service.h"
@@ -121,11 +122,8 @@ absl::Status Daemon::StartServices() {
                                          [this] { return Samples(); }));
   }
   ticker_ = std::jthread([this](const std::stop_token& stop) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any never;
     for (bool is_last = false; !is_last;) {
-      never.wait_for(lock, stop, std::chrono::seconds(1), [] { return false; });
+      Pause(std::chrono::seconds(1), stop);
       is_last = stop.stop_requested();
       Tick(is_last);
     }

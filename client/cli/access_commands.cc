@@ -7,6 +7,7 @@
 #include "client/cli/command.h"
 #include "client/cli/files.h"
 #include "client/cpp/access_admin.h"
+#include "common/token_shape.h"
 #include "common/units.h"
 
 namespace sm4d::cli {
@@ -43,10 +44,10 @@ absl::Status CheckHoldsOnlyToken(const std::string& path) {
   if (!std::filesystem::exists(path, unreadable)) return absl::OkStatus();
   if (std::filesystem::is_regular_file(path, unreadable)) {
     SM4D_ASSIGN_OR_RETURN(const File file, OpenInput(path));
-    std::string start(5, '\0');
+    std::string start(kTokenPrefix.size(), '\0');
     SM4D_ASSIGN_OR_RETURN(const size_t size,
                           file.ReadFull(AsMutableBytes(start)));
-    if (size == 0 || start == "sm4d_") return absl::OkStatus();
+    if (size == 0 || start == kTokenPrefix) return absl::OkStatus();
   }
   return Error(Code::kAlreadyExists,
                "{} exists and is not a token, so it was left alone; choose "

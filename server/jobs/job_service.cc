@@ -8,6 +8,7 @@
 #include <future>
 #include <set>
 
+#include "common/pause.h"
 #include "server/jobs/ids.h"
 
 namespace sm4d {
@@ -82,11 +83,8 @@ JobService::JobService(const JobOptions& options, const JobResources& resources,
           *table_,         resources.batcher,         resources.buffers,
           resources.state, resources.compute_threads, options.workers},
       ticker_([this](const std::stop_token& stop) {
-        std::mutex mutex;
-        std::unique_lock lock(mutex);
-        std::condition_variable_any never;
         while (!stop.stop_requested()) {
-          never.wait_for(lock, stop, kTendingPeriod, [] { return false; });
+          Pause(kTendingPeriod, stop);
           if (needs_tending_.exchange(false)) {
             desk_.Post(Priority::kBulk, [this] { Tend(); });
           }

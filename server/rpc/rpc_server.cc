@@ -3,10 +3,9 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 
-#include <condition_variable>
-#include <mutex>
 #include <thread>
 
+#include "common/pause.h"
 #include "grpc/health/v1/health.pb.h"
 #include "server/rpc/calls.h"
 
@@ -103,12 +102,9 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
 
 void RpcServer::ReportHealth(const Daemon& daemon,
                              const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any never;
   for (bool was_cut_off = false; !stop.stop_requested();) {
-    const auto has_changed = [&] { return daemon.IsCutOff() != was_cut_off; };
-    if (!never.wait_for(lock, stop, kHealthPeriod, has_changed)) continue;
+    Pause(kHealthPeriod, stop);
+    if (daemon.IsCutOff() == was_cut_off) continue;
     was_cut_off = !was_cut_off;
     for (grpc::Server* server : {network_.get(), local_.server.get()}) {
       if (server == nullptr) continue;
