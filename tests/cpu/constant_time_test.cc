@@ -5,6 +5,7 @@
 
 #include "cpu/kernel.h"
 #include "tests/cpu/backend_test.h"
+#include "tests/cpu/end_to_end.h"
 #include "tests/cpu/message.h"
 
 namespace sm4d::testing {
@@ -24,24 +25,16 @@ unsigned Leaks(const sm4::Backend& backend, Message message, size_t copies) {
     MarkSecret(*secret);
   }
   const Keys keys(message);
-  std::vector<sm4::Job> jobs(copies, keys.MakeJob(message));
-  // End to end, as sectors lie.
-  const size_t input_size = message.input.size();
-  const size_t output_size = sm4::OutputSize(jobs[0]);
-  Buffer inputs(copies * input_size);
-  Buffer outputs(copies * output_size);
-  for (size_t i = 0; i < copies; ++i) {
-    std::ranges::copy(message.input, &inputs[i * input_size]);
-    jobs[i].input = {&inputs[i * input_size], input_size};
-    jobs[i].output = {&outputs[i * output_size], output_size};
-  }
-  sm4::Run(backend, jobs);
+  EndToEnd batch;
+  batch.Lay(keys.MakeJob(message), copies);
+  sm4::Run(backend, batch.jobs);
   const unsigned leaks = VALGRIND_COUNT_ERRORS - before;
 
   // The marks must have reached the output, or nothing was being followed.
-  if (jobs[0].result == sm4::Result::kOk) {
+  if (batch.jobs[0].result == sm4::Result::kOk) {
     uint8_t undefined_bits = 0;
-    EXPECT_EQ(VALGRIND_GET_VBITS(&outputs.back(), &undefined_bits, 1), 1u);
+    EXPECT_EQ(VALGRIND_GET_VBITS(&batch.outputs.back(), &undefined_bits, 1),
+              1u);
     EXPECT_NE(undefined_bits, 0);
   }
   return leaks;

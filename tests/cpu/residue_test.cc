@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "tests/cpu/backend_test.h"
+#include "tests/cpu/end_to_end.h"
 #include "tests/cpu/message.h"
 
 namespace sm4d::testing {
@@ -44,27 +45,17 @@ TEST_P(Residue, TwoRunsWithOtherSecretsLeaveTheSameStack) {
          {std::pair{70, 1}, {5200, 1}, {70, 16}, {512, 6}}) {
       Message message = SeededMessage(op, size, 1);
       std::optional<Keys> keys;
-      std::vector<sm4::Job> jobs(copies);
-      // End to end, as sectors lie.
-      Buffer inputs(copies * (message.input.size() + 16));
-      Buffer outputs(inputs.size());
-      const std::function<void()> run = [&jobs, &chosen = backend()] {
-        sm4::Run(chosen, jobs);
+      EndToEnd batch;
+      const std::function<void()> run = [&batch, &chosen = backend()] {
+        sm4::Run(chosen, batch.jobs);
       };
       std::vector<Buffer> stacks;
       for (const uint64_t seed : {2, 3}) {
         const Message other = SeededMessage(op, size, seed);
         message = other;  // Reuses the buffers.
-        const sm4::Job job = keys.emplace(message).MakeJob(message);
-        const size_t output_size = sm4::OutputSize(job);
-        for (size_t i = 0; i < jobs.size(); ++i) {
-          jobs[i] = job;
-          jobs[i].input = {&inputs[i * job.input.size()], job.input.size()};
-          std::ranges::copy(job.input, &inputs[i * job.input.size()]);
-          jobs[i].output = {&outputs[i * output_size], output_size};
-        }
+        batch.Lay(keys.emplace(message).MakeJob(message), copies);
         stacks.push_back(StackAfter(run));
-        ASSERT_EQ(jobs[0].result, sm4::Result::kOk);
+        ASSERT_EQ(batch.jobs[0].result, sm4::Result::kOk);
       }
       EXPECT_EQ(CountDifferences(stacks[0], stacks[1]), 0u)
           << "op " << static_cast<int>(op) << ", " << copies << " of " << size;
