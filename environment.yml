@@ -23,6 +23,7 @@ dependencies:
   - spdlog=1.17
   - libsqlite=3
   - openssl=3.6
+  - icu=78
   - cli11=2.7
   - nlohmann_json=3.12
   - indicators=2.3
