@@ -54,7 +54,49 @@ void CopyAccess(const fs::path& from, const struct stat& info, int to) {
   fchmod(to, info.st_mode & (same_group ? 0777 : 0707));
 }
 
+int OpenNameless(const fs::path& target, mode_t mode) {
+  return open(target.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC,
+              mode);
+}
+
+bool GiveName(const File& nameless, const fs::path& path) {
+  const std::string source =
+      fmt::format("/proc/self/fd/{}", nameless.descriptor());
+  return linkat(AT_FDCWD, source.c_str(), AT_FDCWD, path.c_str(),
+                AT_SYMLINK_FOLLOW) == 0;
+}
+
+// That takes /proc and hard links. An empty file tries it, since a failure at
+// the end would lose all that was written.
+bool CanNameLater(const fs::path& target) {
+  const int descriptor = OpenNameless(target, 0600);
+  const fs::path name = HiddenNameBeside(target);
+  if (descriptor < 0 || !GiveName(File(descriptor, name), name)) return false;
+  unlink(name.c_str());
+  return true;
+}
+
 }  // namespace
+
+bool RenameToFreeName(int folder, const char* from, const char* to) {
+  if (renameat2(folder, from, folder, to, RENAME_NOREPLACE) == 0) return true;
+  // NFS, for one, takes no flags for a rename.
+  if (errno != EINVAL && errno != ENOSYS) return false;
+  if (linkat(folder, from, folder, to, 0) == 0) {
+    return unlinkat(folder, from, 0) == 0;
+  }
+  if (errno != EPERM && errno != EOPNOTSUPP && errno != ENOSYS) return false;
+  // With no hard links either, an empty file takes the name first.
+  const int taken =
+      openat(folder, to, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
+  if (taken < 0) return false;
+  close(taken);
+  if (renameat(folder, from, folder, to) == 0) return true;
+  const int cause = errno;
+  unlinkat(folder, to, 0);
+  errno = cause;
+  return false;
+}
 
 absl::StatusOr<std::unique_ptr<AtomicFile>> AtomicFile::Create(
     const fs::path& path, mode_t mode) {
@@ -67,12 +109,7 @@ absl::StatusOr<std::unique_ptr<AtomicFile>> AtomicFile::Create(
   if (exists) mode = 0600;
 
   fs::path hidden;
-  int descriptor = -1;
-  // Naming a nameless file later takes /proc.
-  if (access("/proc/self/fd", X_OK) == 0) {
-    descriptor = open(target.parent_path().c_str(),
-                      O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
-  }
+  int descriptor = CanNameLater(target) ? OpenNameless(target, mode) : -1;
   if (descriptor < 0) {
     hidden = HiddenNameBeside(target);
     descriptor =
@@ -89,20 +126,12 @@ AtomicFile::AtomicFile(File file, fs::path target, fs::path hidden)
       target_(std::move(target)),
       hidden_(std::move(hidden)) {}
 
-int AtomicFile::LinkTo(const fs::path& path) const {
-  const std::string source =
-      hidden_.empty() ? fmt::format("/proc/self/fd/{}", file_.descriptor())
-                      : hidden_.native();
-  return linkat(AT_FDCWD, source.c_str(), AT_FDCWD, path.c_str(),
-                AT_SYMLINK_FOLLOW);
-}
-
 absl::Status AtomicFile::PublishOverExisting() {
   SM4D_RETURN_IF_ERROR(file_.Sync());
   if (hidden_.empty()) {
     // Only a rename replaces, and it needs a name to start from.
     fs::path hidden = HiddenNameBeside(target_);
-    if (LinkTo(hidden) != 0) return FileError("create", file_.name());
+    if (!GiveName(file_, hidden)) return FileError("create", file_.name());
     hidden_ = std::move(hidden);
   }
   if (std::rename(hidden_.c_str(), target_.c_str()) != 0) {
@@ -114,8 +143,12 @@ absl::Status AtomicFile::PublishOverExisting() {
 
 absl::Status AtomicFile::PublishAsNew() {
   SM4D_RETURN_IF_ERROR(file_.Sync());
-  if (LinkTo(target_) != 0) return FileError("create", file_.name());
-  Discard();
+  const bool named =
+      hidden_.empty()
+          ? GiveName(file_, target_)
+          : RenameToFreeName(AT_FDCWD, hidden_.c_str(), target_.c_str());
+  if (!named) return FileError("create", file_.name());
+  hidden_.clear();
   return SyncFolder(target_.parent_path());
 }
 

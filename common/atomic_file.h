@@ -10,6 +10,9 @@
 
 namespace sm4d {
 
+// As renameat, but fails with EEXIST if `to` is taken, on any file system.
+bool RenameToFreeName(int folder, const char* from, const char* to);
+
 // Until it is published, the file has no name, so not even a killed process
 // leaves it behind. On a file system that cannot do that it has a hidden one.
 class AtomicFile {
@@ -35,8 +38,6 @@ class AtomicFile {
  private:
   AtomicFile(File file, std::filesystem::path target,
              std::filesystem::path hidden);
-
-  int LinkTo(const std::filesystem::path& path) const;
 
   File file_;
   std::filesystem::path target_;

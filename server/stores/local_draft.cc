@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "common/atomic_file.h"
 #include "server/stores/names.h"
 
 namespace sm4d {
@@ -24,11 +25,7 @@ bool LacksRenameFlags() { return errno == EINVAL || errno == ENOSYS; }
 
 bool RenameToFreeName(const Folder& folder, const std::string& from,
                       const std::string& to) {
-  if (Rename(folder, from, to, RENAME_NOREPLACE)) return true;
-  const int at = folder.descriptor();
-  return LacksRenameFlags() &&
-         linkat(at, from.c_str(), at, to.c_str(), 0) == 0 &&
-         unlinkat(at, from.c_str(), 0) == 0;
+  return sm4d::RenameToFreeName(folder.descriptor(), from.c_str(), to.c_str());
 }
 
 // Under a name that no sweep removes.
