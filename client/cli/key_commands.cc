@@ -31,6 +31,7 @@ struct KeyFlags {
   const KeyFileFlag* flag = nullptr;
   std::string file;
   bool new_version = false;
+  bool callers_name_version = false;
   uint32_t version = 0;
   std::chrono::seconds period{0};
 
@@ -186,7 +187,8 @@ absl::Status ImportKey(const Client& client, const Printer& printer,
 
 absl::Status Rotate(const Client& client, const Printer& printer,
                     const KeyFlags& options) {
-  return Announce(printer, "rotated", client.RotateKey(options.name));
+  return Announce(printer, "rotated",
+                  client.RotateKey(options.name, options.callers_name_version));
 }
 
 absl::Status ListKeys(const Client& client, const Printer& printer,
@@ -350,10 +352,14 @@ void AddKeyCommands(CLI::App& app, Actions& actions) {
   AddPurpose(import, *options)->required();
   AddKeyFile(import, *options);
   import.add_flag("--new-version", options->new_version,
-                  "Add it to the existing key of this name");
+                  "Add it to the existing key of this name; raw calls must "
+                  "then name a version");
   add("list", "List the keys", ListKeys);
   add("show", "Show a key's versions", ShowKey);
-  add("rotate", "Add a random version, which encrypts from now on", Rotate);
+  add("rotate", "Add a random version, which encrypts from now on", Rotate)
+      .add_flag("--callers-name-version", options->callers_name_version,
+                "Needed for a standard mode, where calls that name no version "
+                "then fail");
   AddPeriod(add("schedule", "Have an aead key rotate by itself", Schedule),
             *options);
   for (CLI::App* command :

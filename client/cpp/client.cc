@@ -68,8 +68,10 @@ absl::StatusOr<v1::Key> Client::ImportKey(std::string_view name,
   return key;
 }
 
-absl::StatusOr<v1::Key> Client::RotateKey(std::string_view name) const {
-  SM4D_ASSIGN_OR_RETURN(const auto request, Naming<v1::RotateKeyRequest>(name));
+absl::StatusOr<v1::Key> Client::RotateKey(std::string_view name,
+                                          bool callers_name_version) const {
+  SM4D_ASSIGN_OR_RETURN(auto request, Naming<v1::RotateKeyRequest>(name));
+  request.set_callers_name_version(callers_name_version);
   return KeyIn(connection_->Call(&Keys::RotateKey, request));
 }
 

@@ -103,7 +103,10 @@ class Client {
   absl::StatusOr<v1::Key> ImportKey(std::string_view name, Purpose purpose,
                                     Bytes material,
                                     bool new_version = false) const;
-  absl::StatusOr<v1::Key> RotateKey(std::string_view name) const;
+  // A key for a standard mode gets a second version only with
+  // `callers_name_version`, since every call must name one from then on.
+  absl::StatusOr<v1::Key> RotateKey(std::string_view name,
+                                    bool callers_name_version = false) const;
   absl::StatusOr<v1::Key> GetKey(std::string_view name) const;
   absl::StatusOr<v1::Key> GetKeyById(const KeyId& id) const;
   // All of them, each with only its newest version.

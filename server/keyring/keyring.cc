@@ -134,9 +134,21 @@ absl::StatusOr<NamedKeyPtr> Keyring::Create(std::string_view name,
   });
 }
 
-absl::StatusOr<NamedKeyPtr> Keyring::Rotate(std::string_view name) {
+absl::StatusOr<NamedKeyPtr> Keyring::Rotate(std::string_view name,
+                                            bool callers_name_version) {
   return ChangeKey(name, [&]() -> absl::StatusOr<std::optional<NamedKey>> {
     SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found, snapshot()->Find(name));
+    const KeyVersion* only = found->Only();
+    if (found->purpose != Purpose::kAead && only != nullptr && only->exists() &&
+        !callers_name_version) {
+      return Error(Code::kFailedPrecondition,
+                   "key {} has purpose {}, whose data does not say which "
+                   "version is its own, so a second version would break every "
+                   "caller that names none; make a new key instead, or have "
+                   "them all name version {} and then rotate with "
+                   "--callers-name-version",
+                   Quoted(name), NameOf(found->purpose), only->number);
+    }
     NamedKey key = *found;
     SM4D_RETURN_IF_ERROR(AddRandomVersion(key));
     return key;

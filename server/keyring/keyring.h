@@ -57,7 +57,8 @@ class Keyring {
 
   // Each returns the key as it then is.
   absl::StatusOr<NamedKeyPtr> Create(std::string_view name, Purpose purpose);
-  absl::StatusOr<NamedKeyPtr> Rotate(std::string_view name);
+  absl::StatusOr<NamedKeyPtr> Rotate(std::string_view name,
+                                     bool callers_name_version = false);
   absl::StatusOr<NamedKeyPtr> Import(std::string_view name, Purpose purpose,
                                      Bytes bytes, bool new_version);
   // Zero seconds stop the schedule.

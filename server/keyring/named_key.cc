@@ -33,6 +33,14 @@ const KeyVersion* NamedKey::Current() const {
   return found == versions.rend() ? nullptr : &*found;
 }
 
+const KeyVersion* NamedKey::Only() const {
+  const auto first = std::ranges::find_if(versions, &KeyVersion::exists);
+  if (first == versions.end()) return &versions.back();
+  return std::ranges::any_of(first + 1, versions.end(), &KeyVersion::exists)
+             ? nullptr
+             : &*first;
+}
+
 std::optional<int64_t> NamedKey::NextRotation() const {
   if (rotation_period == 0 || versions.size() >= kMaxKeyVersions) {
     return std::nullopt;

@@ -51,6 +51,8 @@ struct KeyUse {
 
 // Times are Unix seconds.
 struct KeyVersion {
+  bool exists() const { return state != VersionState::kDestroyed; }
+
   uint32_t number = 0;
   KeyId id = {};
   int64_t created_at = 0;
@@ -71,6 +73,9 @@ struct NamedKey {
   // The version that an AEAD key encrypts with, provided that it is enabled:
   // an older one never stands in for it. Null if there is none.
   const KeyVersion* Current() const;
+  // What a raw call that names no version gets: the one that is not destroyed,
+  // or the newest if all are. Null if several are left.
+  const KeyVersion* Only() const;
   // Nothing, unless the newest version is in use and has a successor due.
   std::optional<int64_t> NextRotation() const;
   absl::StatusOr<const KeyVersion*> Version(uint32_t number) const;

@@ -94,7 +94,8 @@ class KeyHandler : public v1::KeyService::CallbackService {
   Reactor* RotateKey(Context* context, const v1::RotateKeyRequest* request,
                      v1::RotateKeyResponse* response) override {
     return ServeUnary(context, Operation::kManage, request, [&](Door& door) {
-      keys_.Rotate(door.call(), request->name(), Describing(door, response));
+      keys_.Rotate(door.call(), request->name(),
+                   request->callers_name_version(), Describing(door, response));
     });
   }
 

@@ -151,15 +151,16 @@ absl::StatusOr<RawKey> KeyAccess::LeaseForRaw(const KeyChoice& choice,
                  "with an aead or gcm key",
                  Quoted(key->name), NameOf(key->purpose));
   }
-  const size_t versions = key->versions.size();
-  if (choice.version == 0 && versions > 1) {
+  const KeyVersion* version = nullptr;
+  if (choice.version != 0) {
+    SM4D_ASSIGN_OR_RETURN(version, key->Version(choice.version));
+  } else if (version = key->Only(); version == nullptr) {
     return Error(Code::kFailedPrecondition,
                  "key {} has {} versions, and raw data does not say which is "
                  "its own; name one, as with --version",
-                 Quoted(key->name), versions);
+                 Quoted(key->name),
+                 std::ranges::count_if(key->versions, &KeyVersion::exists));
   }
-  SM4D_ASSIGN_OR_RETURN(const KeyVersion* version,
-                        key->Version(std::max(choice.version, 1u)));
   SM4D_ASSIGN_OR_RETURN(KeyLease lease, Lease(*key, *version, direction, uses));
   return RawKey{key->purpose, std::move(lease)};
 }
@@ -241,10 +242,14 @@ void KeyService::Import(Call call, std::string name, Purpose purpose,
       std::move(reply));
 }
 
-void KeyService::Rotate(Call call, std::string name, Reply<NamedKeyPtr> reply) {
+void KeyService::Rotate(Call call, std::string name, bool callers_name_version,
+                        Reply<NamedKeyPtr> reply) {
   Change(
       std::move(call), {Operation::kManage, name, "rotated"},
-      [this, name] { return keyring_.Rotate(name); }, std::move(reply));
+      [this, name, callers_name_version] {
+        return keyring_.Rotate(name, callers_name_version);
+      },
+      std::move(reply));
 }
 
 void KeyService::SetRotationPeriod(Call call, std::string name, int64_t seconds,

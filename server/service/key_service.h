@@ -17,7 +17,7 @@ namespace sm4d {
 
 struct KeyChoice {
   std::string_view name;
-  // Zero stands for the only one.
+  // Zero stands for the only one that is not destroyed.
   uint32_t version = 0;
 };
 
@@ -101,7 +101,8 @@ class KeyService {
               Reply<NamedKeyPtr> reply);
   void Import(Call call, std::string name, Purpose purpose, SecretBytes bytes,
               bool new_version, Reply<NamedKeyPtr> reply);
-  void Rotate(Call call, std::string name, Reply<NamedKeyPtr> reply);
+  void Rotate(Call call, std::string name, bool callers_name_version,
+              Reply<NamedKeyPtr> reply);
   // Zero seconds stop the schedule.
   void SetRotationPeriod(Call call, std::string name, int64_t seconds,
                          Reply<NamedKeyPtr> reply);

@@ -151,7 +151,7 @@ TEST_F(ClientTest, RawItemsOfAnySizeAndNumberKeepTheirOrder) {
   Must(client_.ImportKey("gcm", Purpose::kGcm,
                          FromHex("0123456789abcdeffedcba9876543210")));
   Must(client_.CreateKey("ctr", Purpose::kCtr));
-  Must(client_.RotateKey("ctr"));
+  Must(client_.RotateKey("ctr", /*callers_name_version=*/true));
   const Buffer nonce = FromHex("00001234567800000000abcd");
   const std::string text = SeededText(5 * kMebibyte, 1);
   const std::string_view all = text;

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import itertools
+import os
 import random
 import subprocess
 import tempfile
@@ -173,12 +174,34 @@ def test_a_version_must_be_named_once_there_are_several(start):
     daemon.import_key("k", KEY, "ctr")
     encrypt = ("raw", "encrypt", "--key", "k", "--iv", "0" * 32)
     assert daemon.ctl(*encrypt, data=b"text") == ctr(0, b"text", key=KEY)
-    daemon.ctl("key", "rotate", "k")
+    assert_refused(daemon.attempt("key", "rotate", "k"), "break", "--callers-name-version")
+    assert daemon.ctl(*encrypt, data=b"text") == ctr(0, b"text", key=KEY)
+    daemon.ctl("key", "rotate", "k", "--callers-name-version")
     assert_refused(daemon.attempt(*encrypt), "2 versions", "--version")
     assert_refused(daemon.attempt(*encrypt, "--version", "3"), "no version 3", "newest is 2")
     for (_, version), key in formats.read_keyring(daemon.state).items():
         output = daemon.ctl(*encrypt, "--version", str(version), data=b"text")
         assert output == ctr(0, b"text", key=key)
+    # Its callers name one by now.
+    daemon.ctl("key", "rotate", "k")
+
+
+def test_a_destroyed_version_need_not_be_told_apart(start, folder):
+    (folder / "sm4d.toml").write_text('keys.destroy_wait = "1s"')
+    daemon = start("--config", folder / "sm4d.toml")
+    for name, gone in (("first", "1"), ("second", "2")):
+        keys = {"1": os.urandom(16), "2": os.urandom(16)}
+        daemon.import_key(name, keys["1"], "ctr")
+        more = "--purpose", "ctr", "--new-version", "--binary-file", "-"
+        daemon.ctl("key", "import", name, *more, data=keys["2"])
+        encrypt = ("raw", "encrypt", "--key", name, "--iv", "0" * 32)
+        daemon.ctl("key", "disable", name, "--version", gone)
+        assert_refused(daemon.attempt(*encrypt), "2 versions")
+        daemon.ctl("key", "destroy", name, "--version", gone)
+        wait_until(lambda name=name: b"destroyed" in daemon.ctl("key", "show", name))
+        del keys[gone]
+        assert daemon.ctl(*encrypt, data=b"text") == ctr(0, b"text", key=keys.popitem()[1])
+        assert_refused(daemon.attempt("key", "rotate", name), "--callers-name-version")
 
 
 SEALED = formats.gcm_seal(KEY, bytes.fromhex(NONCE), b"\xaa", text(3 * MIB))
@@ -346,7 +369,7 @@ def test_a_raw_key_seals_no_object_and_no_record(raw, purpose):
 
 def test_a_batch_gives_the_reason_for_each_key_that_it_cannot_use(raw):
     raw.ctl("key", "create", "rotated", "--purpose", "ctr")
-    raw.ctl("key", "rotate", "rotated")
+    raw.ctl("key", "rotate", "rotated", "--callers-name-version")
     batch = {
         "keys": [{"name": name} for name in ["rotated", "aead", "cbc", "ctr"]],
         "key_indexes": [0, 1, 2, 3],

@@ -252,7 +252,7 @@ TEST(RestoreTest, LosesNoKeyAndRevivesNoneWhateverTheHistories) {
     const int action = dice() % 16;
     if (action < 2) {
       if (!side.keyring->Create(name, dice() % 2 ? kAead : kCtr).ok()) {
-        Must(side.keyring->Rotate(name));
+        Must(side.keyring->Rotate(name, /*callers_name_version=*/true));
       }
     } else if (action < 11) {
       side.keyring

@@ -67,8 +67,10 @@ class Keys:
         )
         return _key(self._call(request, pb.ImportKeyResponse, repeatable=False).key)
 
-    def rotate(self, name: str) -> Key:
-        request = pb.RotateKeyRequest(name=name)
+    def rotate(self, name: str, *, callers_name_version: bool = False) -> Key:
+        """A key for a standard mode gets a second version only with `callers_name_version`, since
+        every call must name one from then on."""
+        request = pb.RotateKeyRequest(name=name, callers_name_version=callers_name_version)
         return _key(self._call(request, pb.RotateKeyResponse, repeatable=False).key)
 
     def get(self, name: str) -> Key:
