@@ -15,8 +15,15 @@ Key::Key(std::span<const uint8_t, kKeyBytes> bytes) {
 }
 
 Key Key::Expanded(std::span<const uint8_t, kKeyBytes> bytes) {
+  return Expanded(bytes, *std::pmr::new_delete_resource());
+}
+
+Key Key::Expanded(std::span<const uint8_t, kKeyBytes> bytes,
+                  std::pmr::memory_resource& memory) {
   Key key(bytes);
-  key.schedule_.reset(new KeySchedule{});
+  key.schedule_ = {
+      std::pmr::polymorphic_allocator<>(&memory).new_object<KeySchedule>(),
+      WipeAndDelete{&memory}};
   KeySchedule& schedule = *key.schedule_;
   uint8_t* zero = schedule.encrypted_zero.bytes;
 
@@ -35,7 +42,7 @@ Key::~Key() { Wipe(bytes_.data(), bytes_.size()); }
 
 void Key::WipeAndDelete::operator()(KeySchedule* schedule) const {
   Wipe(schedule, sizeof(*schedule));
-  delete schedule;
+  std::pmr::polymorphic_allocator<>(memory).delete_object(schedule);
 }
 
 }  // namespace sm4

@@ -1,5 +1,7 @@
 #include "server/daemon.h"
 
+#include <sys/sysinfo.h>
+
 #include <algorithm>
 #include <future>
 #include <utility>
@@ -7,6 +9,7 @@
 #include "common/pause.h"
 #include "server/db/follower.h"
 #include "server/db/local_database.h"
+#include "server/format/locked_memory.h"
 #include "server/jobs/job_service.h"
 #include "server/service/access_service.h"
 #include "server/state_folder.h"
@@ -19,6 +22,11 @@ constexpr std::string_view kKeyDatabase = "sm4d.db";
 // A piece keeps four threads busy. Three more are in transit, in or out.
 size_t StreamWindow(size_t compute_threads) {
   return 3 + std::clamp<size_t>(compute_threads / 4, 1, 8);
+}
+
+bool HasSwap() {
+  struct sysinfo machine = {};
+  return sysinfo(&machine) != 0 || machine.totalswap > 0;
 }
 
 }  // namespace
@@ -203,6 +211,10 @@ Daemon::~Daemon() {
 DaemonStatus Daemon::Status() const {
   std::vector<std::string> warnings = backups_.Warnings();
   std::ranges::move(telemetry_->Warnings(), std::back_inserter(warnings));
+  if (const absl::Status locked = LockedMemory::Get().Health();
+      !locked.ok() && HasSwap()) {
+    warnings.push_back(MessageOf(locked));
+  }
   if (follower_) {
     absl::Status health = follower_->Health();
     health.Update(follower_->failure());

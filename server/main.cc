@@ -56,19 +56,22 @@ void LogGpus(const DaemonStatus& status) {
   }
 }
 
-// The usual 1,024 would be spent before the limit on connections is reached.
-void AllowAllDescriptors() {
-  rlimit limit = {};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
+// The usual 1,024 descriptors would be spent before the limit on connections is
+// reached, and keys are kept in locked memory.
+void RaiseLimits() {
+  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_MEMLOCK}) {
+    rlimit limit = {};
+    if (getrlimit(resource, &limit) != 0) continue;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(resource, &limit);
+  }
 }
 
 absl::Status Serve(const std::string& settings_file, const Overrides& flags) {
   const sigset_t stop = BlockStopSignals();
   // The keys, and the socket that gives power over them, are the owner's alone.
   umask(077);
-  AllowAllDescriptors();
+  RaiseLimits();
 
   Config config;
   if (!settings_file.empty()) {

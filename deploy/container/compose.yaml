@@ -26,6 +26,8 @@ services:
     tmpfs:
       - /tmp
     read_only: true
+    # The keys are locked in memory, out of reach of swap.
+    ulimits: {memlock: -1}
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     # The first process of a container is deaf to a second stop signal.

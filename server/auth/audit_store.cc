@@ -47,7 +47,7 @@ absl::StatusOr<std::unique_ptr<AuditStore>> AuditStore::Open(
     SM4D_RETURN_IF_ERROR(local.Execute("DELETE FROM audit_position"));
     return local.Execute("INSERT INTO audit_position VALUES ($1, 0, '')", {id});
   }));
-  store->keys_[id] = std::move(key);
+  store->keys_[id].assign(key.begin(), key.end());
   saved = {.key_id = id};
   return store;
 }
@@ -61,7 +61,7 @@ absl::Status AuditStore::LoadKeys() {
                        "an audit key in the key database is damaged; restore "
                        "the database from a backup");
         }
-        keys_[std::string(row.Text(0))] = *std::move(key);
+        keys_[std::string(row.Text(0))].assign(key->begin(), key->end());
         return absl::OkStatus();
       });
 }

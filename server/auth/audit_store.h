@@ -10,6 +10,7 @@
 #include <string>
 
 #include "server/db/database.h"
+#include "server/format/locked_memory.h"
 #include "server/keyring/backup_part.h"
 #include "server/keyring/key_wrap.h"
 
@@ -25,7 +26,7 @@ struct AuditPosition {
 
 // By id. One is this daemon's; the others check the logs of daemons that share
 // the database, or whose backups were restored.
-using AuditKeys = std::map<std::string, SecretBytes, std::less<>>;
+using AuditKeys = std::map<std::string, LockedBytes, std::less<>>;
 
 // For the storage thread.
 class AuditStore : public BackupPart {

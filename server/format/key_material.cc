@@ -2,9 +2,20 @@
 
 #include <algorithm>
 
+#include "server/format/locked_memory.h"
 #include "server/format/primitives.h"
 
 namespace sm4d {
+namespace {
+
+// A schedule only saves time, and takes the room of many keys.
+sm4::Key KeyIn(LockedMemory& memory,
+               std::span<const uint8_t, sm4::kKeyBytes> bytes) {
+  return memory.is_scarce() ? sm4::Key(bytes)
+                            : sm4::Key::Expanded(bytes, memory);
+}
+
+}  // namespace
 
 absl::StatusOr<KeyId> KeyIdOf(Bytes key) {
   SM4D_ASSIGN_OR_RETURN(const auto digest, Sm3({AsBytes("sm4d key id"), key}));
@@ -15,12 +26,14 @@ absl::StatusOr<KeyId> KeyIdOf(Bytes key) {
 
 absl::StatusOr<KeyLease> MakeKeyMaterial(Bytes bytes) {
   SM4D_ASSIGN_OR_RETURN(const KeyId id, KeyIdOf(bytes));
-  KeyMaterial material = {
-      .id = id, .key = sm4::Key::Expanded(bytes.first<sm4::kKeyBytes>())};
+  LockedMemory& memory = LockedMemory::Get();
+  KeyMaterial material = {.id = id,
+                          .key = KeyIn(memory, bytes.first<sm4::kKeyBytes>())};
   if (bytes.size() > sm4::kKeyBytes) {
-    material.tweak_key = sm4::Key::Expanded(bytes.last<sm4::kKeyBytes>());
+    material.tweak_key = KeyIn(memory, bytes.last<sm4::kKeyBytes>());
   }
-  return std::make_shared<const KeyMaterial>(std::move(material));
+  return std::allocate_shared<KeyMaterial>(LockedAllocator<KeyMaterial>(),
+                                           std::move(material));
 }
 
 }  // namespace sm4d

@@ -21,7 +21,7 @@ struct KeyMaterial {
 // Keeps a key usable by work in progress, whatever becomes of the keyring.
 using KeyLease = std::shared_ptr<const KeyMaterial>;
 
-// `bytes` has 16 or 32 bytes.
+// `bytes` has 16 or 32 bytes. The result lies in locked memory.
 absl::StatusOr<KeyLease> MakeKeyMaterial(Bytes bytes);
 
 absl::StatusOr<KeyId> KeyIdOf(Bytes key);

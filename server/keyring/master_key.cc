@@ -95,12 +95,11 @@ absl::StatusOr<SecretBytes> UnwrapKey(const sm4::Backend& backend, Bytes under,
 }  // namespace
 
 MasterKey::MasterKey(Database& database, RootKeySource source,
-                     const sm4::Backend& backend, SecretBytes key,
-                     KeyWrapper wrapper)
+                     const sm4::Backend& backend, Bytes key, KeyWrapper wrapper)
     : database_(database),
       source_(std::move(source)),
       backend_(backend),
-      key_(std::move(key)),
+      key_(key.begin(), key.end()),
       wrapper_(std::move(wrapper)),
       revision_(database, "root key", [this](int64_t) { return LoadRoot(); }) {}
 
@@ -139,8 +138,8 @@ absl::StatusOr<std::unique_ptr<MasterKey>> MasterKey::Open(
   WarnIfOpenToOthers(source);
 
   SM4D_ASSIGN_OR_RETURN(KeyWrapper wrapper, KeyWrapper::Of(backend, key));
-  std::unique_ptr<MasterKey> master(new MasterKey(
-      database, source, backend, std::move(key), std::move(wrapper)));
+  std::unique_ptr<MasterKey> master(
+      new MasterKey(database, source, backend, key, std::move(wrapper)));
   master->root_id_ = root_id;
   const absl::Status moved = master->MoveTo(roots.front(), root_id);
   // Another daemon's first start was the quicker, and its master key stands.

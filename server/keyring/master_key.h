@@ -12,6 +12,7 @@
 
 #include "common/backup_layout.h"
 #include "server/db/revision.h"
+#include "server/format/locked_memory.h"
 #include "server/keyring/key_wrap.h"
 #include "server/keyring/root_source.h"
 
@@ -60,7 +61,7 @@ class MasterKey {
 
  private:
   MasterKey(Database& database, RootKeySource source,
-            const sm4::Backend& backend, SecretBytes key, KeyWrapper wrapper);
+            const sm4::Backend& backend, Bytes key, KeyWrapper wrapper);
 
   // Wraps the master key under `root` in the database, unless it already is.
   // `from` is the id of the root key that it was found under, or all zeros.
@@ -75,7 +76,7 @@ class MasterKey {
   Database& database_;
   const RootKeySource source_;
   const sm4::Backend& backend_;
-  const SecretBytes key_;
+  const LockedBytes key_;
   const KeyWrapper wrapper_;
   Revision revision_;
 

@@ -15,6 +15,7 @@
 
 #include "server/db/revision.h"
 #include "server/format/frame.h"
+#include "server/format/locked_memory.h"
 #include "server/keyring/key_wrap.h"
 
 namespace sm4d {
@@ -145,7 +146,7 @@ class DeviceRegistry {
   Revision revision_;
 
   mutable std::mutex mutex_;
-  std::deque<DeviceKey> keys_;
+  std::deque<DeviceKey, LockedAllocator<DeviceKey>> keys_;
   std::unordered_map<uint64_t, DeviceKey*> keys_by_id_;
   std::unordered_map<uint32_t, Device> devices_;
   std::vector<uint32_t> sorted_ids_;

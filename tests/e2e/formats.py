@@ -78,12 +78,17 @@ def open_object(key, sealed, context=b""):
     )
 
 
-def read_keyring(state):
-    """Returns each key's bytes, by name and version."""
+def master_key(state):
     root = bytes.fromhex((state / "root.key").read_text())
     with closing(sqlite3.connect(state / "sm4d.db")) as database:
         (wrapped,) = database.execute("SELECT wrapped FROM master_key").fetchone()
-        master = open_record(root, wrapped, b"sm4d master key")
+    return open_record(root, wrapped, b"sm4d master key")
+
+
+def read_keyring(state):
+    """Returns each key's bytes, by name and version."""
+    master = master_key(state)
+    with closing(sqlite3.connect(state / "sm4d.db")) as database:
         rows = database.execute(
             "SELECT name, purpose, version, wrapped FROM keys JOIN key_versions ON name = key_name"
         )

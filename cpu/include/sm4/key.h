@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <memory_resource>
 #include <span>
 
 namespace sm4 {
@@ -27,6 +28,9 @@ class Key {
   // Also expands the key now, into about 1 KiB of heap. This suits a key that
   // serves many short calls.
   static Key Expanded(std::span<const uint8_t, kKeyBytes> bytes);
+  // The same, into `memory`, which must outlast the key.
+  static Key Expanded(std::span<const uint8_t, kKeyBytes> bytes,
+                      std::pmr::memory_resource& memory);
 
   Key(Key&&) noexcept;
   Key& operator=(Key&&) noexcept;
@@ -40,6 +44,8 @@ class Key {
  private:
   struct WipeAndDelete {
     void operator()(KeySchedule* schedule) const;
+
+    std::pmr::memory_resource* memory;
   };
 
   std::array<uint8_t, kKeyBytes> bytes_;
