@@ -119,6 +119,7 @@ absl::Status Daemon::StartServices() {
                                .gate = *gate_,
                                .batcher = batcher_,
                                .buffers = buffers_,
+                               .whole_buffers = raw_.whole_buffers(),
                                .compute_threads = compute_threads_.size()}));
   if (database_->is_shared()) SM4D_RETURN_IF_ERROR(FollowOtherDaemons());
   std::promise<absl::Status> started;

@@ -79,9 +79,10 @@ JobService::JobService(const JobOptions& options, const JobResources& resources,
     : resources_(resources),
       stores_(std::move(stores)),
       table_(std::move(table)),
-      run_resources_{
-          *table_,         resources.batcher,         resources.buffers,
-          resources.state, resources.compute_threads, options.workers},
+      run_resources_{*table_,           resources.batcher,
+                     resources.buffers, resources.whole_buffers,
+                     resources.state,   resources.compute_threads,
+                     options.workers},
       ticker_([this](const std::stop_token& stop) {
         while (!stop.stop_requested()) {
           Pause(kTendingPeriod, stop);

@@ -35,6 +35,7 @@ struct JobResources {
   Gate& gate;
   Batcher& batcher;
   BufferPool& buffers;
+  BufferPool& whole_buffers;
   size_t compute_threads;
 };
 

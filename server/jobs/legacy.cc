@@ -1,7 +1,6 @@
 #include "server/jobs/legacy.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "server/format/object.h"
 #include "server/jobs/decoding.h"
@@ -11,8 +10,6 @@ namespace {
 
 constexpr uint32_t kUsualIvLength = UINT32_MAX;
 constexpr size_t kMaxIvPrefixBytes = 1024;
-// The daemon holds only one GCM message at a time that is larger.
-constexpr size_t kFreelyHeldBytes = 8 * kMebibyte;
 
 size_t IvPrefixBytes(const LegacySource& legacy, Purpose purpose) {
   if (legacy.iv_prefix_length != kUsualIvLength) return legacy.iv_prefix_length;
@@ -66,7 +63,12 @@ class LegacyPlaintext : public Plaintext {
         iv_(AsText(cipher_.iv)),
         iv_prefix_bytes_(iv_prefix_bytes) {}
 
-  absl::Status Prepare(Workbench& bench) override {
+  size_t whole_bytes() const override {
+    constexpr size_t kMost = kMaxRawGcmBytes + sm4::kTagBytes;
+    return is_whole() ? std::min<uint64_t>(reader_.most_bytes(), kMost) : 0;
+  }
+
+  absl::Status Prepare(Workbench& bench, MutableBytes whole) override {
     if (iv_prefix_bytes_ > 0) {
       iv_.resize(iv_prefix_bytes_);
       SM4D_ASSIGN_OR_RETURN(const size_t size,
@@ -78,7 +80,7 @@ class LegacyPlaintext : public Plaintext {
     }
     cipher_.iv = AsBytes(iv_);
     SM4D_RETURN_IF_ERROR(cipher_.CheckParameters());
-    return is_whole() ? QueueWhole(bench) : absl::OkStatus();
+    return is_whole() ? QueueWhole(bench, whole) : absl::OkStatus();
   }
 
   absl::Status Begin() override {
@@ -126,13 +128,8 @@ class LegacyPlaintext : public Plaintext {
   // No byte may be released before GCM's one tag has been checked.
   bool is_whole() const { return cipher_.key.purpose == Purpose::kGcm; }
 
-  absl::Status QueueWhole(Workbench& bench) {
-    static std::mutex large_turn;
-    constexpr size_t kMost = kMaxRawGcmBytes + sm4::kTagBytes;
-    const size_t room = std::min<uint64_t>(reader_.most_bytes(), kMost);
-    if (room > kFreelyHeldBytes) turn_ = std::unique_lock(large_turn);
-    whole_.resize(room);
-    SM4D_ASSIGN_OR_RETURN(const size_t size, reader_.Read(whole_));
+  absl::Status QueueWhole(Workbench& bench, MutableBytes whole) {
+    SM4D_ASSIGN_OR_RETURN(const size_t size, reader_.Read(whole));
     if (!reader_.is_at_end()) {
       return Error(Code::kResourceExhausted,
                    "the limit for a GCM source is {} MiB, since it is held "
@@ -140,8 +137,8 @@ class LegacyPlaintext : public Plaintext {
                    kMaxRawGcmBytes / kMebibyte);
     }
     SM4D_RETURN_IF_ERROR(cipher_.CheckSize(size));
-    MutableBytes in_place = whole_;
-    job_ = cipher_.MakeJob(Bytes(whole_).first(size), in_place);
+    const Bytes input = whole.first(size);
+    job_ = cipher_.MakeJob(input, whole);
     bench.Add({&job_, 1});
     return absl::OkStatus();
   }
@@ -155,8 +152,6 @@ class LegacyPlaintext : public Plaintext {
   RawCipher piece_cipher_;
   uint64_t read_ = 0;
 
-  std::unique_lock<std::mutex> turn_;
-  SecretBytes whole_;
   Bytes opened_;
   Bytes piece_;
 };

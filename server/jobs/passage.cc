@@ -27,8 +27,51 @@ absl::Status Passage::RunSteps(std::span<Passage* const> passages,
   return absl::OkStatus();
 }
 
+size_t Passage::WholeBytesOf(std::span<Passage* const> passages) {
+  size_t bytes = 0;
+  for (const Passage* passage : passages)
+    bytes += passage->source_->whole_bytes();
+  return bytes;
+}
+
 absl::Status Passage::RunAll(std::span<Passage* const> passages,
                              Workbench& bench, const Pace& pace) {
+  const size_t whole_bytes = WholeBytesOf(passages);
+  if (whole_bytes == 0) return RunRounds(passages, bench, pace);
+  // A rate limit is waited out first, so that nobody else waits for memory that
+  // a sleeping worker holds.
+  SM4D_RETURN_IF_ERROR(pace(whole_bytes));
+  return RunWhole(passages, bench,
+                  [&pace](uint64_t /*paid*/) { return pace(0); });
+}
+
+absl::Status Passage::RunWhole(std::span<Passage* const> passages,
+                               Workbench& bench, const Pace& pace) {
+  const auto buffer = bench.TakeWhole(WholeBytesOf(passages));
+  if (buffer.ok()) {
+    MutableBytes rest = buffer->bytes();
+    for (Passage* passage : passages) {
+      passage->whole_ = rest.first(passage->source_->whole_bytes());
+      rest = rest.subspan(passage->whole_.size());
+    }
+    return RunRounds(passages, bench, pace);
+  }
+  if (!absl::IsResourceExhausted(buffer.status())) return buffer.status();
+  // Only the last of a group can be large, and it must not fail the others.
+  if (passages.size() > 1) {
+    SM4D_RETURN_IF_ERROR(
+        RunWhole(passages.first(passages.size() - 1), bench, pace));
+    return RunWhole(passages.last(1), bench, pace);
+  }
+  passages[0]->result_ = Error(Code::kResourceExhausted,
+                               "a GCM source is held whole, and limits.memory "
+                               "must leave room for it: {}",
+                               MessageOf(buffer.status()));
+  return absl::OkStatus();
+}
+
+absl::Status Passage::RunRounds(std::span<Passage* const> passages,
+                                Workbench& bench, const Pace& pace) {
   SM4D_RETURN_IF_ERROR(
       RunSteps(passages, bench,
                {&Passage::QueueHeaders, &Passage::FinishHeaders,
@@ -57,7 +100,7 @@ absl::Status Passage::QueueHeaders(Workbench& bench) {
                           HeaderWork::Sealing(sealing_->key, sealing_->salt));
     bench.Add(header_->batch()->jobs);
   }
-  return source_->Prepare(bench);
+  return source_->Prepare(bench, whole_);
 }
 
 absl::Status Passage::FinishHeaders(Workbench& bench) {

@@ -47,6 +47,11 @@ class Passage {
  private:
   using Step = absl::Status (Passage::*)(Workbench&);
 
+  static absl::Status RunRounds(std::span<Passage* const> passages,
+                                Workbench& bench, const Pace& pace);
+  static absl::Status RunWhole(std::span<Passage* const> passages,
+                               Workbench& bench, const Pace& pace);
+  static size_t WholeBytesOf(std::span<Passage* const> passages);
   static absl::Status RunSteps(std::span<Passage* const> passages,
                                Workbench& bench,
                                std::initializer_list<Step> steps);
@@ -66,6 +71,7 @@ class Passage {
   Digests digests_;
   absl::Status result_;
 
+  MutableBytes whole_;
   std::shared_ptr<HeaderWork> header_;
   std::optional<ChunkCipher> sealer_;
   std::optional<ChunkCipher> checker_;

@@ -40,7 +40,7 @@ class ObjectPlaintext : public Plaintext {
         context_(context),
         rest_(PlaintextBytesOfObject(stored.size).value_or(0)) {}
 
-  absl::Status Prepare(Workbench& bench) override {
+  absl::Status Prepare(Workbench& bench, MutableBytes /*whole*/) override {
     bench.Add(header_->batch()->jobs);
     return absl::OkStatus();
   }

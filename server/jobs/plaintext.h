@@ -23,7 +23,10 @@ class Plaintext {
  public:
   virtual ~Plaintext() = default;
 
-  virtual absl::Status Prepare(Workbench& /*bench*/) {
+  // The memory that it needs from Prepare until its last piece, if it must be
+  // held whole. Prepare gets that much as `whole`.
+  virtual size_t whole_bytes() const { return 0; }
+  virtual absl::Status Prepare(Workbench& /*bench*/, MutableBytes /*whole*/) {
     return absl::OkStatus();
   }
   virtual absl::Status Begin() { return absl::OkStatus(); }

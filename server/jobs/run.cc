@@ -291,9 +291,10 @@ absl::Status JobRun::WithTools(
       std::clamp<size_t>(resources_.compute_threads / 2, 1, 4) * kSliceBytes;
   SM4D_ASSIGN_OR_RETURN(
       Workbench bench,
-      Workbench::Create(
-          resources_.batcher, resources_.buffers, round_bytes,
-          [this] { return WaitUntil(Clock::now() + kShortPause); }));
+      Workbench::Create(resources_.batcher, resources_.buffers,
+                        resources_.whole_buffers, round_bytes, [this] {
+                          return WaitUntil(Clock::now() + kShortPause);
+                        }));
   const auto receipt = std::make_shared<Receipt>();
   Clock::time_point authorized_at = Clock::now();
   const auto authorize = [&] {

@@ -30,6 +30,7 @@ struct RunResources {
   JobTable& table;
   Batcher& batcher;
   BufferPool& buffers;
+  BufferPool& whole_buffers;
   std::filesystem::path state;
   size_t compute_threads;
   size_t max_workers;

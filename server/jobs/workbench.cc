@@ -9,28 +9,48 @@ namespace {
 
 constexpr size_t kCacheLineBytes = 64;
 
-}  // namespace
-
-absl::StatusOr<Workbench> Workbench::Create(
-    Batcher& batcher, BufferPool& buffers, size_t round_bytes,
-    const std::function<absl::Status()>& pause) {
+absl::StatusOr<BufferPool::Buffer> AcquireAfterCalls(
+    BufferPool& pool, size_t bytes, const Workbench::Pause& pause) {
+  // Makes looking and asking one step. Nobody waits while holding it.
   static std::mutex one_at_a_time;
   std::unique_lock lock(one_at_a_time);
-  while (buffers.is_scarce()) {
+  while (pool.is_scarce()) {
     lock.unlock();
     SM4D_RETURN_IF_ERROR(pause());
     lock.lock();
   }
   std::promise<absl::StatusOr<BufferPool::Buffer>> granted;
   auto waiting = granted.get_future();
-  // What is read, its plaintext, the new object, and that opened again.
-  buffers.Acquire(4 * round_bytes + round_bytes / 4,
-                  [granted = std::move(granted)](auto buffer) mutable {
-                    granted.set_value(std::move(buffer));
-                  });
+  pool.Acquire(bytes, [granted = std::move(granted)](auto buffer) mutable {
+    granted.set_value(std::move(buffer));
+  });
   lock.unlock();
-  SM4D_ASSIGN_OR_RETURN(BufferPool::Buffer buffer, waiting.get());
-  return Workbench(batcher, std::move(buffer), round_bytes);
+  while (waiting.wait_for(std::chrono::seconds(0)) !=
+         std::future_status::ready) {
+    SM4D_RETURN_IF_ERROR(pause());
+  }
+  return waiting.get();
+}
+
+}  // namespace
+
+absl::StatusOr<Workbench> Workbench::Create(Batcher& batcher,
+                                            BufferPool& buffers,
+                                            BufferPool& whole_buffers,
+                                            size_t round_bytes, Pause pause) {
+  // What is read, its plaintext, the new object, and that opened again.
+  SM4D_ASSIGN_OR_RETURN(
+      BufferPool::Buffer buffer,
+      AcquireAfterCalls(buffers, 4 * round_bytes + round_bytes / 4, pause));
+  return Workbench(batcher, std::move(buffer), whole_buffers, round_bytes,
+                   std::move(pause));
+}
+
+absl::StatusOr<BufferPool::Buffer> Workbench::TakeWhole(size_t bytes) {
+  SM4D_ASSIGN_OR_RETURN(BufferPool::Buffer buffer,
+                        AcquireAfterCalls(whole_buffers_, bytes, pause_));
+  buffer.MarkSecret(buffer.bytes());
+  return buffer;
 }
 
 void Workbench::StartRound() {

@@ -63,6 +63,9 @@ class RawService {
                                                const RawStreamRequest& request,
                                                StreamPeer& peer);
 
+  // The memory for messages that are held whole.
+  BufferPool& whole_buffers() { return whole_buffers_; }
+
  private:
   const StreamResources resources_;
   const std::shared_ptr<GatheringLimit> gathering_;

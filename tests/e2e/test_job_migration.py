@@ -7,7 +7,19 @@ import pytest
 from cryptography.hazmat.primitives import hashes, padding
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from formats import gcm_seal
-from stores import causes, contents, counts, noise, opened, some_files, write, write_csv
+from programs import KEY, wait_until
+from stores import (
+    Jobs,
+    causes,
+    contents,
+    counts,
+    make_stores,
+    noise,
+    opened,
+    some_files,
+    write,
+    write_csv,
+)
 
 MODES = "cbc", "ecb", "ctr", "gcm"
 OLD_KEYS = {mode: noise(16, mode) for mode in MODES}
@@ -203,3 +215,34 @@ def test_settings_that_do_not_fit_the_key_are_refused(jobs, tmp_path):
     ]:
         jobs.refuse(*migrating(jobs, mode, "--unchecked", *flags), saying=cause)
     jobs.refuse("encrypt", "--key", "ctr", *jobs.to, saying="aead")
+
+
+def test_a_throttled_gcm_migration_holds_up_no_other_job_nor_its_cancellation(jobs):
+    large = {"large": noise(9 << 20)}
+    sources = encrypted("gcm", large)
+    slow, waiting = (Jobs(jobs.caller, jobs.src.parents[1]) for _ in range(2))
+    started = []
+    for throttled in slow, waiting:
+        write(throttled.src, sources)
+        started.append(throttled.start_slowly(*migrating(throttled, "gcm", "--iv", IV.hex())))
+        wait_until(lambda: jobs.command("show", started[-1])["state"] == "running")
+    write(jobs.src, sources)
+    jobs.run(*migrating(jobs, "gcm", "--iv", IV.hex()))
+    assert opened(jobs.dst) == large
+    for job_id in reversed(started):
+        assert jobs.command("cancel", job_id)["state"] == "cancelled"
+
+
+def test_a_gcm_source_is_held_within_the_memory_limit(start, folder):
+    (folder / "sm4d.toml").write_text('limits.memory = "512MiB"\n' + make_stores(folder))
+    jobs = Jobs(start("--config", folder / "sm4d.toml"), folder)
+    jobs.caller.import_key("k", KEY)
+    jobs.caller.import_key("gcm", OLD_KEYS["gcm"], "gcm")
+    files = some_files()
+    write(jobs.src, encrypted("gcm", files))
+    with (jobs.src / "large").open("wb") as file:
+        file.truncate(100 << 20)
+    manifest = write_csv(folder / "m.csv", ["name"], *([name] for name in [*files, "large"]))
+    job = jobs.fail(*migrating(jobs, "gcm", "--iv", IV.hex(), "--manifest", manifest))
+    assert "limits.memory" in causes(job)["large"]
+    assert opened(jobs.dst) == files
