@@ -33,6 +33,7 @@ constexpr FlagRule kFlagRules[] = {
     {"--new-context", "reencrypt"},
     {"--again", "reencrypt"},
     {"--headers-only", "verify"},
+    {"--keep-modes", "decrypt"},
     {"--delete-source", "encrypt, migrate"}};
 
 void CheckFlagRule(const CLI::App& command, const FlagRule& rule,
@@ -172,6 +173,15 @@ void JobFlags::AddTo(CLI::App& command) {
   command.add_flag("--delete-source",
                    "For encrypt and migrate: remove each source once its copy "
                    "has been read back");
+  command.add_flag(
+      "--keep-modes",
+      "For decrypt: give plaintext the modes of its sources [it is private]");
+  command.add_flag("--no-other-writers",
+                   "State that nothing else writes there, so that files which "
+                   "cannot be shown to be idle may be replaced or deleted");
+  command.add_flag(
+      "--without-backup",
+      "Delete or replace sources even if the new key version is in no backup");
   AddMigration(command);
   command.callback([this, &command] { Finish(command); });
 }
@@ -271,6 +281,9 @@ void JobFlags::Finish(const CLI::App& command) {
   spec_.set_again(is_on("--again"));
   spec_.set_headers_only(is_on("--headers-only"));
   spec_.set_delete_source(is_on("--delete-source"));
+  spec_.set_keep_modes(is_on("--keep-modes"));
+  spec_.set_no_other_writers(is_on("--no-other-writers"));
+  spec_.set_without_backup(is_on("--without-backup"));
   if (spec_.kind() != v1::JOB_KIND_MIGRATE) return;
   legacy_.set_version(from_version_);
   legacy_.set_unpadded(padding_ == v1::PADDING_NONE);

@@ -129,11 +129,16 @@ absl::Status Announce(const Printer& printer, std::string_view verb,
                "until it is backed up; `sm4ctl status` says why it is not\n",
                Newest(*key).version());
   }
+  const bool is_at_risk =
+      !Newest(*key).backed_up() && !Newest(*key).awaits_backup();
   return printer.Print(
       FullJson(*key),
-      fmt::format("{} key {} ({}): version {}, id {}\n", verb, key->name(),
-                  PurposeText(*key), Newest(*key).version(),
-                  IdText(Newest(*key))));
+      fmt::format(
+          "{} key {} ({}): version {}, id {}\n{}", verb, key->name(),
+          PurposeText(*key), Newest(*key).version(), IdText(Newest(*key)),
+          is_at_risk ? "this version is in no backup; run `sm4ctl backup "
+                       "create -o FILE` before data depends on it\n"
+                     : ""));
 }
 
 // What the user may have meant by a file that is no key under `given`.

@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kMaxPatterns = 1000;
 constexpr size_t kMaxSpecTextBytes = 256 * kKibibyte;
+constexpr char kLackOfBackup[] = "sm4d/lack-of-backup";
 
 absl::Status CheckFieldsSuitKind(const JobSpec& spec) {
   using enum JobKind;
@@ -38,6 +39,7 @@ absl::Status CheckFieldsSuitKind(const JobSpec& spec) {
       {"--new-context", spec.new_context.has_value(), {}, {kReencrypt}},
       {"--again", spec.again, {}, {kReencrypt}},
       {"--delete-source", spec.delete_source, {}, {kEncrypt, kMigrate}},
+      {"--keep-modes", spec.keep_modes, {}, {kDecrypt}},
       {"--headers-only", spec.headers_only, {}, {kVerify}}};
   for (const Field& field : fields) {
     const bool is_needed = std::ranges::count(field.needed_by, spec.kind) > 0;
@@ -123,6 +125,35 @@ absl::Status Assignment::Check(const Caller& caller,
   if (spec.kind == JobKind::kMigrate) return CheckMigration(spec, keys);
   if (spec.kind == JobKind::kEncrypt) return absl::OkStatus();
   return caller.Check(reading());
+}
+
+absl::Status Assignment::CheckBackedUp(const KeyAccess& keys,
+                                       const std::optional<KeyId>& from,
+                                       const KeyId& to) const {
+  if (!drops_sources() || spec.dry_run || spec.without_backup)
+    return absl::OkStatus();
+  // Its data already depends on this keyring alone.
+  if (from && !keys.IsBackedUp(*from)) return absl::OkStatus();
+  absl::Status backed_up = keys.CheckBackedUp(to);
+  if (!absl::IsFailedPrecondition(backed_up)) return backed_up;
+  absl::Status refusal = Error(
+      Code::kFailedPrecondition,
+      "{}, and the job would leave no other copy of its data; run `sm4ctl "
+      "backup create -o FILE` first, or give --without-backup",
+      MessageOf(backed_up));
+  refusal.SetPayload(kLackOfBackup, absl::Cord());
+  return refusal;
+}
+
+absl::Status Assignment::CheckBackedUp(const KeyAccess& keys) const {
+  if (!spec.delete_source) return absl::OkStatus();
+  SM4D_ASSIGN_OR_RETURN(const KeyLease key,
+                        keys.LeaseToEncrypt(spec.key_name, 0));
+  return CheckBackedUp(keys, std::nullopt, key->id);
+}
+
+bool IsForLackOfBackup(const absl::Status& status) {
+  return status.GetPayload(kLackOfBackup).has_value();
 }
 
 std::string_view Assignment::Relative(std::string_view name) const {

@@ -3,6 +3,7 @@
 #ifndef SERVER_JOBS_ASSIGNMENT_H_
 #define SERVER_JOBS_ASSIGNMENT_H_
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -26,11 +27,29 @@ struct Assignment {
   // that the spec names.
   absl::Status Check(const Caller& caller, const KeyAccess& keys) const;
 
+  // Fails if the job may not leave an object under version `to` alone, since
+  // that is in no backup. `from` is the source's version, if it has one.
+  absl::Status CheckBackedUp(const KeyAccess& keys,
+                             const std::optional<KeyId>& from,
+                             const KeyId& to) const;
+  // The same, as far as it is known before any object has been seen.
+  absl::Status CheckBackedUp(const KeyAccess& keys) const;
+
   bool writes() const { return spec.kind != JobKind::kVerify && !spec.dry_run; }
   bool is_remote() const {
     return source.contents->is_remote() || destination.contents->is_remote();
   }
   bool is_in_place() const { return spec.destination.empty(); }
+  bool writes_copies() const { return writes() && !is_in_place(); }
+  // Whether it replaces or deletes its sources, or would but for a dry run.
+  bool drops_sources() const {
+    return spec.kind != JobKind::kVerify &&
+           (is_in_place() || spec.delete_source);
+  }
+  StorePolicy policy() const {
+    return {.no_other_writers = spec.no_other_writers,
+            .is_private = spec.kind == JobKind::kDecrypt && !spec.keep_modes};
+  }
 
   // Of a source's name, the part below the prefix.
   std::string_view Relative(std::string_view name) const;
@@ -57,6 +76,9 @@ struct Assignment {
   // The source again, for work in place.
   JobPlace destination;
 };
+
+// Whether it comes from CheckBackedUp.
+bool IsForLackOfBackup(const absl::Status& status);
 
 }  // namespace sm4d
 

@@ -1,5 +1,7 @@
 #include "server/jobs/batch_work.h"
 
+#include <absl/strings/strip.h>
+
 #include <algorithm>
 #include <deque>
 #include <thread>
@@ -88,10 +90,22 @@ class BatchWorker {
       : tools_(tools),
         job_(tools.run.job),
         result_(result),
-        sources_(job_.source.contents->NewSession(tools.source_notes)),
-        copies_(job_.is_in_place() ? nullptr
-                                   : job_.destination.contents->NewSession(
-                                         tools.destination_notes)) {}
+        sources_(job_.source.contents->NewSession(tools.source_notes,
+                                                  job_.policy())),
+        copies_(job_.is_in_place()
+                    ? nullptr
+                    : job_.destination.contents->NewSession(
+                          tools.destination_notes, job_.policy())) {}
+
+  absl::Status MakeFolder(const JobEntry& folder) {
+    SM4D_RETURN_IF_ERROR(tools_.pace(0));
+    const std::string copy = job_.DestinationOf(folder.name);
+    const absl::Status made =
+        copies_->MakeFolder(absl::StripSuffix(copy, "/"), *sources_,
+                            absl::StripSuffix(folder.name, "/"));
+    if (!made.ok()) CountFailure(folder, made);
+    return absl::OkStatus();
+  }
 
   // Gives those that are worth another try, if `may_retry`.
   absl::StatusOr<std::vector<JobEntry>> Work(std::span<const JobEntry> entries,
@@ -136,6 +150,7 @@ class BatchWorker {
       if (job_.is_remote()) SM4D_RETURN_IF_ERROR(desk.pace(0));
       GroupMember& member = group.emplace_back(desk, entries[i]);
       member.status = member.item.Examine();
+      if (member.is_active()) SM4D_RETURN_IF_ERROR(member.item.CheckBackedUp());
       bytes += member.item.size();
     }
 
@@ -147,15 +162,19 @@ class BatchWorker {
     return absl::OkStatus();
   }
 
+  void CountFailure(const JobEntry& entry, const absl::Status& status) {
+    ++result_.counts.failed_objects;
+    JobEntry& failure = result_.failures.emplace_back(entry);
+    failure.name = job_.Relative(entry.name);
+    failure.error = MessageOf(status);
+  }
+
   void Count(const GroupMember& member, const KeyAccess& keys) {
     JobCounts& counts = result_.counts;
     counts.passed_bytes += member.entry.size;
     counts.deleted_sources += member.was_deleted ? 1 : 0;
     if (!member.status.ok()) {
-      ++counts.failed_objects;
-      JobEntry& failure = result_.failures.emplace_back(member.entry);
-      failure.name = job_.Relative(member.entry.name);
-      failure.error = MessageOf(member.status);
+      CountFailure(member.entry, member.status);
     } else if (member.item.needs_work()) {
       ++counts.changed_objects;
       const bool is_patched = job_.spec.kind == JobKind::kRewrap &&
@@ -187,8 +206,16 @@ class BatchWorker {
 absl::Status WorkBatch(std::span<const JobEntry> entries,
                        const BatchTools& tools, BatchResult& result) {
   BatchWorker worker(tools, result);
+  std::vector<JobEntry> objects;
+  for (const JobEntry& entry : entries) {
+    if (entry.is_folder() && tools.run.job.writes_copies()) {
+      SM4D_RETURN_IF_ERROR(worker.MakeFolder(entry));
+    } else {
+      objects.push_back(entry);
+    }
+  }
   SM4D_ASSIGN_OR_RETURN(std::vector<JobEntry> again,
-                        worker.Work(entries, kMaxGroupObjects, true));
+                        worker.Work(objects, kMaxGroupObjects, true));
   // One at a time, since hard links to one file lock each other out.
   for (size_t i = 0; i < kRetryPauses.size() && !again.empty(); ++i) {
     std::this_thread::sleep_for(kRetryPauses[i]);
@@ -202,7 +229,8 @@ absl::Status CheckSample(JobEntry sample, const BatchTools& tools) {
   const Assignment& job = tools.run.job;
   sample.sha256 = job.spec.legacy.sample_sha256;
   SM4D_ASSIGN_OR_RETURN(const KeyAccess keys, tools.authorize());
-  const auto session = job.source.contents->NewSession(tools.source_notes);
+  const auto session =
+      job.source.contents->NewSession(tools.source_notes, job.policy());
   auto stored = session->Open(sample.name, "", Intent::kRead);
   // It may have been moved already; then each object has its own digest or tag.
   if (absl::IsNotFound(stored.status()) && job.spec.delete_source) {

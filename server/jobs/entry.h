@@ -13,6 +13,9 @@ namespace sm4d {
 struct JobEntry {
   bool operator==(const JobEntry&) const = default;
 
+  // An empty folder, which is made at the destination and is not counted.
+  bool is_folder() const { return name.ends_with('/') && error.empty(); }
+
   std::string name;
   // Of a noncurrent S3 version.
   std::string revision;

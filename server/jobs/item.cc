@@ -29,8 +29,7 @@ absl::Status AboutCopy(const absl::Status& status) {
 Intent IntentFor(const Assignment& job) {
   const JobSpec& spec = job.spec;
   if (spec.dry_run || spec.headers_only) return Intent::kPeek;
-  const bool replaces =
-      job.writes() && (job.is_in_place() || spec.delete_source);
+  const bool replaces = job.drops_sources();
   if (spec.kind == JobKind::kRewrap) {
     return replaces ? Intent::kReplaceHeader : Intent::kPeek;
   }
@@ -68,10 +67,20 @@ absl::Status JobItem::Examine() {
                                             : ExamineDestination());
   }
   if (!needs_work_) return absl::OkStatus();
+  if (job_.drops_sources()) SM4D_RETURN_IF_ERROR(source_->CheckIdle());
+  if (replaced_ != nullptr)
+    SM4D_RETURN_IF_ERROR(AboutCopy(replaced_->CheckIdle()));
   if (kind == JobKind::kMigrate && job_.spec.dry_run) {
     return ReadSource().status();
   }
   return CountUses();
+}
+
+absl::Status JobItem::CheckBackedUp() const {
+  if (new_key_ == nullptr) return absl::OkStatus();
+  return job_.CheckBackedUp(
+      desk_.keys, header_ ? std::optional(header_->key_id()) : std::nullopt,
+      new_key_->id);
 }
 
 // It may have been renamed, or its store unmounted, and so still need the work.
@@ -359,6 +368,9 @@ absl::StatusOr<bool> JobItem::ReadBackAndDelete() {
   SM4D_ASSIGN_OR_RETURN(
       KeyLease key,
       desk_.keys.LeaseToDecrypt(header->key_id(), 0, Operation::kEncrypt));
+  // An earlier run's copy may be under another version than new copies are.
+  SM4D_RETURN_IF_ERROR(
+      job_.CheckBackedUp(desk_.keys, std::nullopt, header->key_id()));
   SM4D_ASSIGN_OR_RETURN(const bool is_same,
                         HoldsSamePlaintext(**copy, *header, std::move(key)));
   if (!is_same) {

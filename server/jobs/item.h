@@ -40,6 +40,8 @@ class JobItem {
   // Opens the source and looks at the destination. It may use the workbench.
   absl::Status Examine();
   bool needs_work() const { return needs_work_; }
+  // For one that needs work. An error stops the whole job.
+  absl::Status CheckBackedUp() const;
 
   uint64_t size() const { return source_ == nullptr ? 0 : source_->size; }
   // Of the source, as far as Examine came.

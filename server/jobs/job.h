@@ -79,6 +79,9 @@ struct JobSpec {
   bool again = false;
   bool headers_only = false;
   bool driven = false;
+  bool no_other_writers = false;
+  bool without_backup = false;
+  bool keep_modes = false;
 };
 
 struct KeyTally {

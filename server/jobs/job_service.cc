@@ -316,6 +316,8 @@ void JobService::Start(Call call, JobSpec spec, Reply<JobRecord> reply) {
         [this, spec = std::move(spec)](
             const Call& call) -> absl::StatusOr<JobRecord> {
           SM4D_ASSIGN_OR_RETURN(Assignment assignment, Assign(call, spec));
+          SM4D_RETURN_IF_ERROR(
+              assignment.CheckBackedUp(resources_.keys.AccessFor(call)));
           SM4D_ASSIGN_OR_RETURN(const JobTable::Claim claim,
                                 table_->Start(assignment.spec, call.caller.name,
                                               RoomFor(RunTask::kRun)));

@@ -47,9 +47,11 @@ absl::StatusOr<StoredJob> JobFrom(const SqlRow& row) {
   return job;
 }
 
+// A job that is run again with another rate, or with a waiver, is the same job.
 absl::StatusOr<std::array<uint8_t, 32>> CommandDigest(JobSpec spec,
                                                       std::string_view caller) {
   spec.bytes_per_second = 0;
+  spec.no_other_writers = spec.without_backup = false;
   return Sm3({AsBytes(Pack(spec)), AsBytes(caller)});
 }
 

@@ -20,7 +20,8 @@ auto FieldsOf(Is<JobSpec> auto& v) {
                   v.new_context, v.manifest_id, v.include, v.exclude,
                   v.shard_index, v.shard_count, v.dry_run, v.bytes_per_second,
                   v.legacy, v.delete_source, v.overwrite, v.again,
-                  v.headers_only, v.driven);
+                  v.headers_only, v.driven, v.no_other_writers,
+                  v.without_backup, v.keep_modes);
 }
 auto FieldsOf(Is<KeyTally> auto& v) {
   return std::tie(v.key_name, v.version, v.objects, v.noncurrent_objects);

@@ -96,7 +96,7 @@ class Planner {
       : tools_(tools),
         job_(tools.job),
         store_(*job_.source.contents),
-        session_(store_.NewSession(tools.notes)) {
+        session_(store_.NewSession(tools.notes, job_.policy())) {
     if (job_.is_in_place()) return;
     const std::string root = store_.Address("");
     const std::string copies =
@@ -118,7 +118,7 @@ class Planner {
     }
     SM4D_RETURN_IF_ERROR(job_.spec.manifest_id.empty() ? FromListing()
                                                        : FromManifest());
-    if (batch_.objects > 0) SM4D_RETURN_IF_ERROR(tools_.add(std::move(batch_)));
+    if (batched_ > 0) SM4D_RETURN_IF_ERROR(tools_.add(std::move(batch_)));
     return sample_;
   }
 
@@ -130,7 +130,8 @@ class Planner {
 
   bool WasMoved(std::string_view name) const {
     if (!job_.spec.delete_source || !CheckObjectName(name).ok()) return false;
-    const auto copies = job_.destination.contents->NewSession(tools_.notes);
+    const auto copies =
+        job_.destination.contents->NewSession(tools_.notes, job_.policy());
     return !absl::IsNotFound(
         copies->Open(job_.DestinationOf(name), "", Intent::kPeek).status());
   }
@@ -184,11 +185,26 @@ class Planner {
             const auto stored = session_->Open(entry.name, "", Intent::kPeek);
             entry.size = stored.ok() ? (*stored)->size : 0;
           }
+          if (entry.is_folder() && !IsEmptyFolder(entry.name)) {
+            entry.error =
+                "it is not an empty folder; a manifest names each file";
+          }
           if (IsCopy(entry.name)) {
             entry.error = "it lies in the job's destination";
           }
           return Add(entry, false);
         });
+  }
+
+  bool IsEmptyFolder(const std::string& name) const {
+    bool is_empty = false;
+    const absl::Status listed = store_.List(
+        name.substr(0, name.size() - 1), false,
+        [&](const ListedObject& object) {
+          is_empty = object.name == name;
+          return is_empty ? absl::OkStatus() : absl::CancelledError();
+        });
+    return listed.ok() && is_empty;
   }
 
   bool IsCopy(std::string_view name) const {
@@ -199,7 +215,8 @@ class Planner {
     const JobSpec& spec = job_.spec;
     const std::string_view name = job_.Relative(entry.name);
     if ((spec.manifest_id.empty() && IsCopy(entry.name)) ||
-        MatchesAny(name, spec.exclude) ||
+        IsExcluded(spec, name) ||
+        (entry.is_folder() && !job_.writes_copies()) ||
         !(hides_more || spec.include.empty() ||
           MatchesAny(name, spec.include))) {
       return false;
@@ -217,14 +234,16 @@ class Planner {
     SM4D_ASSIGN_OR_RETURN(const bool is_wanted, IsWanted(entry, hides_more));
     if (!is_wanted) return absl::OkStatus();
     batch_.entries += Pack(entry);
+    batch_.objects += entry.is_folder() ? 0 : 1;
     batch_.bytes += entry.size;
 
-    if (++batch_.objects <
+    if (++batched_ <
             (job_.is_remote() ? kRemoteBatchObjects : kLocalBatchObjects) &&
         batch_.bytes < kFullBatchBytes &&
         batch_.entries.size() < kFullBatchTextBytes) {
       return absl::OkStatus();
     }
+    batched_ = 0;
     return tools_.add(std::exchange(batch_, {}));
   }
 
@@ -237,6 +256,8 @@ class Planner {
   bool prefix_is_object_ = false;
   JobEntry sample_;
   PlannedBatch batch_;
+  // Its objects and folders.
+  size_t batched_ = 0;
   uint64_t seen_ = 0;
 };
 
@@ -244,6 +265,10 @@ class Planner {
 
 absl::StatusOr<JobEntry> PlanJob(const PlanTools& tools) {
   return Planner(tools).Plan();
+}
+
+bool IsExcluded(const JobSpec& spec, std::string_view name) {
+  return MatchesAny(name, spec.exclude);
 }
 
 }  // namespace sm4d

@@ -34,6 +34,9 @@ struct PlanTools {
 // In bounded memory. Gives the entry of the job's sample, if it has one.
 absl::StatusOr<JobEntry> PlanJob(const PlanTools& tools);
 
+// Whether --exclude leaves out a name below the prefix.
+bool IsExcluded(const JobSpec& spec, std::string_view name);
+
 }  // namespace sm4d
 
 #endif  // SERVER_JOBS_PLANNER_H_

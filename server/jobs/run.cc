@@ -87,6 +87,8 @@ void JobRun::Supervise() {
   }
   absl::Status status = work.get();
   RunEnd end = EndFor(status);
+  // No other daemon would do better, so a driver need not wait for one.
+  const bool ends_job = IsForLackOfBackup(status);
   if (const std::scoped_lock lock(mutex_); stop_ && !status.ok()) end = *stop_;
   if (task() == RunTask::kCancel) end.state = JobState::kCancelled;
   if (end.state == JobState::kFailed) {
@@ -97,7 +99,7 @@ void JobRun::Supervise() {
   }
 
   const bool leaves_it_to_driver =
-      task() == RunTask::kOneBatch ||
+      (task() == RunTask::kOneBatch && !ends_job) ||
       (task() == RunTask::kRun && facts_.job.spec.driven && status.ok());
   // Until this is stored, the job seems to be running.
   absl::Status stored;
@@ -143,15 +145,28 @@ absl::Status JobRun::Report(std::optional<RunEnd> end) {
 
 absl::Status JobRun::Work() {
   if (task() == RunTask::kOneBatch) return WorkOneBatch(request_.batch);
-  if (task() != RunTask::kRun) return ClearUp();
   SM4D_RETURN_IF_ERROR(ClearUp());
+  if (task() == RunTask::kCancel) return absl::OkStatus();
+  if (task() == RunTask::kFinish) return CopyFolderTimes();
   SM4D_RETURN_IF_ERROR(Prepare());
   if (!request_.job.is_planned) SM4D_RETURN_IF_ERROR(Plan());
   if (facts_.job.spec.driven) return absl::OkStatus();
   absl::Status status = WorkAllBatches();
   // A failed write may have been unable to undo itself.
   if (own_counts_.failed_objects > 0) status.Update(ClearUp());
-  return status;
+  return status.ok() ? CopyFolderTimes() : status;
+}
+
+// Last, since each new file changes them.
+absl::Status JobRun::CopyFolderTimes() {
+  const Assignment& job = facts_.job;
+  if (!job.writes_copies()) return absl::OkStatus();
+  return job.destination.contents->CopyFolderTimes(
+      job.destination.prefix, *job.source.contents, job.source.prefix,
+      [&](std::string_view name) -> absl::StatusOr<bool> {
+        SM4D_RETURN_IF_ERROR(WaitUntil({}));
+        return !IsExcluded(job.spec, name);
+      });
 }
 
 absl::Status JobRun::ClearUp() {

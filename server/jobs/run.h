@@ -81,6 +81,7 @@ class JobRun {
   absl::Status Prepare();
   absl::Status ClearUp();
   absl::Status Plan();
+  absl::Status CopyFolderTimes();
   absl::Status WorkAllBatches();
   absl::StatusOr<std::optional<uint64_t>> NextBatch();
   absl::Status WorkOneBatch(uint64_t number);

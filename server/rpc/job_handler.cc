@@ -54,7 +54,10 @@ absl::StatusOr<JobSpec> JobSpecOf(const v1::JobSpec& given) {
       .overwrite = given.overwrite(),
       .again = given.again(),
       .headers_only = given.headers_only(),
-      .driven = given.driven()};
+      .driven = given.driven(),
+      .no_other_writers = given.no_other_writers(),
+      .without_backup = given.without_backup(),
+      .keep_modes = given.keep_modes()};
 }
 
 void Describe(const LegacySource& legacy, v1::LegacySource& out) {
@@ -92,6 +95,9 @@ void Describe(const JobSpec& spec, v1::JobSpec& out) {
   out.set_again(spec.again);
   out.set_headers_only(spec.headers_only);
   out.set_driven(spec.driven);
+  out.set_no_other_writers(spec.no_other_writers);
+  out.set_without_backup(spec.without_backup);
+  out.set_keep_modes(spec.keep_modes);
 }
 
 void Describe(const JobCounts& counts, v1::JobCounts& out) {

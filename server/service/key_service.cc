@@ -192,6 +192,20 @@ std::optional<std::pair<std::string, uint32_t>> KeyAccess::Identify(
   return std::pair((*found)->key->name, (*found)->version->number);
 }
 
+bool KeyAccess::IsBackedUp(const KeyId& id) const {
+  const auto found = snapshot_->FindById(id);
+  return found.ok() && (*found)->version->backup == BackupState::kDone;
+}
+
+absl::Status KeyAccess::CheckBackedUp(const KeyId& id) const {
+  if (!IsBackedUp(id)) SM4D_RETURN_IF_ERROR(LookAgain());
+  if (IsBackedUp(id)) return absl::OkStatus();
+  SM4D_ASSIGN_OR_RETURN(const auto* found, snapshot_->FindById(id));
+  return Error(Code::kFailedPrecondition,
+               "version {} of key {} is in no backup", found->version->number,
+               Quoted(found->key->name));
+}
+
 std::vector<NamedKeyPtr> KeyAccess::List(std::string_view after,
                                          size_t count) const {
   std::vector<NamedKeyPtr> page;

@@ -57,6 +57,11 @@ class KeyAccess {
   // At most `count` keys whose names follow `after`.
   std::vector<NamedKeyPtr> List(std::string_view after, size_t count) const;
 
+  // For versions that the caller has leased. The second looks for what other
+  // daemons have backed up, and is kFailedPrecondition if it is in no backup.
+  bool IsBackedUp(const KeyId& id) const;
+  absl::Status CheckBackedUp(const KeyId& id) const;
+
   // Whether the caller may do `operation` on a key, which need not exist.
   absl::Status Check(Operation operation, std::string_view name) const;
 

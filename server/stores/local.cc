@@ -25,11 +25,17 @@ absl::Status ListEntry(Folder& folder, const char* leaf, int type,
 absl::Status ListFolder(Folder& folder, const std::string& path, size_t depth,
                         const Store::Visitor& visit) {
   absl::Status visited;
+  bool is_empty = true;
   const absl::Status listed = folder.ForEach([&](const char* leaf, int type) {
+    if (type == DT_REG && ScrapNamed(leaf) != Scrap::kNone)
+      return absl::OkStatus();
+    is_empty = false;
     visited =
         ListEntry(folder, leaf, type, JoinNames(path, leaf), depth, visit);
     return visited;
   });
+  if (listed.ok() && is_empty && !path.empty())
+    return visit({.name = path + "/"});
   if (listed.ok() || !visited.ok()) return visited;
   return depth == 0 ? listed : visit({.name = path, .problem = listed});
 }
@@ -53,8 +59,6 @@ absl::Status ListEntry(Folder& folder, const char* leaf, int type,
     }
   } else if (type != DT_REG) {
     object.problem = type == DT_LNK ? SymbolicLinkError() : SpecialFileError();
-  } else if (ScrapNamed(leaf) != Scrap::kNone) {
-    return absl::OkStatus();
   } else if (struct stat status = {};
              fstatat(folder.descriptor(), leaf, &status, AT_SYMLINK_NOFOLLOW) ==
              0) {
@@ -79,6 +83,7 @@ absl::Status SweepScrap(const Folder::Pointer& folder, const char* leaf) {
     if (status.st_uid != geteuid()) return absl::OkStatus();
     SM4D_RETURN_IF_ERROR(ReplayJournal(folder, file));
   }
+  const Folder::KeptTime kept(*folder);
   if (unlinkat(folder->descriptor(), leaf, 0) != 0 && errno != ENOENT) {
     return SystemError("remove it");
   }
@@ -104,6 +109,23 @@ void SweepFolder(const Folder::Pointer& folder, size_t levels) {
       .IgnoreError();
 }
 
+// A folder that cannot be opened was not copied, or has been reported.
+absl::Status CopyTimesBelow(Folder& source, Folder& copy,
+                            const std::string& path, size_t levels,
+                            const Store::Filter& is_wanted) {
+  SM4D_RETURN_IF_ERROR(copy.TakeTimesOf(source));
+  return source.ForEach([&](const char* leaf, int type) -> absl::Status {
+    if (type != DT_DIR || levels == 0) return absl::OkStatus();
+    const std::string name = JoinNames(path, leaf);
+    SM4D_ASSIGN_OR_RETURN(const bool wanted, is_wanted(name));
+    if (!wanted) return absl::OkStatus();
+    const auto from = source.Child(leaf);
+    const auto to = copy.Child(leaf);
+    if (!from.ok() || !to.ok()) return absl::OkStatus();
+    return CopyTimesBelow(**from, **to, name, levels - 1, is_wanted);
+  });
+}
+
 class LocalStore : public Store {
  public:
   LocalStore(std::filesystem::path root, const struct stat& forbidden)
@@ -120,7 +142,7 @@ class LocalStore : public Store {
     const absl::StatusOr<Folder::Pointer> folder = Find(prefix);
     if (folder.ok()) return ListFolder(**folder, std::string(prefix), 0, visit);
     if (!absl::IsNotFound(folder.status())) return folder.status();
-    const auto session = NewLocalSession(Find(""));
+    const auto session = NewLocalSession(Find(""), {});
     SM4D_ASSIGN_OR_RETURN(const auto file,
                           session->Open(prefix, "", Intent::kPeek));
     return visit({.name = std::string(prefix), .size = file->size});
@@ -145,8 +167,20 @@ class LocalStore : public Store {
     return SystemError("sync the store");
   }
 
-  std::unique_ptr<StoreSession> NewSession(StoreNotes& /*notes*/) override {
-    return NewLocalSession(Find(""));
+  absl::Status CopyFolderTimes(std::string_view prefix, const Store& source,
+                               std::string_view source_prefix,
+                               const Filter& is_wanted) override {
+    const auto* local = dynamic_cast<const LocalStore*>(&source);
+    if (local == nullptr) return absl::OkStatus();
+    const auto from = local->Find(source_prefix);
+    const auto to = Find(prefix);
+    if (!from.ok() || !to.ok()) return absl::OkStatus();
+    return CopyTimesBelow(**from, **to, "", kMaxDepth, is_wanted);
+  }
+
+  std::unique_ptr<StoreSession> NewSession(StoreNotes& /*notes*/,
+                                           StorePolicy policy) override {
+    return NewLocalSession(Find(""), policy);
   }
 
   absl::StatusOr<Folder::Pointer> Find(std::string_view path) const {

@@ -7,6 +7,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <optional>
 
 #include "common/atomic_file.h"
 #include "server/stores/names.h"
@@ -28,6 +29,10 @@ bool RenameToFreeName(const Folder& folder, const std::string& from,
   return sm4d::RenameToFreeName(folder.descriptor(), from.c_str(), to.c_str());
 }
 
+absl::Status ReplacingError() {
+  return errno == ENOENT ? ChangedError() : SystemError("replace it");
+}
+
 // Under a name that no sweep removes.
 absl::Status KeepNewerContent(const Folder& folder, const std::string& aside) {
   const std::string kept = aside + ".kept";
@@ -47,24 +52,30 @@ absl::Status Unlink(const Folder& folder, const std::string& leaf) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<LocalDraft>> LocalDraft::Create(
-    Folder::Pointer folder, const DraftPlan& plan) {
+    Folder::Pointer folder, const DraftPlan& plan, bool is_private) {
   std::string hidden = NewScrapName(Scrap::kDraft);
+  std::optional<Folder::KeptTime> kept;
+  if (plan.replaces != nullptr) kept.emplace(*folder);
   SM4D_ASSIGN_OR_RETURN(File file, folder->MakeScrap(hidden));
+  kept.reset();
   return std::make_unique<LocalDraft>(std::move(folder), std::move(hidden),
-                                      std::move(file), plan);
+                                      std::move(file), plan, is_private);
 }
 
 LocalDraft::LocalDraft(Folder::Pointer folder, std::string hidden, File file,
-                       const DraftPlan& plan)
+                       const DraftPlan& plan, bool is_private)
     : folder_(std::move(folder)),
       hidden_(std::move(hidden)),
       file_(std::move(file)),
       leaf_(LeafOf(plan.name)),
       source_(plan.source),
-      replaces_(plan.replaces) {}
+      replaces_(plan.replaces),
+      is_private_(is_private) {}
 
 LocalDraft::~LocalDraft() {
-  if (!hidden_.empty()) Unlink(*folder_, hidden_).IgnoreError();
+  if (hidden_.empty()) return;
+  const Folder::KeptTime kept(*folder_);
+  Unlink(*folder_, hidden_).IgnoreError();
 }
 
 absl::Status LocalDraft::AppendRestOf(const LocalFile& source,
@@ -86,7 +97,10 @@ absl::Status LocalDraft::AppendRestOf(const LocalFile& source,
 
 absl::Status LocalDraft::Finish() {
   if (const auto* local = dynamic_cast<const LocalFile*>(source_)) {
-    SM4D_RETURN_IF_ERROR(local->CopyAttributes(file_, source_ == replaces_));
+    const Keeping of_copy =
+        is_private_ ? Keeping::kPrivate : Keeping::kWhatIsAllowed;
+    SM4D_RETURN_IF_ERROR(local->CopyAttributes(
+        file_, source_ == replaces_ ? Keeping::kAll : of_copy));
   } else {
     const std::array times = {source_->modified, source_->modified};
     if (futimens(file_.descriptor(), times.data()) != 0) {
@@ -116,15 +130,13 @@ absl::Status LocalDraft::PublishAsNew() {
 
 // Exchanging the two shows what the name held at that very moment.
 absl::Status LocalDraft::PublishOver(const LocalFile& old) {
-  if (!old.IsUnchanged()) return ChangedError();
+  const Folder::KeptTime kept(*folder_);
+  SM4D_RETURN_IF_ERROR(old.CheckSafeToMove());
   if (!Rename(*folder_, hidden_, leaf_, RENAME_EXCHANGE)) {
-    if (!LacksRenameFlags() || !Rename(*folder_, hidden_, leaf_, 0)) {
-      return errno == ENOENT ? ChangedError() : SystemError("replace it");
-    }
-    hidden_.clear();
-    return absl::OkStatus();
+    return LacksRenameFlags() ? PublishWithoutExchange(old) : ReplacingError();
   }
-  if (old.IsSafeToDrop(hidden_)) {
+  absl::Status safe = old.CheckSafeToDrop(hidden_);
+  if (safe.ok()) {
     SM4D_RETURN_IF_ERROR(Unlink(*folder_, hidden_));
     hidden_.clear();
     return absl::OkStatus();
@@ -133,20 +145,34 @@ absl::Status LocalDraft::PublishOver(const LocalFile& old) {
     return KeepNewerContent(*folder_, std::exchange(hidden_, {}));
   }
   SM4D_RETURN_IF_ERROR(folder_->Sync());
-  return ChangedError();
+  return safe;
+}
+
+// A plain rename would drop whatever was written since the last look.
+absl::Status LocalDraft::PublishWithoutExchange(const LocalFile& old) {
+  if (!old.has_no_other_writers()) {
+    return NotShownIdleError(
+        "its file system cannot exchange two files (RENAME_EXCHANGE)");
+  }
+  SM4D_RETURN_IF_ERROR(old.CheckSafeToMove());
+  if (!Rename(*folder_, hidden_, leaf_, 0)) return ReplacingError();
+  hidden_.clear();
+  return absl::OkStatus();
 }
 
 absl::Status RemoveIfUnchanged(const LocalFile& file) {
-  if (!file.IsUnchanged()) return ChangedError();
   Folder& folder = *file.folder();
+  const Folder::KeptTime kept(folder);
+  SM4D_RETURN_IF_ERROR(file.CheckSafeToMove());
   const std::string aside = NewScrapName(Scrap::kDraft);
   if (!Rename(folder, file.leaf(), aside, 0)) return SystemError("remove it");
-  if (file.IsSafeToDrop(aside)) return Unlink(folder, aside);
+  absl::Status safe = file.CheckSafeToDrop(aside);
+  if (safe.ok()) return Unlink(folder, aside);
   if (!RenameToFreeName(folder, aside, file.leaf())) {
     return KeepNewerContent(folder, aside);
   }
   SM4D_RETURN_IF_ERROR(folder.Sync());
-  return ChangedError();
+  return safe;
 }
 
 }  // namespace sm4d

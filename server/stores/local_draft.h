@@ -1,4 +1,5 @@
-// A new file in a local store, hidden until it takes its name.
+// A new file in a local store, hidden until it takes its name. Replacing or
+// removing a file leaves its folder's time as it was.
 
 #ifndef SERVER_STORES_LOCAL_DRAFT_H_
 #define SERVER_STORES_LOCAL_DRAFT_H_
@@ -12,10 +13,10 @@ namespace sm4d {
 class LocalDraft : public Draft {
  public:
   static absl::StatusOr<std::unique_ptr<LocalDraft>> Create(
-      Folder::Pointer folder, const DraftPlan& plan);
+      Folder::Pointer folder, const DraftPlan& plan, bool is_private);
 
   LocalDraft(Folder::Pointer folder, std::string hidden, File file,
-             const DraftPlan& plan);
+             const DraftPlan& plan, bool is_private);
   ~LocalDraft() override;
 
   absl::Status Append(Bytes bytes) override { return file_.Write(bytes); }
@@ -32,6 +33,7 @@ class LocalDraft : public Draft {
  private:
   absl::Status PublishAsNew();
   absl::Status PublishOver(const LocalFile& old);
+  absl::Status PublishWithoutExchange(const LocalFile& old);
 
   const Folder::Pointer folder_;
   // Empty once there is nothing to remove.
@@ -40,9 +42,10 @@ class LocalDraft : public Draft {
   const std::string leaf_;
   StoredObject* const source_;
   StoredObject* const replaces_;
+  const bool is_private_;
 };
 
-// kAborted, and nothing is lost, if the file has changed.
+// It fails, and nothing is lost, if the file has changed or is not idle.
 absl::Status RemoveIfUnchanged(const LocalFile& file);
 
 }  // namespace sm4d

@@ -1,10 +1,9 @@
 #include "server/stores/local_file.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <fcntl.h>
 #include <linux/limits.h>
-#include <linux/magic.h>
 #include <sys/file.h>
-#include <sys/statfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -15,23 +14,15 @@
 namespace sm4d {
 namespace {
 
-bool IsSameTime(const timespec& a, const timespec& b) {
-  return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
-}
-
 absl::Status LockedError() {
   return Error(Code::kAborted,
                "it is locked by another process; run the job again once it is "
                "free");
 }
 
-int OpenUnnoticed(const Folder& folder, const std::string& leaf, int access) {
-  const int flags = access | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-  const int opened =
-      openat(folder.descriptor(), leaf.c_str(), flags | O_NOATIME);
-  // Only its owner may leave a file's access time alone.
-  if (opened >= 0 || errno != EPERM) return opened;
-  return openat(folder.descriptor(), leaf.c_str(), flags);
+int OpenLeaf(const Folder& folder, const std::string& leaf, int access) {
+  return OpenUnnoticed(folder.descriptor(), leaf.c_str(),
+                       access | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 }
 
 absl::Status OpenError() {
@@ -61,17 +52,12 @@ absl::Status Lock(const File& file) {
   return absl::OkStatus();
 }
 
-// Network file systems refuse one whenever their server has delegated nothing.
-bool LeasesTellOfWriters(int descriptor) {
-  struct statfs system = {};
-  if (fstatfs(descriptor, &system) != 0) return false;
-  const auto type = static_cast<uint32_t>(system.f_type);
-  constexpr uint32_t kCifs = 0xff534d42;
-  constexpr uint32_t kSmb2 = 0xfe534d42;
-  return type != NFS_SUPER_MAGIC && type != kCifs && type != kSmb2;
+// Access lists, of whichever file system, and a program's capabilities.
+bool GivesRights(std::string_view attribute) {
+  return attribute.starts_with("system.") || attribute == "security.capability";
 }
 
-absl::Status CopyExtendedAttributes(int from, int to, bool must_keep_all) {
+absl::Status CopyExtendedAttributes(int from, int to, Keeping keeping) {
   if (flistxattr(from, nullptr, 0) <= 0) return absl::OkStatus();
   std::string names(XATTR_LIST_MAX, '\0');
   std::string value(XATTR_SIZE_MAX, '\0');
@@ -79,9 +65,10 @@ absl::Status CopyExtendedAttributes(int from, int to, bool must_keep_all) {
   if (listed < 0) return SystemError("list its extended attributes");
   for (const char* name = names.data(); name < names.data() + listed;
        name += std::strlen(name) + 1) {
+    if (keeping == Keeping::kPrivate && GivesRights(name)) continue;
     const ssize_t size = fgetxattr(from, name, value.data(), value.size());
     if (size >= 0 && fsetxattr(to, name, value.data(), size, 0) == 0) continue;
-    if (must_keep_all ||
+    if (keeping == Keeping::kAll ||
         (errno != ENOTSUP && errno != EPERM && errno != EACCES)) {
       return SystemError("keep its extended attributes");
     }
@@ -102,13 +89,21 @@ absl::Status ChangedError() {
                "run the job again");
 }
 
+absl::Status NotShownIdleError(std::string_view why) {
+  return Error(Code::kFailedPrecondition,
+               "it was kept, as the job cannot tell whether another program is "
+               "writing to it: {}; if nothing else writes there, give "
+               "--no-other-writers",
+               why);
+}
+
 absl::StatusOr<std::unique_ptr<LocalFile>> LocalFile::Open(
-    Folder::Pointer folder, std::string leaf, Intent intent) {
-  int opened = intent == Intent::kReplaceHeader
-                   ? OpenUnnoticed(*folder, leaf, O_RDWR)
-                   : -1;
+    Folder::Pointer folder, std::string leaf, Intent intent,
+    bool no_other_writers) {
+  int opened =
+      intent == Intent::kReplaceHeader ? OpenLeaf(*folder, leaf, O_RDWR) : -1;
   const bool is_writable = opened >= 0;
-  if (!is_writable) opened = OpenUnnoticed(*folder, leaf, O_RDONLY);
+  if (!is_writable) opened = OpenLeaf(*folder, leaf, O_RDONLY);
   if (opened < 0) return OpenError();
   File file(opened, "the file");
   if (intent == Intent::kReplace || intent == Intent::kReplaceHeader) {
@@ -124,17 +119,19 @@ absl::StatusOr<std::unique_ptr<LocalFile>> LocalFile::Open(
   }
   return std::make_unique<LocalFile>(std::move(folder), std::move(leaf),
                                      std::move(file), status, intent,
-                                     is_writable);
+                                     is_writable, no_other_writers);
 }
 
 LocalFile::LocalFile(Folder::Pointer folder, std::string leaf, File file,
-                     const struct stat& status, Intent intent, bool is_writable)
+                     const struct stat& status, Intent intent, bool is_writable,
+                     bool no_other_writers)
     : folder_(std::move(folder)),
       leaf_(std::move(leaf)),
       file_(std::move(file)),
       status_(status),
       intent_(intent),
-      is_writable_(is_writable) {
+      is_writable_(is_writable),
+      no_other_writers_(no_other_writers) {
   size = status.st_size;
   modified = status.st_mtim;
   fingerprint =
@@ -171,24 +168,64 @@ bool LocalFile::IsUnchanged() const {
          HasContentOf(now) && IsSameTime(now.st_ctim, status_.st_ctim);
 }
 
-// The kernel grants a lease only while no other process could write.
-bool LocalFile::IsSafeToDrop(const std::string& aside) const {
+// The kernel grants a lease only while no other process of its own could write.
+absl::Status LocalFile::WhileIdle(
+    absl::FunctionRef<absl::Status()> work) const {
+  const bool is_local = folder_->IsOnLocalFileSystem();
   const int descriptor = file_.descriptor();
-  if (fcntl(descriptor, F_SETLEASE, is_writable_ ? F_WRLCK : F_RDLCK) == 0) {
-    fcntl(descriptor, F_SETLEASE, F_UNLCK);
-  } else if (errno == EAGAIN && LeasesTellOfWriters(descriptor)) {
-    return false;
+  const bool is_leased =
+      fcntl(descriptor, F_SETLEASE, is_writable_ ? F_WRLCK : F_RDLCK) == 0;
+  const int refusal = is_leased ? 0 : errno;
+  const absl::Cleanup release = [&] {
+    if (is_leased) fcntl(descriptor, F_SETLEASE, F_UNLCK);
+  };
+  // NFS says the same whenever its server has delegated nothing.
+  if (is_local && refusal == EAGAIN) {
+    return Error(Code::kAborted,
+                 "another program has it open for writing, so it was kept; run "
+                 "the job again once it is closed");
   }
-  struct stat now = {};
-  return fstatat(folder_->descriptor(), aside.c_str(), &now,
-                 AT_SYMLINK_NOFOLLOW) == 0 &&
-         HasContentOf(now);
+  if (no_other_writers_ || (is_local && is_leased)) return work();
+  if (!is_local)
+    return NotShownIdleError("other machines may share its file system");
+  return NotShownIdleError(refusal == EACCES
+                               ? "the daemon neither owns it nor has CAP_LEASE"
+                               : "the system grants no lease on it");
+}
+
+absl::Status LocalFile::CheckIdle() {
+  absl::Status idle = WhileIdle(absl::OkStatus);
+  if (!is_writable_ || !absl::IsAborted(idle)) return idle;
+  // Only the lease of a read-only descriptor tells readers from writers.
+  const int opened = OpenLeaf(*folder_, leaf_, O_RDONLY);
+  if (opened < 0) return ChangedError();
+  file_ = File(opened, "the file");
+  is_writable_ = false;
+  SM4D_RETURN_IF_ERROR(Lock(file_));
+  SM4D_ASSIGN_OR_RETURN(const struct stat now, file_.Stat());
+  return HasContentOf(now) ? WhileIdle(absl::OkStatus) : ChangedError();
+}
+
+absl::Status LocalFile::CheckSafeToMove() const {
+  return WhileIdle(
+      [this] { return IsUnchanged() ? absl::OkStatus() : ChangedError(); });
+}
+
+absl::Status LocalFile::CheckSafeToDrop(const std::string& aside) const {
+  return WhileIdle([&] {
+    struct stat now = {};
+    const bool is_same = fstatat(folder_->descriptor(), aside.c_str(), &now,
+                                 AT_SYMLINK_NOFOLLOW) == 0 &&
+                         HasContentOf(now);
+    return is_same ? absl::OkStatus() : ChangedError();
+  });
 }
 
 absl::Status LocalFile::CopyAttributes(const File& copy,
-                                       bool must_keep_all) const {
+                                       Keeping keeping) const {
+  const bool must_keep_all = keeping == Keeping::kAll;
   const int to = copy.descriptor();
-  mode_t mode = status_.st_mode & 07777;
+  mode_t mode = status_.st_mode & (keeping == Keeping::kPrivate ? 0700 : 07777);
   if (fchown(to, status_.st_uid, status_.st_gid) != 0) {
     if (must_keep_all || (errno != EPERM && errno != EINVAL)) {
       return SystemError("keep its owner");
@@ -201,8 +238,7 @@ absl::Status LocalFile::CopyAttributes(const File& copy,
       errno != ENODATA && errno != ENOTSUP) {
     return SystemError("keep its access list");
   }
-  SM4D_RETURN_IF_ERROR(
-      CopyExtendedAttributes(file_.descriptor(), to, must_keep_all));
+  SM4D_RETURN_IF_ERROR(CopyExtendedAttributes(file_.descriptor(), to, keeping));
   if (fchmod(to, mode) != 0 && (must_keep_all || errno != EPERM)) {
     return SystemError("keep its mode");
   }

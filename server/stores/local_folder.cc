@@ -3,12 +3,16 @@
 #include <absl/strings/ascii.h>
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/file.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cerrno>
+#include <map>
 #include <random>
 #include <system_error>
 
@@ -20,6 +24,22 @@ namespace {
 constexpr std::string_view kScrapStart = ".sm4d-";
 constexpr size_t kScrapDigits = 16;
 constexpr int kFolderFlags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
+
+// Any other may be shared between machines, as NFS, Ceph and many on FUSE are.
+constexpr auto kLocalFileSystems = std::to_array<uint32_t>({
+    EXT4_SUPER_MAGIC,
+    BTRFS_SUPER_MAGIC,
+    F2FS_SUPER_MAGIC,
+    MSDOS_SUPER_MAGIC,
+    TMPFS_MAGIC,
+    RAMFS_MAGIC,
+    OVERLAYFS_SUPER_MAGIC,
+    XFS_SUPER_MAGIC,
+    0x2fc12fc1,  // ZFS
+    0xca451a4e,  // bcachefs
+    0x2011bab0,  // exFAT
+    0x7366746e,  // ntfs3
+});
 
 bool IsSameFile(const struct stat& a, const struct stat& b) {
   return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
@@ -44,6 +64,12 @@ absl::Status SymbolicLinkError() {
                "--exclude, or name its target");
 }
 
+int OpenUnnoticed(int folder, const char* leaf, int flags) {
+  const int opened = openat(folder, leaf, flags | O_NOATIME);
+  // Only its owner may leave a file's access time alone.
+  return opened >= 0 || errno != EPERM ? opened : openat(folder, leaf, flags);
+}
+
 Scrap ScrapNamed(std::string_view leaf) {
   if (!leaf.starts_with(kScrapStart)) return Scrap::kNone;
   leaf.remove_prefix(kScrapStart.size());
@@ -61,6 +87,32 @@ std::string NewScrapName(Scrap kind) {
   }();
   return fmt::format("{}{:016x}.{}", kScrapStart, next++,
                      kind == Scrap::kDraft ? "tmp" : "journal");
+}
+
+Folder::KeptTime::KeptTime(Folder& folder)
+    : folder_(folder),
+      turn_(folder.times_mutex()),
+      before_(folder.file_.Stat()) {}
+
+Folder::KeptTime::~KeptTime() {
+  if (!before_.ok()) return;
+  const std::array<timespec, 2> times = {
+      {{.tv_nsec = UTIME_OMIT}, before_->st_mtim}};
+  futimens(folder_.descriptor(), times.data());
+}
+
+std::mutex& Folder::times_mutex() {
+  if (times_mutex_ != nullptr) return *times_mutex_;
+  static std::mutex guard;
+  static std::map<std::pair<dev_t, ino_t>, std::weak_ptr<std::mutex>> in_use;
+  const std::scoped_lock lock(guard);
+  std::erase_if(in_use,
+                [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<std::mutex>& shared = in_use[{status_.st_dev, status_.st_ino}];
+  times_mutex_ = shared.lock();
+  if (times_mutex_ == nullptr)
+    shared = times_mutex_ = std::make_shared<std::mutex>();
+  return *times_mutex_;
 }
 
 absl::StatusOr<Folder::Pointer> Folder::OpenRoot(
@@ -106,7 +158,8 @@ absl::StatusOr<Folder::Pointer> Folder::Find(std::string_view path) {
 }
 
 absl::StatusOr<Folder::Pointer> Folder::FindOrMake(std::string_view path,
-                                                   const Folder* like) {
+                                                   const Folder* like,
+                                                   bool is_private) {
   absl::StatusOr<Pointer> found = Find(path);
   if (!absl::IsNotFound(found.status())) return found;
 
@@ -115,7 +168,8 @@ absl::StatusOr<Folder::Pointer> Folder::FindOrMake(std::string_view path,
   const bool like_has_parent = like != nullptr && like->parent_ != nullptr;
   SM4D_ASSIGN_OR_RETURN(
       const Pointer parent,
-      FindOrMake(path, like_has_parent ? like->parent_.get() : like));
+      FindOrMake(path, like_has_parent ? like->parent_.get() : like,
+                 is_private));
   const bool is_new = mkdirat(parent->descriptor(), leaf.c_str(), 0700) == 0;
   if (!is_new && errno != EEXIST) return SystemError("make its folder");
   found = parent->Child(leaf);
@@ -127,14 +181,39 @@ absl::StatusOr<Folder::Pointer> Folder::FindOrMake(std::string_view path,
     const struct stat& model = like->status_;
     const int made = (*found)->descriptor();
     const bool has_owner = fchown(made, model.st_uid, model.st_gid) == 0;
-    fchmod(made, (model.st_mode & (has_owner ? 07777 : 01707)) | 0700);
+    if (!is_private)
+      fchmod(made, (model.st_mode & (has_owner ? 07777 : 01707)) | 0700);
   }
   return found;
 }
 
+absl::Status Folder::TakeTimesOf(Folder& source) {
+  // Another job may be between a change there and putting the time back.
+  std::unique_lock turn(source.times_mutex());
+  SM4D_ASSIGN_OR_RETURN(const struct stat model, source.file_.Stat());
+  turn.unlock();
+  if (IsSameTime(model.st_mtim, status_.st_mtim)) return absl::OkStatus();
+  const std::array times = {model.st_atim, model.st_mtim};
+  const std::scoped_lock own_turn(times_mutex());
+  // Only its owner may.
+  if (futimens(descriptor(), times.data()) == 0 || errno == EPERM)
+    return absl::OkStatus();
+  return SystemError("keep a folder's times");
+}
+
+bool Folder::IsOnLocalFileSystem() {
+  if (!is_local_) {
+    struct statfs system = {};
+    is_local_ = fstatfs(descriptor(), &system) == 0 &&
+                std::ranges::count(kLocalFileSystems,
+                                   static_cast<uint32_t>(system.f_type)) > 0;
+  }
+  return *is_local_;
+}
+
 absl::Status Folder::ForEach(
     const std::function<absl::Status(const char* leaf, int type)>& visit) {
-  const int own = openat(descriptor(), ".", kFolderFlags);
+  const int own = OpenUnnoticed(descriptor(), ".", kFolderFlags);
   if (own < 0) return SystemError("list the folder");
   const std::unique_ptr<DIR, int (*)(DIR*)> entries(fdopendir(own), closedir);
   if (entries == nullptr) {

@@ -6,6 +6,8 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -17,6 +19,13 @@ namespace sm4d {
 absl::Status SystemError(std::string_view action);
 absl::Status SymbolicLinkError();
 
+inline bool IsSameTime(const timespec& a, const timespec& b) {
+  return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+// As openat, but it leaves the access time alone if it may.
+int OpenUnnoticed(int folder, const char* leaf, int flags);
+
 // The hidden files that work in progress keeps beside its targets. Their maker
 // holds a lock on each, so one that can be locked was left behind.
 enum class Scrap : uint8_t { kNone, kDraft, kJournal };
@@ -27,6 +36,20 @@ std::string NewScrapName(Scrap kind);
 class Folder : public std::enable_shared_from_this<Folder> {
  public:
   using Pointer = std::shared_ptr<Folder>;
+
+  // What is done to a folder's entries while this lasts leaves its modification
+  // time as it was, if the daemon may set that. They take turns on one folder,
+  // so each should cover no more than a rename or two.
+  class KeptTime {
+   public:
+    explicit KeptTime(Folder& folder);
+    ~KeptTime();
+
+   private:
+    Folder& folder_;
+    const std::scoped_lock<std::mutex> turn_;
+    const absl::StatusOr<struct stat> before_;
+  };
 
   static absl::StatusOr<Pointer> OpenRoot(const std::filesystem::path& root,
                                           const struct stat& forbidden);
@@ -46,7 +69,13 @@ class Folder : public std::enable_shared_from_this<Folder> {
   absl::StatusOr<Pointer> Find(std::string_view path);
   // What is missing takes the mode and owner of `like`, or of the folder as far
   // above that. `like` may be null.
-  absl::StatusOr<Pointer> FindOrMake(std::string_view path, const Folder* like);
+  absl::StatusOr<Pointer> FindOrMake(std::string_view path, const Folder* like,
+                                     bool is_private);
+
+  absl::Status TakeTimesOf(Folder& source);
+
+  // Whether only this machine's kernel can write to its file system.
+  bool IsOnLocalFileSystem();
 
   // `type` is a DT_ constant, and never DT_UNKNOWN.
   absl::Status ForEach(
@@ -59,11 +88,16 @@ class Folder : public std::enable_shared_from_this<Folder> {
   absl::Status Sync();
 
  private:
+  // Shared by all that have this folder open.
+  std::mutex& times_mutex();
+
   File file_;
   struct stat status_;
   const struct stat& forbidden_;
   Pointer parent_;
   bool way_is_synced_ = false;
+  std::optional<bool> is_local_;
+  std::shared_ptr<std::mutex> times_mutex_;
 };
 
 }  // namespace sm4d

@@ -1,6 +1,5 @@
 #include "server/stores/local_journal.h"
 
-#include <absl/cleanup/cleanup.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -59,14 +58,10 @@ absl::Status WriteJournal(const File& journal,
   return journal.Sync();
 }
 
+// Only while the file is idle, so that nobody writes between check and write.
 absl::Status Patch(const HeaderPatch& patch, bool& may_be_torn) {
   LocalFile& object = *patch.file;
   const File& file = object.file();
-  // If it is granted, nobody can open the file between the check and the write.
-  const bool has_lease = fcntl(file.descriptor(), F_SETLEASE, F_WRLCK) == 0;
-  const absl::Cleanup release = [&] {
-    if (has_lease) fcntl(file.descriptor(), F_SETLEASE, F_UNLCK);
-  };
   ObjectHeader now = {};
   SM4D_RETURN_IF_ERROR(object.ReadAt(0, BytesOfHeader(now)));
   if (!std::ranges::equal(now.bytes(), patch.before.bytes()) ||
@@ -85,7 +80,8 @@ absl::Status Mend(const Folder::Pointer& folder, const JournalEntry& entry) {
   const std::string leaf(entry.leaf.data(),
                          strnlen(entry.leaf.data(), NAME_MAX));
   if (leaf.find('/') != std::string::npos) return absl::OkStatus();
-  const auto opened = LocalFile::Open(folder, leaf, Intent::kReplaceHeader);
+  const auto opened = LocalFile::Open(folder, leaf, Intent::kReplaceHeader,
+                                      /*no_other_writers=*/false);
   if (absl::IsNotFound(opened.status()) ||
       absl::IsInvalidArgument(opened.status())) {
     return absl::OkStatus();
@@ -117,14 +113,18 @@ absl::Status Mend(const Folder::Pointer& folder, const JournalEntry& entry) {
 void ApplyPatches(std::span<HeaderPatch* const> patches) {
   Folder& folder = *patches[0]->file->folder();
   const std::string name = NewScrapName(Scrap::kJournal);
-  const absl::StatusOr<File> journal = folder.MakeScrap(name);
+  const absl::StatusOr<File> journal = [&] {
+    const Folder::KeptTime kept(folder);
+    return folder.MakeScrap(name);
+  }();
   absl::Status ready = journal.status();
   if (ready.ok()) ready = WriteJournal(*journal, patches);
   if (ready.ok()) ready = folder.Sync();
 
   bool may_be_torn = false;
   for (HeaderPatch* patch : patches) {
-    patch->result = ready.ok() ? Patch(*patch, may_be_torn) : ready;
+    const auto apply = [&] { return Patch(*patch, may_be_torn); };
+    patch->result = ready.ok() ? patch->file->WhileIdle(apply) : ready;
     // With all the writes under way, the syncs share the wait.
     sync_file_range(patch->file->file().descriptor(), 0, kObjectHeaderBytes,
                     SYNC_FILE_RANGE_WRITE);
@@ -135,6 +135,7 @@ void ApplyPatches(std::span<HeaderPatch* const> patches) {
     may_be_torn |= !patch->result.ok();
   }
   if (!journal.ok() || may_be_torn) return;
+  const Folder::KeptTime kept(folder);
   if (unlinkat(folder.descriptor(), name.c_str(), 0) != 0) {
     patches[0]->result.Update(SystemError("remove the journal"));
   }

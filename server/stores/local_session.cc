@@ -74,8 +74,8 @@ void CommitPatches(std::span<Draft* const> drafts,
 
 class LocalSession : public StoreSession {
  public:
-  explicit LocalSession(absl::StatusOr<Folder::Pointer> root)
-      : root_(std::move(root)) {}
+  LocalSession(absl::StatusOr<Folder::Pointer> root, StorePolicy policy)
+      : root_(std::move(root)), policy_(policy) {}
 
   absl::StatusOr<std::unique_ptr<StoredObject>> Open(std::string_view name,
                                                      std::string_view revision,
@@ -85,7 +85,8 @@ class LocalSession : public StoreSession {
     }
     SM4D_RETURN_IF_ERROR(Enter(
         name, [&](std::string_view path) { return (*root_)->Find(path); }));
-    return LocalFile::Open(folder_, std::string(LeafOf(name)), intent);
+    return LocalFile::Open(folder_, std::string(LeafOf(name)), intent,
+                           policy_.no_other_writers);
   }
 
   absl::StatusOr<std::unique_ptr<Draft>> Create(
@@ -123,6 +124,21 @@ class LocalSession : public StoreSession {
     return RemoveIfUnchanged(static_cast<const LocalFile&>(object));
   }
 
+  absl::Status MakeFolder(std::string_view name, StoreSession& sources,
+                          std::string_view source_name) override {
+    SM4D_RETURN_IF_ERROR(root_.status());
+    if ((*root_)->Find(name).ok()) return absl::OkStatus();
+    Folder::Pointer like;
+    if (const auto* local = dynamic_cast<const LocalSession*>(&sources)) {
+      SM4D_RETURN_IF_ERROR(local->root_.status());
+      SM4D_ASSIGN_OR_RETURN(like, (*local->root_)->Find(source_name));
+    }
+    SM4D_ASSIGN_OR_RETURN(
+        const Folder::Pointer made,
+        (*root_)->FindOrMake(name, like.get(), policy_.is_private));
+    return made->Sync();
+  }
+
  private:
   // Makes folder_ the one that holds `name`. Neighbours mostly share it.
   absl::Status Enter(std::string_view name, auto find) {
@@ -139,17 +155,20 @@ class LocalSession : public StoreSession {
       const DraftPlan& plan) {
     if (plan.replaces != nullptr) {
       return LocalDraft::Create(
-          static_cast<const LocalFile*>(plan.replaces)->folder(), plan);
+          static_cast<const LocalFile*>(plan.replaces)->folder(), plan,
+          policy_.is_private);
     }
     const auto* like = dynamic_cast<const LocalFile*>(plan.source);
     SM4D_RETURN_IF_ERROR(Enter(plan.name, [&](std::string_view path) {
       return (*root_)->FindOrMake(
-          path, like == nullptr ? nullptr : like->folder().get());
+          path, like == nullptr ? nullptr : like->folder().get(),
+          policy_.is_private);
     }));
-    return LocalDraft::Create(folder_, plan);
+    return LocalDraft::Create(folder_, plan, policy_.is_private);
   }
 
   const absl::StatusOr<Folder::Pointer> root_;
+  const StorePolicy policy_;
   std::string path_;
   Folder::Pointer folder_;
 };
@@ -157,8 +176,8 @@ class LocalSession : public StoreSession {
 }  // namespace
 
 std::unique_ptr<StoreSession> NewLocalSession(
-    absl::StatusOr<Folder::Pointer> root) {
-  return std::make_unique<LocalSession>(std::move(root));
+    absl::StatusOr<Folder::Pointer> root, StorePolicy policy) {
+  return std::make_unique<LocalSession>(std::move(root), policy);
 }
 
 }  // namespace sm4d

@@ -12,7 +12,7 @@ namespace sm4d {
 
 // If `root` is an error, so is all that the session does.
 std::unique_ptr<StoreSession> NewLocalSession(
-    absl::StatusOr<Folder::Pointer> root);
+    absl::StatusOr<Folder::Pointer> root, StorePolicy policy);
 
 }  // namespace sm4d
 

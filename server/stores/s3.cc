@@ -5,6 +5,7 @@
 #include "server/stores/s3_draft.h"
 #include "server/stores/s3_listing.h"
 #include "server/stores/s3_probe.h"
+#include "server/stores/s3_upload.h"
 
 namespace sm4d {
 namespace {
@@ -42,7 +43,8 @@ class S3Store : public Store {
     return SweepS3(bucket_, notes);
   }
 
-  std::unique_ptr<StoreSession> NewSession(StoreNotes& notes) override;
+  std::unique_ptr<StoreSession> NewSession(StoreNotes& notes,
+                                           StorePolicy policy) override;
 
   // Apart from CheckWritable, so that a server that has conditions only for
   // writes still serves the jobs that delete nothing.
@@ -100,12 +102,26 @@ class S3Session : public StoreSession {
     return static_cast<S3Object&>(object).Remove();
   }
 
+  // A folder that holds anything needs no marker.
+  absl::Status MakeFolder(std::string_view name, StoreSession& /*sources*/,
+                          std::string_view /*source_name*/) override {
+    if (name.empty()) return absl::OkStatus();
+    SM4D_ASSIGN_OR_RETURN(const std::string key, place_.bucket.KeyOf(name));
+    const std::string marker = key + "/";
+    SM4D_ASSIGN_OR_RETURN(const bool exists,
+                          HasKeyStartingWith(place_.bucket, marker));
+    if (exists) return absl::OkStatus();
+    const absl::Status made = PutWhole(place_.bucket, marker, {}, {}, "");
+    return absl::IsAborted(made) ? absl::OkStatus() : made;
+  }
+
  private:
   S3Store& store_;
   S3Workplace place_;
 };
 
-std::unique_ptr<StoreSession> S3Store::NewSession(StoreNotes& notes) {
+std::unique_ptr<StoreSession> S3Store::NewSession(StoreNotes& notes,
+                                                  StorePolicy /*policy*/) {
   return std::make_unique<S3Session>(*this, bucket_, notes);
 }
 

@@ -155,9 +155,14 @@ class S3Listing {
 
   absl::Status Offer(const std::string& key, uint64_t size,
                      const std::string& revision) {
-    const bool marks_folder = key.ends_with('/') && size == 0;
-    if (marks_folder || IsProbeKey(key)) return absl::OkStatus();
     const std::string name = key.substr(bucket_.root().size());
+    if (name.empty() && size == 0) return absl::OkStatus();
+    if (IsProbeKey(key)) return absl::OkStatus();
+    if (name.ends_with('/') && size == 0) {
+      const bool is_folder =
+          bucket_.KeyOf(name.substr(0, name.size() - 1)).ok();
+      return is_folder ? visit_({.name = name}) : absl::OkStatus();
+    }
     return visit_({.name = name,
                    .size = size,
                    .revision = revision,
@@ -184,6 +189,17 @@ absl::Status ListS3(S3Bucket& bucket, std::string_view prefix,
   S3Listing listing(bucket, std::move(key), visit);
   SM4D_RETURN_IF_ERROR(listing.Current());
   return with_noncurrent ? listing.Noncurrent(prefix) : absl::OkStatus();
+}
+
+absl::StatusOr<bool> HasKeyStartingWith(S3Bucket& bucket,
+                                        const std::string& start) {
+  const Aws::S3::S3Client& client = bucket.client();
+  s3::ListObjectsV2Request request;
+  request.WithBucket(bucket.name()).WithPrefix(start).WithMaxKeys(1);
+  request.SetEncodingType(s3::EncodingType::url);
+  const auto outcome = client.ListObjectsV2(request);
+  if (outcome.IsSuccess()) return !outcome.GetResult().GetContents().empty();
+  return bucket.Explain(outcome.GetError(), "s3:ListBucket");
 }
 
 absl::StatusOr<std::string> DeleteMarkerOf(S3Bucket& bucket,

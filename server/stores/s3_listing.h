@@ -15,6 +15,9 @@ namespace sm4d {
 absl::Status ListS3(S3Bucket& bucket, std::string_view prefix,
                     bool with_noncurrent, const Store::Visitor& visit);
 
+absl::StatusOr<bool> HasKeyStartingWith(S3Bucket& bucket,
+                                        const std::string& start);
+
 // The version id of a marker that hides `key`. Empty if none can be seen.
 absl::StatusOr<std::string> DeleteMarkerOf(S3Bucket& bucket,
                                            const std::string& key);

@@ -24,6 +24,8 @@
 
 namespace sm4d {
 
+// A listing gives an empty folder, or an S3 key that marks a folder, as its
+// name and a slash.
 struct ListedObject {
   std::string name;
   uint64_t size = 0;
@@ -45,6 +47,16 @@ enum class Intent : uint8_t {
   kReadBack,
 };
 
+// What a job's user has said about its stores.
+struct StorePolicy {
+  // No other program writes there, so an object may be replaced or removed even
+  // if the store cannot show that it is idle.
+  bool no_other_writers = false;
+  // New files and folders are for their owner alone, whatever their sources'
+  // modes.
+  bool is_private = false;
+};
+
 // One object, as it was when it was opened.
 class StoredObject {
  public:
@@ -52,6 +64,10 @@ class StoredObject {
 
   // Fills all of `buffer`. Reading from front to back is the fast way.
   virtual absl::Status ReadAt(uint64_t offset, MutableBytes buffer) = 0;
+
+  // Before the work on an object that is to be replaced or removed: fails if
+  // another program may have it open for writing. Commit and Remove look again.
+  virtual absl::Status CheckIdle() { return absl::OkStatus(); }
 
   uint64_t size = 0;
   timespec modified = {};
@@ -115,12 +131,19 @@ class StoreSession {
   virtual std::vector<absl::Status> Commit(std::span<Draft* const> drafts) = 0;
 
   virtual absl::Status Remove(StoredObject& object) = 0;
+
+  // Durably, unless it is there. It is modelled on the folder `source_name` of
+  // `sources`, which may be of any store. Neither name ends in a slash.
+  virtual absl::Status MakeFolder(std::string_view name, StoreSession& sources,
+                                  std::string_view source_name) = 0;
 };
 
 // Thread-safe.
 class Store {
  public:
   using Visitor = std::function<absl::Status(ListedObject)>;
+  // Is given a name below the prefix. An error ends the work.
+  using Filter = std::function<absl::StatusOr<bool>(std::string_view)>;
 
   virtual ~Store() = default;
 
@@ -142,7 +165,17 @@ class Store {
   // jobs may be writing there, but not the one that `notes` belongs to.
   virtual absl::Status Sweep(std::string_view prefix, StoreNotes& notes) = 0;
 
-  virtual std::unique_ptr<StoreSession> NewSession(StoreNotes& notes) = 0;
+  // Gives the folders from `prefix` down the times of their counterparts from
+  // `source_prefix` down, where both stores have such times.
+  virtual absl::Status CopyFolderTimes(std::string_view /*prefix*/,
+                                       const Store& /*source*/,
+                                       std::string_view /*source_prefix*/,
+                                       const Filter& /*is_wanted*/) {
+    return absl::OkStatus();
+  }
+
+  virtual std::unique_ptr<StoreSession> NewSession(StoreNotes& notes,
+                                                   StorePolicy policy) = 0;
 };
 
 }  // namespace sm4d

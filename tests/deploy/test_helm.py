@@ -37,6 +37,8 @@ MOST = {
         "key": "k",
         "tokenSecret": "caller",
         "shards": 2,
+        "noOtherWriters": True,
+        "withoutBackup": True,
         "extraArgs": ["--json"],
     },
 }
@@ -137,6 +139,7 @@ def test_replicas_start_pass_their_probes_and_reencrypt_in_shards(folder):
         (folder / "plain").write_bytes(b"a reading")
         for number in range(6):
             first.ctl("encrypt", "--key", "k", "-o", sealed / str(number), folder / "plain")
+        first.ctl("backup", "create", "-o", folder / "backup")
         first.ctl("key", "rotate", "k")
         first.ctl("grant", "add", "shards", "encrypt,decrypt", "k")
         first.ctl("grant", "add", "shards", "store-read,store-write", "files")
@@ -153,6 +156,7 @@ def test_replicas_start_pass_their_probes_and_reencrypt_in_shards(folder):
                 pod.variables[variable["name"]] = pod.translated(variable.get("value", str(index)))
             assert pod.variables["SM4D_SERVER"] == f"keys-sm4d.vault.svc:{port['port']}"
             pod.variables["SM4D_SERVER"] = replica.port(port["targetPort"])
+            assert "--no-other-writers" in pod.spec["command"]
             result = pod.execute(pod.spec["command"])
             assert result.returncode == 0, result.stderr
             changed += json.loads(result.stdout)["changed_objects"]

@@ -62,13 +62,14 @@ def daemon():
 
 @pytest.fixture(scope="session")
 def daemon_with_stores():
-    """Holds KEY under the name k, and NEW_KEY under the name new."""
+    """Holds KEY under the name k, and NEW_KEY under the name new. Both are backed up."""
     with tempfile.TemporaryDirectory(prefix="sm4d-") as name:
         settings = Path(name) / "sm4d.toml"
         settings.write_text(make_stores(Path(name)))
         shared = Daemon(Path(name) / "state", "--config", settings)
         shared.import_key("k", KEY)
         shared.import_key("new", NEW_KEY)
+        shared.back_up()
         yield shared
         shared.stop()
 

@@ -102,6 +102,10 @@ class Daemon:
     def import_key(self, name, key, purpose="aead"):
         self.ctl("key", "import", name, "--purpose", purpose, "--binary-file", "-", data=key)
 
+    def back_up(self):
+        """So that all its versions count as backed up."""
+        self.ctl("backup", "create", "-o", "-", "--confirm")
+
     def grpcurl(self, method, *messages):
         """Calls a method through reflection, with a client that is not ours."""
         data = "".join(map(json.dumps, messages)).encode()

@@ -378,6 +378,7 @@ def test_a_report_that_cannot_be_written_or_would_lose_rows_is_refused_first(job
         ("verify src:a --to dst:", "--to does not go with verify"),
         ("rewrap src:a --new-context c", "--new-context does not go with rewrap"),
         ("reencrypt src:a --delete-source", "--delete-source does not go with reencrypt"),
+        ("rewrap src:a --keep-modes", "--keep-modes does not go with rewrap"),
         ("reencrypt src:a --iv 00", "--iv does not go with reencrypt"),
         ("rewrap /srv/data", "stores and a colon"),
         ("rewrap s3://bucket/a", "stores and a colon"),

@@ -28,6 +28,7 @@ class Rig:
         self.client.keys.import_bytes("k", KEY, "aead")
         self.client.keys.import_bytes("new", NEW_KEY, "aead")
         self.client.keys.import_bytes("cbc", CBC_KEY, "cbc")
+        self.daemon.back_up()
         self.reset()
         self.first = read_tree(self.store)
 

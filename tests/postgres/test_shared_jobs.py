@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from programs import KEY, wait_until
+from programs import KEY, assert_refused, wait_until
 
 STORE = 'stores.data.path = "data"\n'
 ENCRYPT = "job", "run", "encrypt", "data:plain", "--key", "k", "--to", "data:sealed"
@@ -60,3 +60,14 @@ def test_a_key_that_is_disabled_through_the_other_stops_it(cluster, files):
     job = a.json(*ENCRYPT, *SLOWLY)["id"]
     b.ctl("key", "disable", "k", "--version", "1")
     wait_until(lambda: "is disabled" in b.json("job", "show", job)["error"])
+
+
+def test_a_backup_through_the_other_lets_it_delete_sources(cluster, files):
+    a, b = cluster.start("a", STORE), cluster.start("b", STORE)
+    a.import_key("k", KEY)
+    a.back_up()
+    b.ctl("key", "rotate", "k")
+    assert_refused(a.attempt(*ENCRYPT, "--delete-source"), "version 2", "backup create")
+    b.back_up()
+    assert a.json(*ENCRYPT, "--delete-source")["deleted_sources"] == len(files)
+    assert_sealed(b, files)

@@ -116,7 +116,8 @@ def test_a_migration_is_vouched_for_by_a_sample_or_by_digests(jobs, tmp_path):
     assert contents(tmp_path / "sampled", lambda data: open_object(KEY, data)) == TEXTS
 
     rows = "".join(f"{name},{hashlib.sha256(text).hexdigest()}\n" for name, text in TEXTS.items())
-    job = migrate("moved", manifest=io.BytesIO(f"name,sha256\n{rows}".encode()), delete_source=True)
+    manifest = io.BytesIO(f"name,sha256\n{rows}".encode())
+    job = migrate("moved", manifest=manifest, delete_source=True, without_backup=True)
     assert (job.state, job.deleted_sources, contents(tmp_path / "old")) == ("done", 3, {})
 
 
@@ -148,3 +149,14 @@ def test_mistakes_start_no_job(jobs, tmp_path):
 def test_without_ray_its_command_says_how_to_get_it():
     command = Path(sys.executable).with_name("sm4d-ray")
     assert_refused(run(command, "verify", "s:"), "Ray is not installed", 'pip install ".[ray]"')
+
+
+def test_the_waivers_and_keep_modes_reach_the_daemon(start, tmp_path):
+    daemon = start("--store", f"s={tmp_path}")
+    daemon.import_key("k", KEY)
+    fill(tmp_path / "in")
+    with sm4d.Client(daemon.address) as client:
+        for name in "no_other_writers", "without_backup", "keep_modes":
+            job = client.jobs.run("decrypt", "s:in", to=f"s:{name}", **{name: True})
+            spec = daemon.call("sm4d.v1.JobService/GetJob", {"id": job.id})["job"]["spec"]
+            assert [field for field in spec if spec[field] is True] == [name]

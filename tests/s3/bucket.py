@@ -71,6 +71,7 @@ class Rig:
         self.start()
         self.daemon.import_key("old", KEY)
         self.daemon.import_key("new", NEW_KEY)
+        self.daemon.back_up()
 
     def start(self, *more):
         flags = "--config", self.folder / "sm4d.toml", "--gpu", "off", *more

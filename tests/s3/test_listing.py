@@ -106,3 +106,17 @@ def test_a_broken_listing_is_not_taken_for_an_empty_one(rig, body, phrase):
     result = rig.attempt("run verify s:")
     assert result.returncode == 1
     assert phrase in json.loads(result.stdout)["error"]
+
+
+def test_empty_folders_go_to_a_bucket_and_back(rig, bucket):
+    for name in "in/full", "in/refs/tags":
+        (rig.local / name).mkdir(parents=True)
+    (rig.local / "in/full/a").write_bytes(PLAINTEXT)
+    for _ in range(2):
+        rig.run("encrypt local:in --key new --to s:one --delete-source")
+        assert bucket.names() == ["one/full/a", "one/refs/tags/"]
+    assert rig.run("rewrap s:one --key old --to s:two")["listed_objects"] == 1
+    rig.run("decrypt s:two --to local:out")
+    out = rig.local / "out"
+    found = {str(path.relative_to(out)): path.stat().st_mode & 0o777 for path in out.rglob("*")}
+    assert found == {"full": 0o700, "full/a": 0o600, "refs": 0o700, "refs/tags": 0o700}

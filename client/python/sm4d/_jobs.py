@@ -69,6 +69,9 @@ class JobOptions(TypedDict, total=False):
     again: bool
     headers_only: bool
     delete_source: bool
+    keep_modes: bool
+    no_other_writers: bool
+    without_backup: bool
     legacy: Legacy | None
 
 
@@ -254,6 +257,9 @@ def start_job(
         overwrite=options.get("overwrite", False),
         again=options.get("again", False),
         headers_only=options.get("headers_only", False),
+        keep_modes=options.get("keep_modes", False),
+        no_other_writers=options.get("no_other_writers", False),
+        without_backup=options.get("without_backup", False),
         driven=driven,
     )
     if (manifest := options.get("manifest")) is not None:

@@ -65,5 +65,10 @@ reencrypt:
   shards: 8
   # A daemon runs at most 8 jobs, and the Service may send all of these to one.
   parallelism: 4
+  # States that nothing else writes to the store. A shared volume needs this, as do
+  # files that the daemon's user does not own.
+  noOtherWriters: false
+  # Moves the objects even if the key's newest version is in no backup.
+  withoutBackup: false
   # For `sm4ctl job run`, such as ["--rate", "100M"].
   extraArgs: []

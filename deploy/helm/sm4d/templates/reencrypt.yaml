@@ -33,6 +33,12 @@ spec:
             - {{ required "set reencrypt.key to the name of a key" $job.key | quote }}
             - --shard
             - $(SHARD)/{{ int $job.shards }}
+            {{- if $job.noOtherWriters }}
+            - --no-other-writers
+            {{- end }}
+            {{- if $job.withoutBackup }}
+            - --without-backup
+            {{- end }}
             {{- with $job.extraArgs }}{{ toYaml . | nindent 12 }}{{ end }}
           env:
             - name: SHARD
