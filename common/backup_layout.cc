@@ -27,11 +27,6 @@ absl::StatusOr<BackupLayout> BackupLayout::Parse(Bytes backup) {
                  "this is not an sm4d backup; those come from `sm4ctl backup "
                  "create` or from the backup folder");
   }
-  if (backup.size() > kMaxBackupBytes) {
-    return Error(Code::kResourceExhausted,
-                 "this is larger than a backup can be, which is {} MiB",
-                 kMaxBackupBytes / kMebibyte);
-  }
   if (backup.size() < kBackupHeaderBytes) return DamagedBackup();
   if (backup[kMagic.size()] != kVersion) {
     return Error(Code::kInvalidArgument,

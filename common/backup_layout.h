@@ -6,12 +6,8 @@
 #include <string>
 
 #include "common/layout.h"
-#include "common/limits.h"
 
 namespace sm4d {
-
-// So that a backup fits one message.
-inline constexpr size_t kMaxBackupBytes = 60 * kMebibyte;
 
 // header = "SM4B" 0x01 || created(8) || wrapped(65), and one record follows.
 inline constexpr size_t kBackupHeaderBytes = 78;

@@ -178,7 +178,7 @@ void Daemon::Tick(bool is_last) {
     keys_.Tick([this](std::string_view event) { access_->AuditEvent(event); });
     access_->Tick(is_last);
     if (follower_ && follower_->TakeNews()) backups_.NoteChange();
-    backups_.Tick();
+    backups_.Tick(is_last);
   });
   const std::future<void> done = work.get_future();
   storage_threads_.Post(Priority::kBulk, std::move(work));

@@ -10,6 +10,7 @@
 #include "client/cpp/key_admin.h"
 #include "common/backup_layout.h"
 #include "common/key_file.h"
+#include "common/limits.h"
 #include "common/program.h"
 
 namespace sm4d::cli {
@@ -38,18 +39,19 @@ absl::Status About(const std::string& name, const absl::Status& status) {
 
 // At most about `limit` bytes of it.
 absl::StatusOr<BackupFile> ReadBackup(const std::string& path,
-                                      size_t limit = kMaxBackupBytes + 1) {
+                                      size_t limit = SIZE_MAX) {
   SM4D_ASSIGN_OR_RETURN(const File file, OpenInput(path));
   BackupFile backup = {.name = file.name()};
   std::string part(std::min(limit, kMebibyte), '\0');
   for (size_t size = 1; size > 0 && backup.bytes.size() < limit;) {
     SM4D_ASSIGN_OR_RETURN(size, file.ReadFull(AsMutableBytes(part)));
     backup.bytes.append(part, 0, size);
+    // Each time, so that a large file of another kind is refused at once.
+    const auto layout = BackupLayout::Parse(AsBytes(backup.bytes));
+    SM4D_RETURN_IF_ERROR(About(backup.name, layout.status()));
+    backup.created_microseconds = layout->created_microseconds;
+    backup.root_key_id = layout->root_key_id;
   }
-  const auto layout = BackupLayout::Parse(AsBytes(backup.bytes));
-  SM4D_RETURN_IF_ERROR(About(backup.name, layout.status()));
-  backup.created_microseconds = layout->created_microseconds;
-  backup.root_key_id = layout->root_key_id;
   return backup;
 }
 

@@ -1,6 +1,9 @@
 #include "client/cpp/key_admin.h"
 
+#include <algorithm>
+
 #include "client/cpp/connection.h"
+#include "common/channel_settings.h"
 #include "sm4d/v1/backups.grpc.pb.h"
 #include "sm4d/v1/keys.grpc.pb.h"
 
@@ -65,10 +68,19 @@ absl::StatusOr<v1::RotateRootKeyResponse> KeyAdmin::RotateRootKey() const {
 
 absl::StatusOr<v1::BackupSummary> KeyAdmin::CreateBackup(
     const std::function<absl::Status(Bytes)>& store, bool confirm) const {
-  SM4D_ASSIGN_OR_RETURN(
-      const auto made,
-      connection_->Call(&BackupStub::CreateBackup, v1::CreateBackupRequest()));
-  SM4D_RETURN_IF_ERROR(store(AsBytes(made.backup())));
+  SM4D_ASSIGN_OR_RETURN(const auto stub, connection_->StubFor<BackupStub>());
+  grpc::ClientContext context;
+  const auto stream = stub->CreateBackupStream(&context, {});
+  std::string backup;
+  v1::CreateBackupStreamResponse made;
+  for (v1::CreateBackupStreamResponse part; stream->Read(&part);
+       made.Swap(&part)) {
+    backup += part.data();
+  }
+  if (const grpc::Status status = stream->Finish(); !status.ok()) {
+    return connection_->Explain(status, context);
+  }
+  SM4D_RETURN_IF_ERROR(store(AsBytes(backup)));
   if (!confirm) return made.summary();
   v1::ConfirmBackupRequest request;
   request.set_receipt(made.receipt());
@@ -83,14 +95,28 @@ absl::StatusOr<v1::BackupSummary> KeyAdmin::CreateBackup(
 
 absl::StatusOr<v1::RestoreBackupResponse> KeyAdmin::RestoreBackup(
     Bytes backup, const RestoreOptions& options) const {
-  v1::RestoreBackupRequest request;
-  request.mutable_backup()->assign(AsText(backup));
+  SM4D_ASSIGN_OR_RETURN(const auto stub, connection_->StubFor<BackupStub>());
+  grpc::ClientContext context;
+  v1::RestoreBackupStreamResponse response;
+  const auto stream = stub->RestoreBackupStream(&context, &response);
+  v1::RestoreBackupStreamRequest request;
   request.set_dry_run(options.dry_run);
   std::string& copy =
       request.mutable_root_key_file()->assign(AsText(options.root_key_file));
-  auto response = connection_->Call(&BackupStub::RestoreBackup, request);
+  bool is_open = stream->Write(request);
   sm4::Wipe(copy.data(), copy.size());
-  return response;
+  request.Clear();
+  while (is_open && !backup.empty()) {
+    const Bytes part =
+        backup.first(std::min(backup.size(), kStreamMessageBytes));
+    backup = backup.subspan(part.size());
+    request.mutable_data()->assign(AsText(part));
+    is_open = stream->Write(request);
+  }
+  stream->WritesDone();
+  const grpc::Status status = stream->Finish();
+  if (status.ok()) return response.result();
+  return connection_->Explain(status, context);
 }
 
 }  // namespace sm4d

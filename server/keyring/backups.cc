@@ -203,7 +203,6 @@ void Backups::Tick() {
   const auto start = std::chrono::steady_clock::now();
   if (start < next_tick_) return;
   Sync();
-  if (folder_status_.ok()) return;
   const auto spent = std::chrono::steady_clock::now() - start;
   next_tick_ = start + std::min<std::chrono::nanoseconds>(
                            10 * spent, std::chrono::minutes(1));

@@ -59,10 +59,12 @@ class Backups {
   // Says that what `collect` gives has changed.
   void NoteChange() { ++noted_changes_; }
 
+  bool has_folder() const { return folder_.has_value(); }
   // Brings the backup folder up to date, if there is one. A failure shows in
   // the warnings, and the next call tries again.
   void Sync();
-  // The same, but it spends little of its time on a folder that keeps failing.
+  // The same, but it spends about a tenth of its time on that at most, so that
+  // more changes share a backup that is slow.
   void Tick();
 
   std::vector<std::string> Warnings(bool parts_hold_keys = false) const;

@@ -264,13 +264,6 @@ absl::StatusOr<SecretBytes> MasterKey::BackupKeyFor(
 
 absl::StatusOr<std::string> MasterKey::SealBackup(
     Bytes contents, int64_t created_microseconds) const {
-  const size_t size = kBackupHeaderBytes + kRecordOverhead + contents.size();
-  if (size > kMaxBackupBytes) {
-    return Error(Code::kResourceExhausted,
-                 "a backup would have {} bytes, and the limit is {} MiB; share "
-                 "the keys and devices between several daemons",
-                 size, kMaxBackupBytes / kMebibyte);
-  }
   std::unique_lock lock(mutex_);
   SM4D_ASSIGN_OR_RETURN(const SecretBytes key, BackupKeyFor(root_id()));
   const std::string header =

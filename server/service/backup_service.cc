@@ -26,6 +26,16 @@ absl::Status BackupService::Start() {
   return absl::OkStatus();
 }
 
+void BackupService::SyncShared(Task done) {
+  if (!backups_.has_folder()) return done();
+  awaiting_sync_.push_back(std::move(done));
+  if (awaiting_sync_.size() > 1) return;
+  storage_thread_.Post(Priority::kInteractive, [this] {
+    backups_.Sync();
+    for (Task& task : std::exchange(awaiting_sync_, {})) task();
+  });
+}
+
 bool BackupService::PartsHoldKeys() const {
   return std::ranges::any_of(parts_, &BackupPart::holds_keys);
 }

@@ -40,9 +40,12 @@ class BackupService {
   // before it acknowledges it. The next Tick backs it up.
   void NoteChange() { backups_.NoteChange(); }
   // About once a second and at the end, on the storage thread.
-  void Tick() { backups_.Tick(); }
+  void Tick(bool is_last) { is_last ? backups_.Sync() : backups_.Tick(); }
   // Brings the backup folder up to date now, on the storage thread.
   void Sync() { backups_.Sync(); }
+  // The same, once the changes that are queued by now have been made too, so
+  // that they all share one backup. Then it runs `done`.
+  void SyncShared(Task done);
 
   // For `sm4ctl status`. Thread-safe.
   std::vector<std::string> Warnings() const {
@@ -76,6 +79,7 @@ class BackupService {
   ThreadPool& storage_thread_;
   std::vector<BackupPart*> parts_;
   Backups backups_;
+  std::vector<Task> awaiting_sync_;
 };
 
 }  // namespace sm4d

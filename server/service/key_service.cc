@@ -15,6 +15,16 @@ constexpr uint64_t kTicksBetweenUseCounts = 30;
 constexpr std::array<std::string_view, 4> kTransitionVerbs = {
     "disabled", "enabled", "set to be destroyed", "kept from destruction"};
 
+// `key` as one change left it, with what has been backed up by `now`.
+absl::StatusOr<NamedKeyPtr> WithBackupStates(NamedKey key,
+                                             const KeySnapshot& now) {
+  SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr synced, now.Find(key.name));
+  for (size_t i = 0; i < key.versions.size(); ++i) {
+    key.versions[i].backup = synced->versions[i].backup;
+  }
+  return std::make_shared<const NamedKey>(std::move(key));
+}
+
 }  // namespace
 
 absl::Status KeyAccess::Check(Operation operation,
@@ -331,15 +341,16 @@ void KeyService::Change(
                          : fmt::format(", version {}, id {},", number,
                                        Hex((*key)->versions[number - 1].id)),
                      label.verb, call.caller.name);
-        backups_.Sync();
-        // As backed up, but without a version that another daemon has added.
-        SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr synced,
-                              keyring_.snapshot()->Find(label.name));
-        auto shown = std::make_shared<NamedKey>(*synced);
-        shown->versions.resize((*key)->versions.size());
-        return NamedKeyPtr(std::move(shown));
+        return *key;
       },
-      std::move(reply));
+      [this,
+       reply = std::move(reply)](absl::StatusOr<NamedKeyPtr> key) mutable {
+        if (!key.ok()) return reply(key.status());
+        backups_.SyncShared(
+            [this, key = *std::move(key), reply = std::move(reply)]() mutable {
+              reply(WithBackupStates(*key, *keyring_.snapshot()));
+            });
+      });
 }
 
 }  // namespace sm4d

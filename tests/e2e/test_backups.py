@@ -8,8 +8,9 @@ import shutil
 import formats
 import pytest
 from backup_format import read_backup, root_keys, write_backup
-from programs import KEY, ROOT, assert_refused, b64, wait_until
+from programs import KEY, ROOT, assert_refused, b64, unb64, wait_until
 
+SERVICE = "sm4d.v1.BackupService"
 IV = ("--iv", "00" * 16)
 
 
@@ -310,3 +311,41 @@ def test_the_stored_samples_still_open(machine, folder):
         shown = daemon.json("key", "show", "k")["versions"]
         assert [{name: version[name] for name in expected[0]} for version in shown] == expected
         assert daemon.ctl("decrypt", data=formats.seal_object(KEY, b"text")) == b"text"
+
+
+def test_a_backup_of_any_size_is_restored_from_the_network(site, folder):
+    backup = write_backup(roots_of(site.daemon)[0], {"far": [bytes(16)]}, {"bulk": bytes(65 << 20)})
+    (folder / "large").write_bytes(backup)
+    assert site.daemon.json("backup", "inspect", folder / "large")["bytes"] == len(backup)
+    site.caller("keeper", "admin").ctl("backup", "restore", folder / "large")
+    assert formats.open_object(bytes(16), seal(site.daemon, b"text", "far")) == b"text"
+
+
+def test_a_backup_comes_in_parts_or_in_one_reply(machine, folder):
+    daemon = machine("a")
+    root = roots_of(daemon)[0]
+    many = {f"{number:0128}": [os.urandom(16)] for number in range(3700)}
+    restored = daemon.call(
+        f"{SERVICE}/RestoreBackup", {"backup": b64(write_backup(root, many, {}))}
+    )
+    assert restored["added_keys"] == "3700"
+    whole = unb64(daemon.call(f"{SERVICE}/CreateBackup", {})["backup"])
+    assert len(whole) > 1 << 20
+    for backup in whole, back_up(daemon, "backup").read_bytes():
+        keys, _ = read_backup(root, backup)
+        assert {name: [key["versions"][0]["bytes"]] for name, key in keys.items()} == many
+
+
+def test_a_stream_that_is_wrong_restores_nothing(site):
+    good = write_backup(roots_of(site.daemon)[0], {"far": [bytes(16)]}, {})
+    for parts, phrase in [
+        ([], b"not an sm4d backup"),
+        ([{"data": b64(bytes(200))}], b"not an sm4d backup"),
+        ([{"data": b64(good[:-1])}], b"cut short"),
+        ([{"data": b64(good)}, {"dry_run": True}], b"only the first"),
+    ]:
+        assert phrase in site.daemon.grpcurl(f"{SERVICE}/RestoreBackupStream", *parts).stderr
+    outsider = site.caller("outsider", "status")
+    assert_refused(outsider.attempt("backup", "restore", "-", data=good), "admin")
+    assert_refused(outsider.attempt("backup", "create", "-o", "-"), "admin")
+    assert [key["name"] for key in site.daemon.json("key", "list")["keys"]] == ["k"]
