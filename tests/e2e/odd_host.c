@@ -1,14 +1,18 @@
 /* Preloaded to imitate a machine. Each variable that is set adds an oddity:
- *   HOST_CLOCK            names a file whose size, less 2^31, is added to the
- * wall clock, in seconds HOST_NO_LINKS         hard links fail
- *   HOST_NO_RENAME_FLAGS  so does a rename with flags */
+ * - HOST_CLOCK names a file whose size, less 2^31, is added to the wall clock,
+ *   in seconds.
+ * - HOST_NO_LINKS makes hard links fail.
+ * - HOST_NO_RENAME_FLAGS makes a rename with flags fail.
+ * - HOST_SHARED_FILES makes every file system look like NFS. */
 
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <time.h>
@@ -49,6 +53,12 @@ int renameat2(int from_folder, const char* from, int to_folder, const char* to,
   }
   errno = EINVAL;
   return -1;
+}
+
+int fstatfs(int descriptor, struct statfs* system) {
+  if (syscall(SYS_fstatfs, descriptor, system) != 0) return -1;
+  if (getenv("HOST_SHARED_FILES") != NULL) system->f_type = NFS_SUPER_MAGIC;
+  return 0;
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
