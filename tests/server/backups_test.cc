@@ -7,7 +7,8 @@
 namespace sm4d::testing {
 namespace {
 
-TEST(BackupsTest, ItsSizeIsNotThatOfOneMessage) {
+// tests/e2e restores such a one.
+TEST(BackupsTest, OneMayBeLargerThanAMessage) {
   TestKeyring side;
   ASSERT_THAT(side.Reopen(), IsOk());
   Backups backups(*side.keyring, [] {
@@ -15,11 +16,7 @@ TEST(BackupsTest, ItsSizeIsNotThatOfOneMessage) {
     sections["devices"].resize(kMaxMessageBytes);
     return sections;
   });
-  const MadeBackup made = Must(backups.Make());
-  EXPECT_EQ(Must(backups.Restore(AsBytes(made.bytes), {}, true))
-                .sections["devices"]
-                .size(),
-            kMaxMessageBytes);
+  EXPECT_GT(Must(backups.Make()).bytes.size(), kMaxMessageBytes);
 }
 
 TEST(BackupsTest, ChangesThatWaitTogetherShareOneBeforeTheirReplies) {
