@@ -38,6 +38,10 @@ inline constexpr size_t kMaxRawGcmBytes = 256 * kMebibyte;
 // it from the daemon, with the way out, and not from gRPC.
 inline constexpr size_t kMaxMessageBytes = 64 * kMebibyte;
 
+// For a parsed request's items and fields, beyond their bytes. The largest list
+// of devices comes closest.
+inline constexpr size_t kMaxParsingBytes = 40 * kMebibyte;
+
 inline constexpr size_t kMaxOpenStreams = 1024;
 
 }  // namespace sm4d

@@ -35,7 +35,7 @@ endif()
 file(GLOB rpc_sources CONFIGURE_DEPENDS rpc/*.cc)
 add_library(sm4d_rpc STATIC ${rpc_sources})
 target_link_libraries(sm4d_rpc PUBLIC sm4d_core sm4d_channel
-  PRIVATE OpenSSL::Crypto sm4d_health_proto gRPC::grpc++_reflection)
+  PRIVATE OpenSSL::Crypto sm4d_health_proto sm4d_reflection_proto)
 target_precompile_headers(sm4d_rpc REUSE_FROM sm4d_grpc_headers)
 sm4d_compile_together(sm4d_rpc)
 

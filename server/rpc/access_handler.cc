@@ -175,7 +175,8 @@ class AccessHandler : public v1::AccessService::CallbackService {
 }  // namespace
 
 void AddAccessHandlers(Daemon& daemon, Handlers& handlers) {
-  handlers.push_back(std::make_unique<AccessHandler>(daemon.access()));
+  handlers.push_back({v1::AccessService::service_full_name(),
+                      std::make_unique<AccessHandler>(daemon.access())});
 }
 
 }  // namespace sm4d

@@ -208,7 +208,8 @@ class BackupHandler : public v1::BackupService::CallbackService {
 }  // namespace
 
 void AddBackupHandlers(Daemon& daemon, Handlers& handlers) {
-  handlers.push_back(std::make_unique<BackupHandler>(daemon.backups()));
+  handlers.push_back({v1::BackupService::service_full_name(),
+                      std::make_unique<BackupHandler>(daemon.backups())});
 }
 
 }  // namespace sm4d

@@ -56,20 +56,29 @@ std::unique_ptr<grpc::ContextAllocator> Door::Maker(Gate& gate,
   return std::make_unique<DoorMaker>(gate, is_unix_socket);
 }
 
-absl::Status Door::Admit(const Method& method, size_t request_bytes) {
-  visit_.method = method;
-  visit_.call.urgency = UrgencyOf(this);
-  receipt().bytes_in = request_bytes;
+bool Door::Authenticate() {
   Credentials credentials = {.owns_socket = is_unix_socket_};
   if (const auto header = client_metadata().find("authorization");
       header != client_metadata().end()) {
     credentials.authorization = {header->second.data(), header->second.size()};
-  }
-  if (!is_unix_socket_) {
-    visit_.peer = peer();
+  } else if (!is_unix_socket_) {
     credentials.certificate_name = CertificateName(*this);
   }
-  return gate_.Admit(visit_, credentials);
+  if (!is_unix_socket_) visit_.peer = peer();
+  Refuse(gate_.Authenticate(visit_, credentials));
+  return visit_.refusal.ok();
+}
+
+absl::Status Door::Reserve(size_t request_bytes, size_t parsing_bytes) {
+  receipt().bytes_in = request_bytes;
+  Expect(parsing_bytes);
+  return gate_.Reserve(visit_);
+}
+
+absl::Status Door::Admit(const Method& method) {
+  visit_.method = method;
+  visit_.call.urgency = UrgencyOf(this);
+  return gate_.Admit(visit_);
 }
 
 absl::Status Door::Readmit() { return gate_.Readmit(visit_); }
@@ -82,10 +91,10 @@ grpc::Status Door::Close(const absl::Status& status) {
           absl::IsUnavailable(last) ? kFromDaemon : ""};
 }
 
-Reactor* Door::Serve(const Method& method, size_t request_bytes,
+Reactor* Door::Serve(const Method& method,
                      absl::FunctionRef<void(Door&)> serve) {
   reactor_ = DefaultReactor();
-  const absl::Status admitted = Admit(method, request_bytes);
+  const absl::Status admitted = Admit(method);
   admitted.ok() ? serve(*this) : Finish(admitted);
   return reactor_;
 }

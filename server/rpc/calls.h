@@ -1,5 +1,5 @@
-// Between gRPC's calls and the services'. Every RPC starts with ServeUnary or,
-// if it streams, with Door::Admit.
+// Between gRPC's calls and the services'. Every handler starts with ServeUnary
+// or, if it streams, with Door::Admit.
 
 #ifndef SERVER_RPC_CALLS_H_
 #define SERVER_RPC_CALLS_H_
@@ -31,8 +31,13 @@ class Door : public Context {
   Door(Gate& gate, bool is_unix_socket)
       : gate_(gate), is_unix_socket_(is_unix_socket) {}
 
+  // These three come before the handler runs. Admit gives the first refusal.
+  bool Authenticate();
+  absl::Status Reserve(size_t request_bytes, size_t parsing_bytes);
+  void Refuse(const absl::Status& status) { visit_.refusal.Update(status); }
+
   // Whatever this returns, the call must end with the result of Close.
-  absl::Status Admit(const Method& method, size_t request_bytes = 0);
+  absl::Status Admit(const Method& method);
   // Before Admit: memory that the call needs beyond what its size suggests.
   void Expect(size_t bytes) { visit_.more_bytes += bytes; }
   // For each message of a stream, in or out: fails once its token or grant is
@@ -55,8 +60,8 @@ class Door : public Context {
     };
   }
 
-  // As ServeUnary, for a request that is not parsed yet.
-  sm4d::Reactor* Serve(const Method& method, size_t request_bytes,
+  // As ServeUnary.
+  sm4d::Reactor* Serve(const Method& method,
                        absl::FunctionRef<void(Door&)> serve);
 
  private:
@@ -77,10 +82,9 @@ std::string_view MethodNameOf() {
 // called, once, on any thread.
 template <typename Request>
 Reactor* ServeUnary(Context* context, Operation operation,
-                    const Request* request,
+                    const Request* /*request*/,
                     absl::FunctionRef<void(Door&)> serve) {
-  return Door::Of(context).Serve({MethodNameOf<Request>(), operation},
-                                 request->ByteSizeLong(), serve);
+  return Door::Of(context).Serve({MethodNameOf<Request>(), operation}, serve);
 }
 
 }  // namespace sm4d

@@ -55,7 +55,8 @@ class DaemonHandler : public v1::DaemonService::CallbackService {
 }  // namespace
 
 void AddDaemonHandlers(Daemon& daemon, Handlers& handlers) {
-  handlers.push_back(std::make_unique<DaemonHandler>(daemon));
+  handlers.push_back({v1::DaemonService::service_full_name(),
+                      std::make_unique<DaemonHandler>(daemon)});
 }
 
 }  // namespace sm4d

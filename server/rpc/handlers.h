@@ -6,13 +6,20 @@
 #include <grpcpp/grpcpp.h>
 
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "server/daemon.h"
 
 namespace sm4d {
 
-using Handlers = std::vector<std::unique_ptr<grpc::Service>>;
+struct Handler {
+  // In full, as "sm4d.v1.KeyService".
+  std::string name;
+  // Each of its methods must be a callback method.
+  std::unique_ptr<grpc::Service> service;
+};
+using Handlers = std::vector<Handler>;
 
 // Called once for each listener.
 void AddAccessHandlers(Daemon& daemon, Handlers& handlers);

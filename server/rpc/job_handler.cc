@@ -274,7 +274,8 @@ class JobHandler : public v1::JobService::CallbackService {
 }  // namespace
 
 void AddJobHandlers(Daemon& daemon, Handlers& handlers) {
-  handlers.push_back(std::make_unique<JobHandler>(daemon.jobs()));
+  handlers.push_back({v1::JobService::service_full_name(),
+                      std::make_unique<JobHandler>(daemon.jobs())});
 }
 
 }  // namespace sm4d

@@ -193,7 +193,8 @@ class KeyHandler : public v1::KeyService::CallbackService {
 }  // namespace
 
 void AddKeyHandlers(Daemon& daemon, Handlers& handlers) {
-  handlers.push_back(std::make_unique<KeyHandler>(daemon.keys()));
+  handlers.push_back({v1::KeyService::service_full_name(),
+                      std::make_unique<KeyHandler>(daemon.keys())});
 }
 
 }  // namespace sm4d

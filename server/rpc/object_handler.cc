@@ -66,7 +66,8 @@ class ObjectHandler
 }  // namespace
 
 void AddObjectHandlers(Daemon& daemon, Handlers& handlers) {
-  handlers.push_back(std::make_unique<ObjectHandler>(daemon.objects()));
+  handlers.push_back({v1::ObjectService::service_full_name(),
+                      std::make_unique<ObjectHandler>(daemon.objects())});
 }
 
 }  // namespace sm4d

@@ -129,7 +129,8 @@ class RawHandler
 }  // namespace
 
 void AddRawHandlers(Daemon& daemon, Handlers& handlers) {
-  handlers.push_back(std::make_unique<RawHandler>(daemon.raw()));
+  handlers.push_back({v1::RawService::service_full_name(),
+                      std::make_unique<RawHandler>(daemon.raw())});
 }
 
 }  // namespace sm4d

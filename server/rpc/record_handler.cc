@@ -149,7 +149,8 @@ class RecordHandler : public v1::RecordService::CallbackService {
 }  // namespace
 
 void AddRecordHandlers(Daemon& daemon, Handlers& handlers) {
-  handlers.push_back(std::make_unique<RecordHandler>(daemon.records()));
+  handlers.push_back({v1::RecordService::service_full_name(),
+                      std::make_unique<RecordHandler>(daemon.records())});
 }
 
 }  // namespace sm4d

@@ -1,6 +1,5 @@
 #include "server/rpc/rpc_server.h"
 
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 
 #include <thread>
@@ -8,14 +7,13 @@
 #include "common/pause.h"
 #include "grpc/health/v1/health.pb.h"
 #include "server/rpc/calls.h"
+#include "server/rpc/guarded_service.h"
+#include "server/rpc/reflection.h"
 
 namespace sm4d {
 namespace {
 
-// Reflection takes a thread for each stream, and needs no grant.
-constexpr int kMaxReflectionThreads = 64;
 constexpr int kMaxCallsOfConnection = 4096;
-// gRPC parses a request before anyone has looked at who sent it.
 constexpr int kMaxNetworkMessageBytes = 8 * kMebibyte;
 constexpr int kPeerTimeoutMilliseconds = 20'000;
 constexpr std::chrono::milliseconds kHealthPeriod(250);
@@ -24,16 +22,22 @@ constexpr std::chrono::milliseconds kHealthPeriod(250);
 
 void RpcServer::Prepare(grpc::ServerBuilder& builder, Daemon& daemon,
                         bool is_unix_socket) {
-  const size_t first = handlers_.size();
+  Handlers handlers;
   for (const auto add :
        {AddAccessHandlers, AddBackupHandlers, AddDaemonHandlers, AddJobHandlers,
         AddKeyHandlers, AddObjectHandlers, AddRawHandlers, AddRecordHandlers,
         AddStorageHandlers, AddTelemetryHandlers}) {
-    add(daemon, handlers_);
+    add(daemon, handlers);
   }
-  for (const auto& handler : std::span(handlers_).subspan(first)) {
-    builder.RegisterService(handler.get());
+  const auto serve = [&](std::unique_ptr<grpc::Service> service) {
+    builder.RegisterService(services_.emplace_back(std::move(service)).get());
+  };
+  std::vector<std::string> names = {"grpc.health.v1.Health"};
+  for (Handler& handler : handlers) {
+    names.push_back(handler.name);
+    serve(Guard(std::move(handler), is_unix_socket));
   }
+  serve(MakeReflection(std::move(names)));
   builder.SetContextAllocator(Door::Maker(daemon.gate(), is_unix_socket));
   builder.SetResourceQuota(quota_);
   // A small message must not be able to unpack into a huge one.
@@ -85,10 +89,9 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
   grpc::EnableDefaultHealthCheckService(true);
   google::protobuf::LinkMessageReflection<
       grpc::health::v1::HealthCheckRequest>();
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 
   std::unique_ptr<RpcServer> rpc(new RpcServer(options));
-  rpc->quota_.Resize(options.memory_bytes).SetMaxThreads(kMaxReflectionThreads);
+  rpc->quota_.Resize(options.memory_bytes);
   if (!options.listen.empty()) SM4D_RETURN_IF_ERROR(rpc->Listen(daemon));
   grpc::ServerBuilder builder;
   rpc->Prepare(builder, daemon, /*is_unix_socket=*/true);

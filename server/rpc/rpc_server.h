@@ -42,7 +42,7 @@ class RpcServer {
 
   const RpcOptions options_;
   grpc::ResourceQuota quota_;
-  Handlers handlers_;
+  std::vector<std::unique_ptr<grpc::Service>> services_;
   // Two servers, so that no call from the network can pass for a local one.
   std::unique_ptr<grpc::Server> network_;
   SocketServer local_;

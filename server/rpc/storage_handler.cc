@@ -110,7 +110,8 @@ class StorageHandler : public v1::StorageService::CallbackService {
 }  // namespace
 
 void AddStorageHandlers(Daemon& daemon, Handlers& handlers) {
-  handlers.push_back(std::make_unique<StorageHandler>(daemon.storage()));
+  handlers.push_back({v1::StorageService::service_full_name(),
+                      std::make_unique<StorageHandler>(daemon.storage())});
 }
 
 }  // namespace sm4d

@@ -9,6 +9,7 @@
 
 #include "common/channel_settings.h"
 #include "server/rpc/calls.h"
+#include "server/rpc/parsing.h"
 #include "server/service/stream.h"
 
 namespace sm4d {
@@ -38,11 +39,7 @@ class StreamReactor : public BytesReactor, private StreamPeer {
     Request request;
     absl::Status status = door_.Readmit();
     if (ok) door_.receipt().bytes_in += incoming_.Length();
-    if (ok && status.ok() &&
-        !grpc::SerializationTraits<Request>::Deserialize(&incoming_, &request)
-             .ok()) {
-      status = Error(Code::kInvalidArgument, "a message does not parse");
-    }
+    if (ok && status.ok()) status = ParseFlat(incoming_, request);
     const std::shared_ptr<Stream> open = stream();
     if (open == nullptr) {
       if (status.ok()) status = Begin(request, ok);

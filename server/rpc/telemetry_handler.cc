@@ -245,7 +245,8 @@ class TelemetryHandler : public v1::TelemetryService::CallbackService {
 }  // namespace
 
 void AddTelemetryHandlers(Daemon& daemon, Handlers& handlers) {
-  handlers.push_back(std::make_unique<TelemetryHandler>(daemon.telemetry()));
+  handlers.push_back({v1::TelemetryService::service_full_name(),
+                      std::make_unique<TelemetryHandler>(daemon.telemetry())});
 }
 
 }  // namespace sm4d

@@ -17,6 +17,9 @@ size_t BytesToServe(size_t request_bytes) {
   return 3 * request_bytes + 16 * kKibibyte;
 }
 
+// A request that needs no more than this is counted only once it is parsed.
+constexpr size_t kUncountedBytes = 256 * kKibibyte;
+
 absl::Status Unknown(std::string_view why) {
   return {Code::kUnauthenticated, std::string(why)};
 }
@@ -57,9 +60,11 @@ absl::Status Identify(const AccessStore& store, const Credentials& credentials,
     const auto access = store.snapshot();
     SM4D_ASSIGN_OR_RETURN(const TokenRecord* token,
                           FindToken(*access, *credentials.authorization));
-    caller = access->CallerNamed(token->caller);
+    caller.name = token->caller;
     visit.call.token_id = token->id;
-    return CheckCurrent(*token);
+    SM4D_RETURN_IF_ERROR(CheckCurrent(*token));
+    caller = access->CallerNamed(token->caller);
+    return absl::OkStatus();
   }
   if (credentials.owns_socket) {
     caller = Administrator();
@@ -79,10 +84,16 @@ absl::Status Identify(const AccessStore& store, const Credentials& credentials,
   return absl::OkStatus();
 }
 
-absl::Status Authorize(const AccessStore& store, const Credentials& credentials,
-                       Visit& visit) {
-  SM4D_RETURN_IF_ERROR(Identify(store, credentials, visit));
-  return visit.call.caller.Check(visit.method.operation);
+// Runs `check` again once what other daemons have changed shows, since the
+// token or the grant may be only just made.
+absl::Status AfterCatchingUp(const Revision& revision, const auto& check) {
+  const absl::Status caught_up = revision.CatchUp();
+  absl::Status allowed = check();
+  if (allowed.ok() || caught_up.ok()) return allowed;
+  // The cause names the database's host and role, which is not for strangers.
+  return Error(Code::kUnavailable,
+               "the daemon cannot reach its database to check the caller's "
+               "token and grants; try again");
 }
 
 // Whether such calls are few enough to each wait for the database, so that they
@@ -142,44 +153,72 @@ std::string AuditFields(const Visit& visit, const absl::Status& status) {
 
 }  // namespace
 
-absl::Status Gate::Admit(Visit& visit, const Credentials& credentials) {
+absl::Status Gate::Authenticate(Visit& visit,
+                                const Credentials& credentials) const {
+  const auto identify = [&] { return Identify(access_, credentials, visit); };
+  absl::Status known = identify();
+  if (known.ok() || !credentials.authorization) return known;
+  return AfterCatchingUp(access_.revision(), identify);
+}
+
+absl::Status Gate::Reserve(Visit& visit) {
+  // The administrator may be exempt, which only the method tells.
+  if (visit.call.receipt->bytes_in + visit.more_bytes <= kUncountedBytes ||
+      visit.call.caller.name == kAdministrator) {
+    return absl::OkStatus();
+  }
+  return TakeShare(visit);
+}
+
+absl::Status Gate::Admit(Visit& visit) {
   visit.start = Clock::now();
+  SM4D_RETURN_IF_ERROR(visit.refusal);
+  const auto authorize = [&] { return Authorize(visit); };
   const Revision& revision = access_.revision();
-  absl::Status allowed = Authorize(access_, credentials, visit);
-  const bool has_credentials = credentials.authorization ||
-                               credentials.owns_socket ||
-                               credentials.certificate_name;
-  if (revision.is_followed() && has_credentials &&
+  absl::Status allowed = authorize();
+  if (revision.is_followed() &&
       (!allowed.ok() || IsManagement(visit.method.operation))) {
-    // The token or the grant may be only just made.
-    const absl::Status caught_up = revision.CatchUp();
-    allowed = Authorize(access_, credentials, visit);
-    // The cause names the database's host and role, which is not for strangers.
-    if (!allowed.ok() && !caught_up.ok()) {
-      return Error(Code::kUnavailable,
-                   "the daemon cannot reach its database to check the caller's "
-                   "token and grants; try again");
-    }
+    allowed = AfterCatchingUp(revision, authorize);
   }
   SM4D_RETURN_IF_ERROR(allowed);
-  if (audit_ != nullptr) SM4D_RETURN_IF_ERROR(audit_->health());
-  if (IsExempt(visit)) return absl::OkStatus();
-  SM4D_RETURN_IF_ERROR(revision.Health());
-  const Caller& caller = visit.call.caller;
+  if (IsExempt(visit)) {
+    return audit_ == nullptr ? absl::OkStatus() : audit_->health();
+  }
+  SM4D_RETURN_IF_ERROR(Health());
+  return TakeShare(visit);
+}
+
+// The request may have come long after the headers.
+absl::Status Gate::Authorize(Visit& visit) const {
+  SM4D_ASSIGN_OR_RETURN(visit.call.caller, Current(visit.call));
+  return visit.call.caller.Check(visit.method.operation);
+}
+
+absl::Status Gate::TakeShare(Visit& visit) {
   const Load load =
       visit.method.is_stream
           ? Load{.streams = 1}
           : Load{.calls = 1,
                  .call_bytes = BytesToServe(visit.call.receipt->bytes_in) +
                                visit.more_bytes};
-  SM4D_ASSIGN_OR_RETURN(Shares::Lease lease, shares_.Take(caller.name, load));
+  visit.lease.reset();
+  SM4D_ASSIGN_OR_RETURN(Shares::Lease lease,
+                        shares_.Take(visit.call.caller.name, load));
   visit.lease.emplace(std::move(lease));
   return absl::OkStatus();
 }
 
-absl::StatusOr<Caller> Gate::CallerNow(const Call& call) const {
+absl::Status Gate::Health() const {
   if (audit_ != nullptr) SM4D_RETURN_IF_ERROR(audit_->health());
-  SM4D_RETURN_IF_ERROR(access_.revision().Health());
+  return access_.revision().Health();
+}
+
+absl::StatusOr<Caller> Gate::CallerNow(const Call& call) const {
+  SM4D_RETURN_IF_ERROR(Health());
+  return Current(call);
+}
+
+absl::StatusOr<Caller> Gate::Current(const Call& call) const {
   if (call.caller.name == kAdministrator) return call.caller;
   const auto access = access_.snapshot();
   if (!call.token_id.empty()) {

@@ -43,6 +43,8 @@ struct Visit {
   std::string peer;
   // Memory that it needs beyond what the size of its request suggests.
   size_t more_bytes = 0;
+  // Why it was refused before Admit, if it was.
+  absl::Status refusal;
 
   // The Gate sets these.
   Clock::time_point start;
@@ -57,8 +59,14 @@ class Gate {
        const ShareLimits& limits)
       : access_(access), audit_(audit), metrics_(metrics), shares_(limits) {}
 
-  // Sets the call's caller. Close must follow, whatever this returns.
-  absl::Status Admit(Visit& visit, const Credentials& credentials);
+  // Sets the call's caller. It comes first, before the request is read.
+  absl::Status Authenticate(Visit& visit, const Credentials& credentials) const;
+  // Counts a request that has been read against its caller's share, before it
+  // is parsed.
+  absl::Status Reserve(Visit& visit);
+  // Checks the method's grant, and the limits. Close must follow, whatever this
+  // returns.
+  absl::Status Admit(Visit& visit);
   // Whether the token and the grants on the keys so far still hold, and the
   // call can still be audited.
   absl::Status Readmit(const Visit& visit) const;
@@ -69,9 +77,15 @@ class Gate {
   // The status to send: `status`, unless the call could not be audited.
   absl::Status Close(Visit& visit, absl::Status status);
 
+  // Why every call is refused for now, if it is.
+  absl::Status Health() const;
   Load load() const { return shares_.total(); }
 
  private:
+  absl::StatusOr<Caller> Current(const Call& call) const;
+  absl::Status Authorize(Visit& visit) const;
+  absl::Status TakeShare(Visit& visit);
+
   const AccessStore& access_;
   AuditLog* const audit_;
   Metrics& metrics_;
