@@ -31,6 +31,7 @@ dependencies:
   - prometheus-cpp=1.3
   - mosquitto=2.0
   - libpq=18
+  - zlib=1
   - aws-sdk-cpp=1.11
   # Tests and benchmarks
   - gtest=1.17
