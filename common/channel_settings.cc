@@ -2,11 +2,12 @@
 
 #include <grpcpp/server_posix.h>
 #include <malloc.h>
-#include <sys/sysinfo.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <utility>
+
+#include "common/cores.h"
 
 namespace sm4d {
 namespace {
@@ -62,7 +63,7 @@ void TuneProcessForGrpc() {
   mallopt(M_MMAP_THRESHOLD, 4 * kMebibyte);
   mallopt(M_TRIM_THRESHOLD, 32 * kMebibyte);
   // Each arena keeps its own spare memory, and there would be 8 for each core.
-  mallopt(M_ARENA_MAX, std::clamp(get_nprocs(), 1, 4));
+  mallopt(M_ARENA_MAX, static_cast<int>(std::min<size_t>(UsableCores(), 4)));
 #endif
   setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
 }

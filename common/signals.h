@@ -23,6 +23,17 @@ inline sigset_t BlockStopSignals() {
   return signals;
 }
 
+// For a program that reloads on SIGHUP: blocks that too, and takes it out of
+// `stop`. Returns all that there is to wait for. Linux keeps a blocked signal
+// even if it is ignored, as under nohup.
+inline sigset_t BlockReloadSignal(sigset_t& stop) {
+  sigset_t all = stop;
+  sigaddset(&all, SIGHUP);
+  sigdelset(&stop, SIGHUP);
+  pthread_sigmask(SIG_BLOCK, &all, nullptr);
+  return all;
+}
+
 }  // namespace sm4d
 
 #endif  // COMMON_SIGNALS_H_

@@ -1,6 +1,8 @@
 #include "server/config.h"
 
 #include <algorithm>
+#include <iterator>
+#include <set>
 
 #include "common/pem.h"
 #include "common/state_paths.h"
@@ -46,6 +48,10 @@ void ReadLimits(Settings& settings, Config& config) {
   daemon.shares.total.streams = daemon.max_streams;
   settings.Read("limits.calls", daemon.shares.total.calls, 1, 65536);
   settings.Read("limits.caller_percent", daemon.shares.caller_percent, 1, 100);
+  settings.Read("limits.connection_age", config.rpc.connection_age);
+  if (config.rpc.connection_age > std::chrono::days(7)) {
+    settings.Refuse("limits.connection_age", "can be at most 7d");
+  }
 }
 
 void ReadDatabaseSettings(Settings& settings, DatabaseOptions& database) {
@@ -107,6 +113,9 @@ absl::StatusOr<Config> LoadConfig(const std::filesystem::path& file) {
   config.audit = !daemon.audit_file.empty();
   settings.Read("audit.enabled", config.audit);
   settings.Read("audit.enabled", config.audit_if_listening);
+  settings.ReadSize("audit.rotate_size", daemon.audit_rotation.bytes, 0,
+                    size_t{1} << 42);
+  settings.Read("audit.keep", daemon.audit_rotation.keep, 0, 1'000'000);
   settings.ReadAddress("metrics.listen", daemon.metrics_address);
   settings.Read("cpu.backend", config.cpu_backend,
                 BackendNames(/*usable_only=*/false));
@@ -122,6 +131,7 @@ absl::StatusOr<Config> LoadConfig(const std::filesystem::path& file) {
   settings.Read("jobs.workers", daemon.jobs.workers, 1, 256);
   ReadTelemetrySettings(settings, daemon.telemetry);
   SM4D_RETURN_IF_ERROR(settings.Finish());
+  config.given = settings.Given();
   return config;
 }
 
@@ -149,6 +159,25 @@ absl::Status Complete(Config& config) {
     daemon.audit_file = daemon.state / "audit.jsonl";
   }
   return absl::OkStatus();
+}
+
+std::vector<std::string> ChangesNeedingRestart(const Config& started,
+                                               const Config& now) {
+  std::vector<std::pair<std::string, std::string>> differences;
+  std::ranges::set_symmetric_difference(started.given, now.given,
+                                        std::back_inserter(differences));
+  std::set<std::string> names;
+  for (const auto& [name, value] : differences) names.insert(name);
+  for (const char* name :
+       {"drain", "tls.cert", "tls.key", "audit.rotate_size", "audit.keep",
+        "limits.calls", "limits.caller_percent"}) {
+    names.erase(name);
+  }
+  // Whether clients are asked for certificates is fixed at the start.
+  if (started.rpc.tls.client_ca.empty() == now.rpc.tls.client_ca.empty()) {
+    names.erase("tls.client_ca");
+  }
+  return {names.begin(), names.end()};
 }
 
 GpuOptions GpuOptionsOf(const Config& config) {

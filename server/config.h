@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,8 @@ struct RpcOptions {
   TlsFiles tls;
   // On the network.
   size_t max_connections = 4096;
+  // How long a connection from the network takes new calls.
+  std::chrono::seconds connection_age = std::chrono::hours(1);
   // What gRPC may hold of messages in transit.
   size_t memory_bytes = 4096 * kMebibyte;
   // How long calls in progress get, once the daemon is told to stop.
@@ -42,6 +45,8 @@ struct Config {
   // Without a file of its own, the log is in the state folder.
   bool audit = false;
   bool audit_if_listening = true;
+  // What the file said, by the setting's name.
+  std::map<std::string, std::string> given;
 };
 
 // The choices for the settings of these names.
@@ -55,6 +60,11 @@ absl::StatusOr<Config> LoadConfig(const std::filesystem::path& file);
 // Once the flags have had their say: checks that the settings go together, and
 // works out those of `daemon` that follow from the others.
 absl::Status Complete(Config& config);
+
+// The settings that differ between the two, and that a running daemon cannot
+// take up.
+std::vector<std::string> ChangesNeedingRestart(const Config& started,
+                                               const Config& now);
 
 GpuOptions GpuOptionsOf(const Config& config);
 

@@ -101,6 +101,9 @@ Daemon::Daemon(const DaemonOptions& options, Gpus gpus, File lock,
 absl::Status Daemon::StartServices() {
   SM4D_ASSIGN_OR_RETURN(access_, AccessService::Open(key_resources_, backups_,
                                                      options_.audit_file));
+  if (AuditLog* audit = access_->audit()) {
+    audit->SetRotation(options_.audit_rotation);
+  }
   gate_.emplace(access_->store(), access_->audit(), metrics_, options_.shares);
   SM4D_ASSIGN_OR_RETURN(
       telemetry_, TelemetryService::Start(options_.telemetry,
@@ -154,8 +157,16 @@ absl::Status Daemon::FollowOtherDaemons() {
   return absl::OkStatus();
 }
 
-bool Daemon::IsCutOff() const {
-  return follower_ != nullptr && !follower_->Health().ok();
+void Daemon::Reload(const DaemonOptions& options, std::string warning) {
+  gate_->shares().SetLimits(options.shares.total.calls,
+                            options.shares.caller_percent);
+  if (AuditLog* audit = access_->audit()) {
+    audit->SetRotation(options.audit_rotation);
+    // A failure has been logged, and shows in every call.
+    audit->Maintain(/*flush=*/true).IgnoreError();
+  }
+  const std::scoped_lock lock(watch_mutex_);
+  reload_warning_ = std::move(warning);
 }
 
 void Daemon::Watch(std::function<void(Report&)> check) {
@@ -221,8 +232,12 @@ DaemonStatus Daemon::Status() const {
     health.Update(follower_->failure());
     if (!health.ok()) warnings.push_back(MessageOf(health));
   }
+  if (const AuditLog* audit = access_->audit()) {
+    std::ranges::move(audit->Warnings(), std::back_inserter(warnings));
+  }
   {
     const std::scoped_lock lock(watch_mutex_);
+    if (!reload_warning_.empty()) warnings.push_back(reload_warning_);
     std::ranges::copy(report_.warnings, std::back_inserter(warnings));
   }
   return {.started_at = started_at_,

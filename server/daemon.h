@@ -8,7 +8,9 @@
 #include <memory>
 #include <optional>
 
+#include "common/cores.h"
 #include "common/file.h"
+#include "server/auth/audit_rotation.h"
 #include "server/engine/cpu_engine.h"
 #include "server/engine/gpus.h"
 #include "server/jobs/options.h"
@@ -41,6 +43,7 @@ struct DaemonOptions {
   ShareLimits shares;
   // If empty, there is no audit log.
   std::filesystem::path audit_file;
+  AuditRotation audit_rotation;
   // "HOST:PORT". If empty, there are no metrics.
   std::string metrics_address;
 };
@@ -79,8 +82,12 @@ class Daemon {
   JobService& jobs() { return *jobs_; }
   Gate& gate() { return *gate_; }
   DaemonStatus Status() const;
-  // Whether it refuses calls because a shared database is out of reach.
-  bool IsCutOff() const;
+  // Why it refuses calls, if it does. Never waits for the database.
+  absl::Status Health() const { return gate_->Health(); }
+
+  // Takes up those of `options` that need no restart, and opens the audit log
+  // again. `warning` is shown in the status until the next call.
+  void Reload(const DaemonOptions& options, std::string warning);
 
   // What a part outside the Daemon adds to its status and its metrics.
   struct Report {
@@ -138,6 +145,7 @@ class Daemon {
   mutable std::mutex watch_mutex_;
   std::vector<std::function<void(Report&)>> checks_;
   Report report_;
+  std::string reload_warning_;
   std::jthread ticker_;
 };
 

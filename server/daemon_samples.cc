@@ -18,6 +18,7 @@ std::vector<Sample> Daemon::Samples() const {
   add("sm4d_start_timestamp_seconds", "When the daemon started.",
       status.started_at,
       {{"version", SM4D_VERSION}, {"cpu_backend", std::string(backend_.name)}});
+  add("sm4d_serving", "Whether the daemon takes calls.", Health().ok());
   add("sm4d_keys", "Named keys.", status.keys);
   add("sm4d_warnings", "Warnings that `sm4ctl status` shows.",
       status.warnings.size());

@@ -1,5 +1,6 @@
 // sm4d: the daemon.
 
+#include <fmt/ranges.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
@@ -67,18 +68,44 @@ void RaiseLimits() {
   }
 }
 
-absl::Status Serve(const std::string& settings_file, const Overrides& flags) {
-  const sigset_t stop = BlockStopSignals();
-  // The keys, and the socket that gives power over them, are the owner's alone.
-  umask(077);
-  RaiseLimits();
-
+absl::StatusOr<Config> ReadConfig(const std::string& settings_file,
+                                  const Overrides& flags) {
   Config config;
   if (!settings_file.empty()) {
     SM4D_ASSIGN_OR_RETURN(config, LoadConfig(settings_file));
   }
   for (const auto& apply : flags) apply(config);
   SM4D_RETURN_IF_ERROR(Complete(config));
+  return config;
+}
+
+// Replaces `current` if the settings are sound. Returns what is to be said of
+// them, if anything.
+std::string RereadConfig(const std::string& settings_file,
+                         const Overrides& flags, const Config& started,
+                         Config& current) {
+  // A pipe cannot be read twice.
+  std::error_code missing;
+  if (std::filesystem::is_other(settings_file, missing)) return "";
+  absl::StatusOr<Config> read = ReadConfig(settings_file, flags);
+  if (!read.ok()) {
+    return "the old settings stay in use: " + MessageOf(read.status());
+  }
+  current = *std::move(read);
+  const std::vector<std::string> left = ChangesNeedingRestart(started, current);
+  if (left.empty()) return "";
+  return fmt::format("restart sm4d to take up the changes to {}",
+                     fmt::join(left, ", "));
+}
+
+absl::Status Serve(const std::string& settings_file, const Overrides& flags) {
+  sigset_t stop = BlockStopSignals();
+  const sigset_t awaited = BlockReloadSignal(stop);
+  // The keys, and the socket that gives power over them, are the owner's alone.
+  umask(077);
+  RaiseLimits();
+
+  SM4D_ASSIGN_OR_RETURN(const Config config, ReadConfig(settings_file, flags));
   const DaemonOptions& options = config.daemon;
   SM4D_ASSIGN_OR_RETURN(Gpus gpus, GpusFor(config, stop));
   SM4D_ASSIGN_OR_RETURN(const auto daemon,
@@ -97,12 +124,18 @@ absl::Status Serve(const std::string& settings_file, const Overrides& flags) {
                SM4D_VERSION, Quoted(socket.native()), options.backend->name,
                options.compute_threads);
 
-  int signal = 0;
-  sigwait(&stop, &signal);
+  Config current = config;
+  for (int signal = 0; sigwait(&awaited, &signal) == 0 && signal == SIGHUP;) {
+    std::string warning = RereadConfig(settings_file, flags, config, current);
+    if (!warning.empty()) spdlog::warn("{}", warning);
+    daemon->Reload(current.daemon, std::move(warning));
+    server->Reload(current.rpc);
+    spdlog::info("reloaded on SIGHUP");
+  }
   spdlog::info(
       "stopping; {} open streams get up to {} seconds, unless the signal comes "
       "again",
-      daemon->objects().open_streams(), config.rpc.drain.count());
+      daemon->objects().open_streams(), current.rpc.drain.count());
   pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
   daemon->jobs().Interrupt();
   daemon->telemetry().StopListening();

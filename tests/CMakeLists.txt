@@ -16,7 +16,8 @@ endif()
 
 file(GLOB server_tests CONFIGURE_DEPENDS server/*.cc)
 add_executable(server_test ${server_tests})
-target_link_libraries(server_test PRIVATE sm4d_core cpu_test_messages sm4d_test_settings)
+target_link_libraries(server_test PRIVATE sm4d_core cpu_test_messages sm4d_test_settings
+  nlohmann_json::nlohmann_json)
 target_precompile_headers(server_test REUSE_FROM sm4d_test_headers)
 sm4d_compile_together(server_test)
 add_test(NAME server COMMAND server_test)

@@ -232,7 +232,9 @@ void AddAccessCommands(CLI::App& app, Actions& actions) {
 
   CLI::App& verify = add(group("audit", "Check the audit log"), "verify",
                          "Detect edits in the audit log", VerifyAudit);
-  verify.add_option("FILE", options->files, "Oldest first [the daemon's own]")
+  verify
+      .add_option("FILE", options->files,
+                  "Oldest first, plain or gzipped [the daemon's own]")
       ->type_name("");
   verify.add_flag("--partial", options->partial,
                   "The files need not reach the newest entry");

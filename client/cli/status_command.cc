@@ -1,8 +1,10 @@
-// sm4ctl status.
+// sm4ctl status and health.
 
 #include <map>
 
 #include "client/cli/command.h"
+#include "client/cpp/connection.h"
+#include "grpc/health/v1/health.grpc.pb.h"
 
 namespace sm4d::cli {
 namespace {
@@ -77,12 +79,27 @@ absl::Status ShowStatus(const Client& client, const Printer& printer) {
   return printer.Print(json, Aligned(table));
 }
 
+absl::Status ShowHealth(const Client& client, const Printer& printer) {
+  namespace health = grpc::health::v1;
+  SM4D_ASSIGN_OR_RETURN(const auto answer, client.connection()->Call(
+                                               &health::Health::Stub::Check,
+                                               health::HealthCheckRequest()));
+  if (answer.status() != health::HealthCheckResponse::SERVING) {
+    return Error(Code::kUnavailable,
+                 "the daemon refuses calls for now; `sm4ctl status` says why");
+  }
+  return printer.Print({{"status", "SERVING"}}, "SERVING\n");
+}
+
 }  // namespace
 
 void AddStatusCommand(CLI::App& app, Actions& actions) {
   actions[app.add_subcommand(
       "status", "Show the daemon's engines, and why work went to each")] =
       ShowStatus;
+  actions[app.add_subcommand(
+      "health", "Succeed only if the daemon takes calls; needs no token")] =
+      ShowHealth;
 }
 
 }  // namespace sm4d::cli

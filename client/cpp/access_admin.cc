@@ -2,11 +2,13 @@
 
 #include <absl/strings/ascii.h>
 #include <fcntl.h>
+#include <zlib.h>
 
 #include <algorithm>
 
 #include "client/cpp/connection.h"
 #include "client/cpp/pages.h"
+#include "common/audit_files.h"
 #include "common/limits.h"
 #include "sm4d/v1/access.grpc.pb.h"
 
@@ -36,9 +38,66 @@ absl::StatusOr<Request> Granting(std::string_view caller,
   return request;
 }
 
+// Reads a file as it is or, if it is gzip's, unpacked.
+class Unpacker {
+ public:
+  explicit Unpacker(const File& file)
+      : name_(file.name()),
+        stream_(gzdopen(fcntl(file.descriptor(), F_DUPFD_CLOEXEC, 3), "rb"),
+                gzclose) {}
+
+  // Short only at the end.
+  absl::StatusOr<size_t> ReadFull(MutableBytes buffer) {
+    if (stream_ == nullptr) return FileError("read", name_);
+    const int size = gzread(stream_.get(), buffer.data(), buffer.size());
+    int error = Z_OK;
+    gzerror(stream_.get(), &error);
+    if (error == Z_OK) return size;
+    if (error == Z_ERRNO) return FileError("read", name_);
+    return Error(Code::kDataLoss, "{} is a damaged or incomplete gzip file",
+                 Quoted(name_));
+  }
+
+ private:
+  const std::string name_;
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> stream_;
+};
+
+// Or the daemon would say that such a file had been edited.
+absl::Status CheckNotPacked(std::string_view start, const File& file) {
+  for (const auto& [magic, program] : {std::pair("\x28\xb5\x2f\xfd", "zstdcat"),
+                                       {"\xfd\x37zXZ", "xzcat"},
+                                       {"BZh", "bzcat"}}) {
+    if (!start.starts_with(magic)) continue;
+    return Error(Code::kInvalidArgument,
+                 "{} is compressed, but not by gzip; give it as <({} FILE)",
+                 Quoted(file.name()), program);
+  }
+  return absl::OkStatus();
+}
+
+// The files that the daemon has rotated, and then `log` itself. `last` is that
+// one, opened before the others were listed, so that a rotation leaves no gap.
+std::vector<std::string> OwnFiles(const std::string& log,
+                                  std::optional<File>& last) {
+  absl::StatusOr<File> live = File::Open(log, O_RDONLY);
+  std::vector<std::string> names;
+  for (const auto& [number, path] : RotatedAuditFiles(log)) {
+    names.push_back(path);
+  }
+  struct stat newest = {};
+  const bool was_rotated =
+      live.ok() && !names.empty() && stat(names.back().c_str(), &newest) == 0 &&
+      live->Stat().value_or(newest).st_ino == newest.st_ino;
+  if (live.ok()) last = *std::move(live);
+  if (!was_rotated) names.push_back(log);
+  return names;
+}
+
 // Sends the file's lines, about 1 MiB at a time. Returns how many there were.
 absl::StatusOr<uint64_t> VerifyFile(Connection& connection, const File& file,
                                     v1::VerifyAuditRequest& request) {
+  Unpacker unpacker(file);
   std::string unsent;
   uint64_t entries = 0;
   request.set_lines_before(0);
@@ -46,9 +105,11 @@ absl::StatusOr<uint64_t> VerifyFile(Connection& connection, const File& file,
   for (bool more = true; more;) {
     const size_t held = unsent.size();
     unsent.resize(held + kMebibyte);
-    SM4D_ASSIGN_OR_RETURN(const size_t read,
-                          file.ReadFull(AsMutableBytes(unsent).subspan(held)));
+    SM4D_ASSIGN_OR_RETURN(
+        const size_t read,
+        unpacker.ReadFull(AsMutableBytes(unsent).subspan(held)));
     unsent.resize(held + read);
+    if (entries == 0) SM4D_RETURN_IF_ERROR(CheckNotPacked(unsent, file));
     const bool takes_all = read == 0 || held > kMaxMessageBytes / 2;
     const size_t size = takes_all ? unsent.size() : unsent.rfind('\n') + 1;
     request.mutable_lines()->assign(unsent, 0, size);
@@ -136,10 +197,14 @@ absl::StatusOr<AuditSummary> AccessAdmin::VerifyAudit(
                  "the daemon keeps no audit log; name the files to check, or "
                  "set enabled = true under [audit] in its settings");
   }
-  if (files.empty()) files.push_back(before.file());
+  std::optional<File> live;
+  if (files.empty()) files = OwnFiles(before.file(), live);
   uint64_t entries = 0;
   for (const std::string& name : files) {
-    SM4D_ASSIGN_OR_RETURN(const File file, File::Open(name, O_RDONLY));
+    SM4D_ASSIGN_OR_RETURN(const File file,
+                          live && &name == &files.back()
+                              ? File::Duplicate(live->descriptor(), name)
+                              : File::Open(name, O_RDONLY));
     SM4D_ASSIGN_OR_RETURN(const uint64_t more,
                           VerifyFile(*connection_, file, request));
     entries += more;

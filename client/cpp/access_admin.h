@@ -42,8 +42,9 @@ class AccessAdmin {
   absl::StatusOr<std::vector<v1::Grant>> ListGrants() const;
   absl::Status RemoveCaller(std::string_view caller) const;
 
-  // Checks the files, oldest first, as one log; with none, the one that the
-  // daemon writes. Unless they are `partial`, they must reach its newest entry.
+  // Checks the files, oldest first, as one log; with none, the daemon's own.
+  // Each may be compressed by gzip. Unless they are `partial`, they must reach
+  // its newest entry.
   absl::StatusOr<AuditSummary> VerifyAudit(std::vector<std::string> files,
                                            bool partial) const;
 

@@ -26,5 +26,5 @@ ENV XDG_STATE_HOME=/var/lib \
 USER 10001:10001
 VOLUME /var/lib/sm4d
 EXPOSE 7443 9464
-HEALTHCHECK --interval=30s --timeout=10s --start-period=2m CMD ["sm4ctl", "status"]
+HEALTHCHECK --interval=30s --timeout=10s --start-period=2m CMD ["sm4ctl", "health"]
 ENTRYPOINT ["sm4d"]

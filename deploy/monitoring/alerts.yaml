@@ -9,6 +9,14 @@ groups:
         annotations:
           summary: sm4d cannot be scraped. See its log.
 
+      # Callers who heed its health go elsewhere, so there may be no failed calls to count.
+      - alert: Sm4dNotServing
+        expr: sm4d_serving == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: sm4d refuses all calls. `sm4ctl status` says why.
+
       - alert: Sm4dRestarting
         expr: changes(sm4d_start_timestamp_seconds[30m]) > 2
         labels: {severity: warning}

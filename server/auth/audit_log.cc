@@ -8,10 +8,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/audit_files.h"
 #include "common/limits.h"
 
 namespace sm4d {
 namespace {
+
+constexpr uintmax_t kPlentyOfRoom = 1024 * kMebibyte;
 
 // The end of a file, from the start of its last whole line or before.
 absl::StatusOr<std::string> ReadTail(const File& file, off_t size) {
@@ -27,6 +30,23 @@ absl::StatusOr<std::string> ReadTail(const File& file, off_t size) {
     }
   }
   return tail;
+}
+
+std::optional<AuditPosition> PositionAtEnd(std::string_view tail) {
+  tail = tail.substr(0, tail.rfind('\n') + 1);
+  if (!tail.empty()) tail.remove_suffix(1);
+  return PositionAfter(tail.substr(tail.rfind('\n') + 1));
+}
+
+// After a crash during a rotation, only the rotated file has the last entry.
+std::optional<AuditPosition> PositionAtLastRotation(
+    const std::filesystem::path& log) {
+  const auto older = RotatedAuditFiles(log);
+  if (older.empty()) return std::nullopt;
+  const auto file = File::Open(older.rbegin()->second, O_RDONLY);
+  if (!file.ok()) return std::nullopt;
+  const off_t size = lseek(file->descriptor(), 0, SEEK_END);
+  return PositionAtEnd(ReadTail(*file, size).value_or(""));
 }
 
 }  // namespace
@@ -46,8 +66,9 @@ absl::StatusOr<std::unique_ptr<AuditLog>> AuditLog::Open(
       std::filesystem::absolute(path, ignored), store, std::move(hmac)));
   SM4D_RETURN_IF_ERROR(log->OpenFile());
   SM4D_RETURN_IF_ERROR(SyncFolder(log->path_.parent_path()));
-  // If only the store's disk is full, a later Tick tells it.
-  const absl::Status saved = log->Tick(/*save=*/true);
+  SM4D_ASSIGN_OR_RETURN(const AuditPosition durable, log->MakeDurable());
+  // If only the store's disk is full, it is told later.
+  const absl::Status saved = log->Save(durable);
   if (!absl::IsResourceExhausted(saved)) SM4D_RETURN_IF_ERROR(saved);
   return log;
 }
@@ -67,9 +88,7 @@ absl::Status AuditLog::OpenFile() {
   SM4D_ASSIGN_OR_RETURN(const std::string tail, ReadTail(file, about.st_size));
   // A power cut can leave part of a line, or zeros in its place.
   const size_t whole = tail.rfind('\n') + 1;
-  std::string_view last(tail.data(), whole - (whole > 0 ? 1 : 0));
-  last.remove_prefix(last.rfind('\n') + 1);
-  const std::optional<AuditPosition> after = PositionAfter(last);
+  std::optional<AuditPosition> after = PositionAtEnd(tail);
   if (!after && !tail.empty() && tail[0] != '\0' &&
       !std::string_view(R"({"entry":)").starts_with(tail.substr(0, 9))) {
     return Error(Code::kFailedPrecondition,
@@ -82,10 +101,12 @@ absl::Status AuditLog::OpenFile() {
   if (dropped > 0 && ftruncate(file.descriptor(), size) != 0) {
     return FileError("mend", path_.native());
   }
+  if (!after) after = PositionAtLastRotation(path_);
   if (after && after->entry > position_.entry) {
     position_ = {after->entry, after->mac, position_.key_id};
   }
   std::swap(file_, file);
+  reserved_ = 0;
   const off_t old_size = std::exchange(size_, size);
   absl::Status opened = Write(OpeningFields(position_, dropped));
   if (!opened.ok()) {
@@ -116,6 +137,10 @@ absl::Status AuditLog::Append(std::string_view fields) {
   return Note(written);
 }
 
+bool AuditLog::CountRefusal(const Refusal& refusal) {
+  return refusals_.Count(refusal, std::chrono::steady_clock::now());
+}
+
 absl::Status AuditLog::Note(const absl::Status& written) {
   if (written.ok()) {
     if (failing_.exchange(false)) spdlog::info("the audit log works again");
@@ -139,33 +164,104 @@ uint64_t AuditLog::newest_entry() const {
   return position_.entry;
 }
 
-absl::Status AuditLog::Tick(bool save) {
-  const absl::StatusOr<AuditPosition> durable = MakeDurable();
+void AuditLog::SetRotation(const AuditRotation& rotation) {
+  const std::scoped_lock lock(mutex_);
+  rotation_ = rotation;
+}
+
+std::vector<std::string> AuditLog::Warnings() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> warnings;
+  if (!rotation_failure_.ok()) warnings.push_back(MessageOf(rotation_failure_));
+  if (is_disk_low_) {
+    warnings.push_back(fmt::format(
+        "the disk of {} is nearly full, and calls fail once it is; move the "
+        "older audit files away, or set audit.keep",
+        Quoted(path_.native())));
+  }
+  return warnings;
+}
+
+absl::StatusOr<AuditPosition> AuditLog::Maintain(bool flush) {
+  const std::scoped_lock maintaining(maintenance_);
+  absl::Status sound = ReopenIfMoved();
+  refusals_.Summarize(std::chrono::steady_clock::now(), flush,
+                      [this](std::string_view fields) {
+                        const std::scoped_lock lock(mutex_);
+                        return Write(fields);
+                      });
+  absl::StatusOr<AuditPosition> durable = MakeDurable();
+  sound.Update(durable.status());
+  if (sound.ok()) {
+    RotateIfFull();
+    sound = ReopenIfMoved();
+  }
+  if (sound.ok()) sound = ReserveRoom();
+  std::error_code unknown;
+  const std::filesystem::space_info disk = space(path_, unknown);
+
+  const std::scoped_lock lock(mutex_);
+  is_disk_low_ = disk.available < std::min(disk.capacity / 20, kPlentyOfRoom);
+  unsound_ = sound;
+  // Callers who heed the daemon's health make no call that would show this.
+  if (sound.ok() && failing_) sound = Write(R"(,"event":"resumed")");
+  SM4D_RETURN_IF_ERROR(Note(sound));
+  return durable;
+}
+
+// The store must never be ahead of the disk, or a power cut would look like an
+// edit.
+absl::Status AuditLog::Save(const AuditPosition& durable) {
+  if (durable.entry == store_.saved().entry) return absl::OkStatus();
+  return store_.Save(durable);
+}
+
+// A failure here stops no call: the file only grows.
+void AuditLog::RotateIfFull() {
+  std::unique_lock lock(mutex_);
+  const AuditRotation rotation = rotation_;
+  if (rotation.bytes == 0) rotation_failure_ = absl::OkStatus();
+  if (rotation.bytes == 0 || std::cmp_less(size_, rotation.bytes)) return;
+  const uint64_t entry = position_.entry;
+  lock.unlock();
+  const absl::Status rotated = RotateAuditFile(path_, entry, rotation.keep);
+  lock.lock();
+  rotation_failure_ = rotated;
+}
+
+absl::Status AuditLog::ReopenIfMoved() {
+  SM4D_ASSIGN_OR_RETURN(const struct stat open, file_.Stat());
+  struct stat named = {};
+  if (stat(path_.c_str(), &named) == 0 && named.st_ino == open.st_ino &&
+      named.st_dev == open.st_dev) {
+    return absl::OkStatus();
+  }
   {
     const std::scoped_lock lock(mutex_);
-    const bool was_sound = std::exchange(unsound_, durable.status()).ok();
-    if (!durable.ok() || !was_sound) SM4D_RETURN_IF_ERROR(Note(unsound_));
+    // First, or a power cut could leave a gap between the two files. A file
+    // that cannot be synced must not keep the log from a good one.
+    const absl::Status synced = file_.Sync();
+    SM4D_RETURN_IF_ERROR(OpenFile());
+    SM4D_RETURN_IF_ERROR(synced);
   }
-  // The store must never be ahead of the disk, or a power cut would look like
-  // an edit.
-  if (!save || durable->entry == store_.saved().entry) return absl::OkStatus();
-  return store_.Save(*durable);
+  std::error_code missing;
+  return SyncFolder(std::filesystem::canonical(path_, missing).parent_path());
+}
+
+// So that a full disk shows before a call meets it.
+absl::Status AuditLog::ReserveRoom() {
+  constexpr off_t kRoom = 256 * kKibibyte;
+  const std::scoped_lock lock(mutex_);
+  if (!failing_ && reserved_ - size_ > kRoom / 2) return absl::OkStatus();
+  if (fallocate(file_.descriptor(), FALLOC_FL_KEEP_SIZE, size_, kRoom) != 0 &&
+      (errno == ENOSPC || errno == EDQUOT)) {
+    return FileError("write", path_.native());
+  }
+  reserved_ = size_ + kRoom;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<AuditPosition> AuditLog::MakeDurable() {
-  SM4D_ASSIGN_OR_RETURN(const struct stat open, file_.Stat());
-  struct stat named = {};
-  if (stat(path_.c_str(), &named) != 0 || named.st_ino != open.st_ino ||
-      named.st_dev != open.st_dev) {
-    SM4D_ASSIGN_OR_RETURN(const File old,
-                          File::Duplicate(file_.descriptor(), file_.name()));
-    {
-      const std::scoped_lock lock(mutex_);
-      SM4D_RETURN_IF_ERROR(OpenFile());
-    }
-    SM4D_RETURN_IF_ERROR(old.Sync());
-    SM4D_RETURN_IF_ERROR(SyncFolder(path_.parent_path()));
-  }
   AuditPosition position;
   {
     const std::scoped_lock lock(mutex_);

@@ -8,9 +8,13 @@
 #include <filesystem>
 #include <memory>
 #include <mutex>
+#include <string>
+#include <vector>
 
 #include "common/file.h"
 #include "server/auth/audit_chain.h"
+#include "server/auth/audit_refusals.h"
+#include "server/auth/audit_rotation.h"
 
 namespace sm4d {
 
@@ -24,39 +28,59 @@ class AuditLog {
   // Thread-safe. The line is in the file on return, so it outlives the process.
   // On an error none of it is.
   absl::Status Append(std::string_view fields);
-  // Why the last line could not be written.
+  // For a call from someone who has no grant. Whether it was counted towards a
+  // summary, and so needs no line. Thread-safe.
+  bool CountRefusal(const Refusal& refusal);
+  // Why lines cannot be written, or would not last.
   absl::Status health() const;
   uint64_t newest_entry() const;
   const std::filesystem::path& path() const { return path_; }
 
-  // For the storage thread. Starts a new file if the old one was moved away,
-  // and makes the lines durable. With `save`, it also tells the store. Until
-  // it can do the first two, Append fails.
-  absl::Status Tick(bool save);
+  void SetRotation(const AuditRotation& rotation);
+  std::vector<std::string> Warnings() const;
+
+  // Thread-safe. Writes the summaries that are due, or with `flush` all. Starts
+  // a new file if the old one is full or was moved away, and makes the lines
+  // durable. While that fails, so does Append.
+  absl::StatusOr<AuditPosition> Maintain(bool flush);
+  // For the storage thread. Tells the store of a result of Maintain.
+  absl::Status Save(const AuditPosition& durable);
 
  private:
   AuditLog(std::filesystem::path path, AuditStore& store, HmacSm3 hmac);
 
+  // These four with `maintenance_` held.
+  void RotateIfFull();
+  absl::Status ReopenIfMoved();
+  absl::Status ReserveRoom();
   absl::StatusOr<AuditPosition> MakeDurable();
-  // These three with the mutex held.
+  // These three with `mutex_` held.
   absl::Status Note(const absl::Status& written);
   absl::Status OpenFile();
   absl::Status Write(std::string_view fields);
 
   const std::filesystem::path path_;
   AuditStore& store_;
-  uint64_t synced_entry_ = 0;
+  RefusalCounter refusals_;
   std::atomic<bool> failing_ = false;
 
+  std::mutex maintenance_;
+  uint64_t synced_entry_ = 0;
+
   mutable std::mutex mutex_;
-  // Only the storage thread replaces it.
+  // Replaced only with `maintenance_` held too.
   File file_{-1, ""};
   off_t size_ = 0;
+  // How far the disk has set room aside for the file.
+  off_t reserved_ = 0;
   HmacSm3 hmac_;
   AuditPosition position_;
   absl::Status failure_;
   // Why lines, though written, would not last.
   absl::Status unsound_;
+  AuditRotation rotation_;
+  absl::Status rotation_failure_;
+  bool is_disk_low_ = false;
 };
 
 }  // namespace sm4d

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <sstream>
 
 #include "common/file.h"
 #include "common/limits.h"
@@ -63,6 +64,20 @@ absl::Status Mistake(const std::filesystem::path& file, size_t line,
                      std::string_view what) {
   return Error(Code::kInvalidArgument, "{}, line {}: {}", Quoted(file.native()),
                line, what);
+}
+
+void Flatten(const toml::table& table, const std::string& prefix,
+             std::map<std::string, std::string>& values) {
+  for (const auto& [key, node] : table) {
+    const std::string name = prefix + std::string(key.str());
+    if (node.is_table()) {
+      Flatten(*node.as_table(), name + ".", values);
+    } else {
+      std::ostringstream text;
+      text << toml::toml_formatter(node);
+      values[name] = text.str();
+    }
+  }
 }
 
 }  // namespace
@@ -188,6 +203,12 @@ std::vector<std::string> Settings::NamesIn(std::string_view table) {
     for (const auto& [key, node] : *found) names.emplace_back(key.str());
   }
   return names;
+}
+
+std::map<std::string, std::string> Settings::Given() const {
+  std::map<std::string, std::string> values;
+  Flatten(state_->table, "", values);
+  return values;
 }
 
 void Settings::Refuse(std::string_view name, std::string_view why) {

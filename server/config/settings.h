@@ -6,6 +6,7 @@
 #include <chrono>
 #include <concepts>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -44,6 +45,9 @@ class Settings {
 
   // For a table whose keys the user chooses.
   std::vector<std::string> NamesIn(std::string_view table);
+
+  // Every setting that the file gives, by name, in a form to compare.
+  std::map<std::string, std::string> Given() const;
 
   // Notes a mistake. `why` follows the name, as in "must be even".
   void Refuse(std::string_view name, std::string_view why);

@@ -57,8 +57,11 @@ class PostgresRow : public SqlRow {
 
 class Postgres : public Database {
  public:
-  Postgres(std::string url, std::string_view lock_name)
-      : url_(std::move(url)), begin_(BeginScript(lock_name)) {}
+  Postgres(std::string url, std::filesystem::path url_file,
+           std::string_view lock_name)
+      : url_(std::move(url)),
+        url_file_(std::move(url_file)),
+        begin_(BeginScript(lock_name)) {}
 
   bool is_shared() const override { return true; }
 
@@ -111,6 +114,10 @@ class Postgres : public Database {
     if (connection_ && connection_->is_open()) return absl::OkStatus();
     const auto start = std::chrono::steady_clock::now();
     if (start < next_attempt_) return refusal_;
+    // The password may have been changed.
+    if (std::error_code missing; is_regular_file(url_file_, missing)) {
+      url_ = DatabaseUrl({.url_file = url_file_}).value_or(url_);
+    }
     absl::StatusOr<PostgresConnection> opened = PostgresConnection::Open(url_);
     refusal_ = opened.status();
     if (opened.ok()) {
@@ -157,7 +164,8 @@ class Postgres : public Database {
                  "PostgreSQL undid a change, since a part of it had failed");
   }
 
-  const std::string url_;
+  std::string url_;
+  const std::filesystem::path url_file_;
   const std::string begin_;
   std::recursive_mutex mutex_;
   std::optional<PostgresConnection> connection_;
@@ -193,7 +201,7 @@ absl::StatusOr<std::unique_ptr<Database>> OpenDatabase(
     const SqliteOptions& sqlite) {
   if (!options.is_shared()) return OpenSqlite(sqlite_file, sqlite);
   SM4D_ASSIGN_OR_RETURN(std::string url, DatabaseUrl(options));
-  auto database = std::make_unique<Postgres>(std::move(url),
+  auto database = std::make_unique<Postgres>(std::move(url), options.url_file,
                                              sqlite_file.filename().native());
   SM4D_RETURN_IF_ERROR(database->Connect());
   return database;

@@ -1,7 +1,6 @@
 #include "server/engine/thread_pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <utility>
@@ -62,14 +61,6 @@ void ThreadPool::Work(bool is_reserve) {
       --idle_;
     }
   }
-}
-
-size_t UsableCores() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) {
-    return CPU_COUNT(&allowed);
-  }
-  return std::max(1u, std::thread::hardware_concurrency());
 }
 
 }  // namespace sm4d

@@ -49,9 +49,6 @@ class ThreadPool {
   std::vector<std::thread> threads_;
 };
 
-// How many cores this process may run on.
-size_t UsableCores();
-
 }  // namespace sm4d
 
 #endif  // SERVER_ENGINE_THREAD_POOL_H_

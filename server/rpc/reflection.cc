@@ -113,6 +113,7 @@ class Reflection : public grpc::Service {
   explicit Reflection(std::vector<std::string> services)
       : services_(std::move(services)) {
     namespace rpc = grpc::internal;
+    services_.emplace_back("grpc.health.v1.Health");
     services_.emplace_back("grpc.reflection.v1.ServerReflection");
     int index = 0;
     for (const char* path :

@@ -12,7 +12,7 @@
 
 namespace sm4d {
 
-// Lists `services` and itself, and describes all that is linked in.
+// Lists `services`, health and itself, and describes all that is linked in.
 std::unique_ptr<grpc::Service> MakeReflection(
     std::vector<std::string> services);
 

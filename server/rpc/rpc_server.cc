@@ -32,12 +32,12 @@ void RpcServer::Prepare(grpc::ServerBuilder& builder, Daemon& daemon,
   const auto serve = [&](std::unique_ptr<grpc::Service> service) {
     builder.RegisterService(services_.emplace_back(std::move(service)).get());
   };
-  std::vector<std::string> names = {"grpc.health.v1.Health"};
+  names_.clear();
   for (Handler& handler : handlers) {
-    names.push_back(handler.name);
+    names_.push_back(handler.name);
     serve(Guard(std::move(handler), is_unix_socket));
   }
-  serve(MakeReflection(std::move(names)));
+  serve(MakeReflection(names_));
   builder.SetContextAllocator(Door::Maker(daemon.gate(), is_unix_socket));
   builder.SetResourceQuota(quota_);
   // A small message must not be able to unpack into a huge one.
@@ -48,8 +48,7 @@ void RpcServer::Prepare(grpc::ServerBuilder& builder, Daemon& daemon,
 }
 
 absl::Status RpcServer::Listen(Daemon& daemon) {
-  SM4D_ASSIGN_OR_RETURN(const std::shared_ptr<Tls> tls,
-                        Tls::Open(options_.tls));
+  SM4D_ASSIGN_OR_RETURN(tls_, Tls::Open(options_.tls));
   grpc::ServerBuilder builder;
   Prepare(builder, daemon, /*is_unix_socket=*/false);
   TuneServer(builder);
@@ -66,12 +65,13 @@ absl::Status RpcServer::Listen(Daemon& daemon) {
       {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
       {GRPC_ARG_MAX_CONNECTION_IDLE_MS, 300'000},
       // Certificates are checked only when a connection is made.
-      {GRPC_ARG_MAX_CONNECTION_AGE_MS, 3'600'000},
+      {GRPC_ARG_MAX_CONNECTION_AGE_MS,
+       std::chrono::milliseconds(options_.connection_age).count()},
   };
   for (const auto& [name, value] : settings) {
     builder.AddChannelArgument(name, value);
   }
-  builder.AddListeningPort(options_.listen, tls->Credentials());
+  builder.AddListeningPort(options_.listen, tls_->Credentials());
   network_ = builder.BuildAndStart();
   if (network_ == nullptr) {
     return Error(Code::kUnavailable,
@@ -79,7 +79,7 @@ absl::Status RpcServer::Listen(Daemon& daemon) {
                  "and that the port is free",
                  Quoted(options_.listen));
   }
-  daemon.Watch([tls](Daemon::Report& report) { tls->Check(report); });
+  daemon.Watch([tls = tls_](Daemon::Report& report) { tls->Check(report); });
   return absl::OkStatus();
 }
 
@@ -96,6 +96,12 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
   grpc::ServerBuilder builder;
   rpc->Prepare(builder, daemon, /*is_unix_socket=*/true);
   SM4D_ASSIGN_OR_RETURN(rpc->local_, ServeOnSocket(builder, socket));
+  for (grpc::Server* server : {rpc->network_.get(), rpc->local_.server.get()}) {
+    if (server == nullptr) continue;
+    for (const std::string& name : rpc->names_) {
+      server->GetHealthCheckService()->SetServingStatus(name, true);
+    }
+  }
   rpc->health_reporter_ =
       std::jthread([&daemon, self = rpc.get()](const std::stop_token& stop) {
         self->ReportHealth(daemon, stop);
@@ -103,15 +109,20 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
   return rpc;
 }
 
+void RpcServer::Reload(const RpcOptions& options) {
+  options_.drain = options.drain;
+  if (tls_ != nullptr && !options.listen.empty()) tls_->Follow(options.tls);
+}
+
 void RpcServer::ReportHealth(const Daemon& daemon,
                              const std::stop_token& stop) {
-  for (bool was_cut_off = false; !stop.stop_requested();) {
-    Pause(kHealthPeriod, stop);
-    if (daemon.IsCutOff() == was_cut_off) continue;
-    was_cut_off = !was_cut_off;
+  for (bool serving = true; !stop.stop_requested();
+       Pause(kHealthPeriod, stop)) {
+    if (daemon.Health().ok() == serving) continue;
+    serving = !serving;
     for (grpc::Server* server : {network_.get(), local_.server.get()}) {
       if (server == nullptr) continue;
-      server->GetHealthCheckService()->SetServingStatus(!was_cut_off);
+      server->GetHealthCheckService()->SetServingStatus(serving);
     }
   }
 }

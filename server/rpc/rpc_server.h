@@ -31,6 +31,9 @@ class RpcServer {
   // left.
   ~RpcServer();
 
+  // Takes up those of `options` that need no restart, and reads the TLS files.
+  void Reload(const RpcOptions& options);
+
  private:
   explicit RpcServer(const RpcOptions& options) : options_(options) {}
 
@@ -40,9 +43,13 @@ class RpcServer {
   // Keeps the health services true, until `stop`.
   void ReportHealth(const Daemon& daemon, const std::stop_token& stop);
 
-  const RpcOptions options_;
+  RpcOptions options_;
+  // Null unless it listens on the network.
+  std::shared_ptr<Tls> tls_;
   grpc::ResourceQuota quota_;
   std::vector<std::unique_ptr<grpc::Service>> services_;
+  // The names of ours among those.
+  std::vector<std::string> names_;
   // Two servers, so that no call from the network can pass for a local one.
   std::unique_ptr<grpc::Server> network_;
   SocketServer local_;

@@ -70,7 +70,20 @@ std::shared_ptr<grpc::ServerCredentials> Tls::Credentials() const {
 }
 #pragma GCC diagnostic pop
 
+void Tls::Follow(TlsFiles files) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (files.client_ca.empty() != files_.client_ca.empty()) {
+      files.client_ca = files_.client_ca;
+    }
+    files_ = std::move(files);
+  }
+  Daemon::Report ignored;
+  Check(ignored);
+}
+
 void Tls::Check(Daemon::Report& report) {
+  const std::scoped_lock lock(mutex_);
   const absl::StatusOr<bool> changed = Reload();
   if (!changed.ok()) {
     report.warnings.push_back("the old TLS certificates stay in use: " +

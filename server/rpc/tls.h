@@ -24,9 +24,12 @@ class Tls {
 
   std::shared_ptr<grpc::ServerCredentials> Credentials() const;
 
-  // Reads the files again, and adds to `report` what is to be said of them. For
-  // one thread at a time.
+  // Reads the files again, and adds to `report` what is to be said of them.
+  // Thread-safe, as is Follow.
   void Check(Daemon::Report& report);
+  // Reads these files, now and from now on. Whether there is a `client_ca`
+  // cannot change.
+  void Follow(TlsFiles files);
 
  private:
   // A file in memory whose path lasts while its contents are replaced.
@@ -46,7 +49,8 @@ class Tls {
 
   absl::StatusOr<bool> Reload();
 
-  const TlsFiles files_;
+  std::mutex mutex_;
+  TlsFiles files_;
   // The key and the chain in one, so that they change together.
   Copy identity_;
   Copy authorities_;

@@ -140,8 +140,11 @@ void AccessService::AuditEvent(std::string_view what) {
 
 void AccessService::Tick(bool is_last) {
   if (audit_ == nullptr) return;
-  const absl::Status status =
-      audit_->Tick(/*save=*/is_last || ++ticks_ % kTicksBetweenSaves == 0);
+  // A failure has been logged, and shows in every call.
+  const auto durable = audit_->Maintain(/*flush=*/is_last);
+  const bool is_due = is_last || ++ticks_ % kTicksBetweenSaves == 0;
+  if (!durable.ok() || !is_due) return;
+  const absl::Status status = audit_->Save(*durable);
   if (!status.ok() && status != tick_status_) {
     spdlog::error("the audit log's place was not saved: {}", MessageOf(status));
   }

@@ -238,8 +238,14 @@ absl::Status Gate::Readmit(const Visit& visit) const {
 }
 
 absl::Status Gate::Audit(const Visit& visit, const absl::Status& status) {
-  return audit_ == nullptr ? absl::OkStatus()
-                           : audit_->Append(AuditFields(visit, status));
+  if (audit_ == nullptr) return absl::OkStatus();
+  const Caller& caller = visit.call.caller;
+  if (!status.ok() && caller.grants == nullptr &&
+      audit_->CountRefusal(
+          {status.code(), visit.method.name, caller.name, visit.peer})) {
+    return absl::OkStatus();
+  }
+  return audit_->Append(AuditFields(visit, status));
 }
 
 absl::Status Gate::Close(Visit& visit, absl::Status status) {

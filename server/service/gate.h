@@ -79,6 +79,7 @@ class Gate {
 
   // Why every call is refused for now, if it is.
   absl::Status Health() const;
+  Shares& shares() { return shares_; }
   Load load() const { return shares_.total(); }
 
  private:

@@ -35,9 +35,9 @@ Shares::Lease::~Lease() {
 
 absl::StatusOr<Shares::Lease> Shares::Take(const std::string& caller,
                                            const Load& load) {
+  const std::scoped_lock lock(mutex_);
   const size_t percent =
       caller == kAdministrator ? 100 : limits_.caller_percent;
-  const std::scoped_lock lock(mutex_);
   auto holder = callers_.find(caller);
   const Load held = holder == callers_.end() ? Load() : holder->second;
   for (const auto& [member, name] : kMeasures) {
@@ -62,6 +62,12 @@ absl::StatusOr<Shares::Lease> Shares::Take(const std::string& caller,
     holder->second.*measure.member += load.*measure.member;
   }
   return Lease(this, holder, load);
+}
+
+void Shares::SetLimits(size_t calls, size_t caller_percent) {
+  const std::scoped_lock lock(mutex_);
+  limits_.total.calls = calls;
+  limits_.caller_percent = caller_percent;
 }
 
 Load Shares::total() const {

@@ -59,10 +59,12 @@ class Shares {
   absl::StatusOr<Lease> Take(const std::string& caller, const Load& load);
 
   Load total() const;
+  // What is already held stays so.
+  void SetLimits(size_t calls, size_t caller_percent);
 
  private:
-  const ShareLimits limits_;
   mutable std::mutex mutex_;
+  ShareLimits limits_;
   Load total_;
   // Only of callers with something in progress.
   Loads callers_;

@@ -96,3 +96,12 @@ tests:
       - expr: count by (instance) (ALERTS{alertname="Sm4dFramesNotStored", alertstate="firing"})
         eval_time: 29m
         exp_samples: *bad
+
+  - interval: 1m
+    input_series:
+      - {series: 'sm4d_serving{instance="bad"}', values: 1x20 0x20}
+      - {series: 'sm4d_serving{instance="good"}', values: 1x28 0 1x10}
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname="Sm4dNotServing", alertstate="firing"})
+        eval_time: 29m
+        exp_samples: *bad

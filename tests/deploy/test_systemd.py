@@ -1,8 +1,9 @@
+import re
 import shutil
 
 import pytest
 from checkers import DEBIAN, DEPLOY, attempt
-from programs import BIN
+from programs import BIN, Daemon, run, wait_until
 
 FOLDER = DEPLOY / "systemd"
 LIBRARIES = ["usr/lib/x86_64-linux-gnu/systemd", "usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu"]
@@ -38,3 +39,16 @@ def test_the_units_user_is_made(folder):
     (folder / "etc").mkdir()
     program, file = DEBIAN / "bin/systemd-sysusers", FOLDER / "sysusers.conf"
     assert "Creating user 'sm4d'" in systemd(program, "--dry-run", f"--root={folder}", file)
+
+
+def test_its_reload_leaves_the_daemon_serving_and_any_exit_restarts_it(folder):
+    unit = dict(re.findall(r"^(\w+)=(.*)", (FOLDER / "sm4d.service").read_text(), re.MULTILINE))
+    assert (unit["Restart"], unit["StartLimitIntervalSec"]) == ("always", "0")
+    daemon = Daemon(folder / "state")
+    try:
+        command = unit["ExecReload"].replace("$MAINPID", str(daemon.process.pid))
+        assert run(*command.split()).returncode == 0
+        wait_until(lambda: daemon.answers() and "reloaded" in daemon.log.read_text())
+        daemon.ctl("health")
+    finally:
+        daemon.kill()

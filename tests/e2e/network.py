@@ -2,9 +2,12 @@
 
 import json
 import os
+import subprocess
 
 from certificates import Authority, free_address
 from programs import BIN, KEY, run
+
+PIPES = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
 
 
 class Site:
@@ -66,3 +69,12 @@ class Caller:
         result = self.try_call(method, message)
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)
+
+
+def stalled_stream(stack, caller):
+    """Has endless input, and a reader that stops after the first bytes."""
+    command = caller.command("encrypt", "--key", "k", "/dev/zero")
+    stream = stack.enter_context(subprocess.Popen(command, **PIPES))
+    stack.callback(stream.kill)
+    assert stream.stdout.read(4) == b"SM4D"
+    return stream

@@ -1,7 +1,9 @@
 """The audit log: what it holds, and that edits show."""
 
+import gzip
 import hmac
 import json
+import lzma
 import random
 import resource
 import shutil
@@ -10,7 +12,7 @@ from contextlib import closing
 
 import pytest
 from formats import open_record
-from network import Site
+from network import Caller, Site
 from programs import KEY, assert_refused, b64, wait_until
 
 
@@ -21,6 +23,10 @@ def busy(site):
     for _ in range(4):
         app.ctl("decrypt", data=app.ctl("encrypt", "--key", "k", data=b"hello"))
     return site
+
+
+def health(daemon, service=""):
+    return daemon.call("grpc.health.v1.Health/Check", {"service": service})["status"]
 
 
 def test_a_line_says_who_did_what_with_which_key_and_no_secret(site):
@@ -122,8 +128,14 @@ def test_a_call_that_cannot_be_audited_gets_no_result(busy):
     result = busy.daemon.attempt("decrypt", data=sealed)
     assert_refused(result, "cannot audit", "File too large")
     assert result.stdout == b""
+    wait_until(lambda: health(busy.daemon) == "NOT_SERVING")
+    assert health(busy.daemon, "sm4d.v1.RecordService") == "NOT_SERVING"
+    assert_refused(Caller(busy).attempt("health"), "refuses calls")
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
-    wait_until(lambda: busy.daemon.attempt("decrypt", data=sealed).stdout == b"hello")
+    # With no call to find it out.
+    wait_until(lambda: health(busy.daemon) == "SERVING")
+    assert Caller(busy).ctl("health") == b"SERVING\n"
+    assert busy.daemon.ctl("decrypt", data=sealed) == b"hello"
     busy.daemon.ctl("audit", "verify")
 
 
@@ -131,7 +143,8 @@ def test_calls_fail_while_the_logs_folder_is_gone(start, folder):
     (folder / "logs").mkdir()
     daemon = Site(start, folder, "audit.file = 'logs/audit'").daemon
     shutil.rmtree(folder / "logs")
-    wait_until(lambda: b"cannot audit" in daemon.attempt("status").stderr)
+    wait_until(lambda: health(daemon) == "NOT_SERVING")
+    assert_refused(daemon.attempt("status"), "cannot audit")
     (folder / "logs").mkdir()
     wait_until(lambda: daemon.attempt("status").returncode == 0)
 
@@ -147,3 +160,88 @@ def test_a_restored_daemon_goes_on_with_the_log_and_audits_its_schedule(start, f
         new.ctl("key", verb, "k", "--version", "1")
     wait_until(lambda: "the schedule destroyed key k" in (folder / "audit").read_text())
     assert new.json("audit", "verify")["first_entry"] == 1
+
+
+def test_refusals_of_those_with_no_grant_are_counted_in_a_few_lines(site):
+    revoked, idle = site.caller("gone", "status"), site.caller("idle")
+    granted = site.caller("granted", "encrypt k")
+    site.daemon.ctl("token", "revoke", revoked.id)
+    before = len(site.entries())
+    for _ in range(10):
+        for caller in Caller(site), revoked, idle:
+            assert_refused(caller.attempt("status"))
+    for _ in range(3):
+        assert_refused(granted.attempt("status"))
+    site.daemon.stop()
+
+    entries = site.entries()[before:]
+    assert [(e.get("caller"), e["code"]) for e in entries if "event" not in e] == [
+        (None, "UNAUTHENTICATED"),
+        ("gone", "UNAUTHENTICATED"),
+        ("idle", "PERMISSION_DENIED"),
+        *[("granted", "PERMISSION_DENIED")] * 3,
+    ]
+    for code, caller, calls in ("UNAUTHENTICATED", "gone", 18), ("PERMISSION_DENIED", "idle", 9):
+        summaries = [e for e in entries if e.get("event") == "refusals" and e["code"] == code]
+        assert sum(e["calls"] for e in summaries) == calls
+        assert sum(e.get("callers", {}).get(caller, 0) for e in summaries) == 9
+        for summary in summaries:
+            assert summary["methods"] == {"GetStatus": summary["calls"]}
+            assert summary["peers"] == {"ipv4:127.0.0.1": summary["calls"]}
+    assert site.start().json("audit", "verify")["first_entry"] == 1
+
+
+def rotate(daemon, folder):
+    """Makes calls until the log has a new older file, and returns them all."""
+
+    def older():
+        return sorted(folder.glob("audit-*.jsonl"))
+
+    newest = older()[-1:]
+    wait_until(lambda: daemon.ctl("status") and older()[-1:] != newest)
+    daemon.ctl("status")
+    return older()
+
+
+def test_the_log_is_rotated_by_size_and_verified_whole_though_compressed(start, folder):
+    site = Site(start, folder, "audit.rotate_size = '2KiB'")
+    rotate(site.daemon, site.audit.parent)
+    first, second, *_ = rotate(site.daemon, site.audit.parent)
+    text = first.read_bytes()
+    assert len(text) >= 2048
+    packed = first.rename(f"{first}.gz")
+    packed.write_bytes(gzip.compress(text))
+    assert site.daemon.json("audit", "verify")["first_entry"] == 1
+    assert site.daemon.json("audit", "verify", "--partial", packed, second)["first_entry"] == 1
+
+    for contents, phrase in [
+        (gzip.compress(text.replace(b"ImportKey", b"ExportKey")), "was changed"),
+        (gzip.compress(text)[:-4], "incomplete gzip"),
+        (lzma.compress(text), "xzcat"),
+    ]:
+        packed.write_bytes(contents)
+        assert_refused(site.daemon.attempt("audit", "verify"), packed.name, phrase)
+    packed.write_bytes(gzip.compress(text))
+    second.unlink()
+    assert_refused(site.daemon.attempt("audit", "verify"), "lines were removed")
+
+
+def test_only_the_newest_files_are_kept_if_asked_and_beside_a_links_target(start, folder):
+    logs = folder / "logs"
+    logs.mkdir()
+    (folder / "link").symlink_to(logs / "audit.jsonl")
+    others = [logs / name for name in ("audit-1.jsonl.bak", "audit-000000000001.txt")]
+    for file in *others, logs / "audit-000000000001.jsonl.gz":
+        file.touch()
+    daemon = Site(start, folder, "audit = {file = 'link', rotate_size = '2KiB', keep = 1}").daemon
+    rotate(daemon, logs)
+    rotate(daemon, logs)
+    wait_until(lambda: len(list(logs.glob("audit-0*.jsonl*"))) == 1)
+    assert all(file.exists() for file in others)
+    assert (folder / "link").is_symlink()
+
+
+def test_a_crash_in_the_middle_of_a_rotation_breaks_no_chain(busy):
+    busy.daemon.kill()
+    busy.audit.rename(busy.audit.with_name(f"audit-{busy.entries()[-1]['entry']:012}.jsonl"))
+    assert busy.start().json("audit", "verify")["first_entry"] == 1

@@ -8,7 +8,7 @@ from pathlib import Path
 import formats
 import pytest
 from frames import Device, exchange, listening, readings
-from programs import DAEMON, KEY, Daemon, assert_refused, run
+from programs import DAEMON, KEY, Daemon, assert_refused, run, wait_until
 
 
 def on_a_small_disk(folder, script, *arguments, **options):
@@ -35,6 +35,29 @@ def test_a_daemon_whose_disk_filled_starts_again_and_decrypts(folder, ending):
     script = 'cd "$OLDPWD" && "$@"'  # $SM4D_BIN may be relative.
     result = on_a_small_disk(folder / "disk", script, sys.executable, __file__, folder, ending)
     assert result.returncode == 0, result.stderr.decode()
+
+
+def test_health_follows_the_audit_logs_disk(folder):
+    (folder / "disk").mkdir()
+    script = 'cd "$OLDPWD" && "$@"'
+    result = on_a_small_disk(folder / "disk", script, sys.executable, __file__, folder, "audit")
+    assert result.returncode == 0, result.stderr.decode()
+
+
+def audit_on_a_full_disk(folder, started):
+    (folder / "sm4d.toml").write_text("audit.file = 'disk/audit.jsonl'")
+    started.append(daemon := Daemon(folder / "state", "--config", folder / "sm4d.toml"))
+    (folder / "disk/filler").write_bytes(bytes((4 << 20) - (300 << 10)))
+    wait_until(lambda: b"nearly full" in daemon.ctl("status"))
+    fill(folder / "disk")
+    # Long lines, to use up the room that the daemon has set aside.
+    many = ",".join(["encrypt"] * 500)
+    wait_until(lambda: daemon.attempt("grant", "add", "app", many, "k" * 100).returncode != 0)
+    wait_until(lambda: daemon.attempt("health").returncode != 0)
+    assert_refused(daemon.attempt("status"), "cannot audit", "No space left")
+    (folder / "disk/filler").unlink()
+    wait_until(lambda: daemon.attempt("health").returncode == 0)
+    daemon.ctl("audit", "verify")
 
 
 def fill(disk):
@@ -90,7 +113,10 @@ def restart_on_a_full_disk(folder, ending, started):
 if __name__ == "__main__":
     daemons = []
     try:
-        restart_on_a_full_disk(Path(sys.argv[1]), sys.argv[2], daemons)
+        if sys.argv[2] == "audit":
+            audit_on_a_full_disk(Path(sys.argv[1]), daemons)
+        else:
+            restart_on_a_full_disk(Path(sys.argv[1]), sys.argv[2], daemons)
     finally:
         for each in daemons:
             each.kill()

@@ -5,14 +5,13 @@ import re
 import subprocess
 import urllib.request
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from certificates import Authority, free_address
 from formats import open_object
-from network import Site
+from network import PIPES, Site, stalled_stream
 from programs import DAEMON, KEY, PATIENCE, ROOT, assert_refused, run, wait_until
-
-PIPES = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
 
 
 @pytest.mark.parametrize(
@@ -28,6 +27,7 @@ PIPES = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         ("[limits]\nmemory = 4096", ["line 2", "512MiB"]),
         ("[limits]\nmemory = '512MiB'\nstreams = 65", ["line 3", "at most 64"]),
         ("[limits]\ncaller_percent = 0", ["line 2", "from 1 to 100"]),
+        ("limits.connection_age = '30d'", ["line 1", "at most 7d"]),
         ("drain = '10 parsecs'", ["line 1", "duration"]),
         ("listen = 7443", ["line 1", "HOST:PORT"]),
         ("\nstate = /var/lib", ["line 2"]),
@@ -89,15 +89,6 @@ def test_metrics_count_what_happened_and_the_manual_lists_them(start, folder):
     assert {name for name in names if name.startswith("sm4d_") and name not in manual} == set()
 
 
-def stalled_stream(stack, caller):
-    """Has endless input, and a reader that stops after the first bytes."""
-    command = caller.command("encrypt", "--key", "k", "/dev/zero")
-    stream = stack.enter_context(subprocess.Popen(command, **PIPES))
-    stack.callback(stream.kill)
-    assert stream.stdout.read(4) == b"SM4D"
-    return stream
-
-
 def test_a_caller_whose_readers_stall_spends_only_its_own_share(start, folder):
     site = Site(start, folder, "limits = {streams = 8, caller_percent = 50}")
     hog, other, third = (site.caller(name, "encrypt k") for name in ("hog", "other", "third"))
@@ -137,3 +128,20 @@ def test_sigterm_lets_a_stream_on_the_network_finish_and_takes_no_new_call(start
     assert open_object(KEY, first + rest) == b"the last words"
     assert site.daemon.process.wait(PATIENCE) == 0
     assert (site.entries()[-1]["method"], site.entries()[-1]["code"]) == ("EncryptObject", "OK")
+
+
+def test_the_thread_count_follows_a_cgroups_quota(start, folder):
+    """The daemon is shown, in place of its own cgroups, made-up ones that allow half a core."""
+    private_mounts = ("unshare", "--map-root-user", "--mount")
+    mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
+    points = [point for _, point, kind, *_ in mounts if kind.startswith("cgroup")]
+    if not points or run(*private_mounts, "true").returncode != 0:
+        assert not os.environ.get("CI")
+        pytest.skip("there are no cgroups, or this user may not hide them")
+    quota = {"cpu.max": "50000 100000", "cpu.cfs_quota_us": "50000", "cpu.cfs_period_us": "100000"}
+    (folder / "group").mkdir()
+    for name, text in quota.items():
+        (folder / "group" / name).write_text(text)
+    script = "".join(f'mount --bind "$0" {point} && ' for point in points) + 'exec "$@"'
+    daemon = start(program=[*private_mounts, "sh", "-c", script, folder / "group", *DAEMON])
+    assert daemon.json("status")["compute_threads"] == 1

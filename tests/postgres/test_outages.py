@@ -4,6 +4,8 @@ from cluster import new_token, seal, versions
 from frames import Device, exchange, listening
 from programs import KEY, assert_refused, wait_until
 
+from server import PASSWORD
+
 IMPATIENT = 'database.max_staleness = "2s"'
 
 
@@ -49,6 +51,7 @@ def test_a_daemon_that_is_cut_off_fails_closed_and_recovers(cluster, cable):
     assert_refused(b.attempt(*caller, "encrypt", "--key", "k"), "refuses calls")
     assert exchange(b, frame) == []
     wait_until(lambda: health(b) == "NOT_SERVING")
+    assert_refused(b.attempt("health"), "refuses calls")
     assert health(a) == "SERVING"
 
     cable.carrying.set()
@@ -115,3 +118,16 @@ def test_a_daemon_makes_a_whole_backup_with_its_database_gone(cluster):
     b.ctl("backup", "restore", rescue)
     assert b.ctl("decrypt", data=sealed) == b"text"
     b.ctl(*caller, "encrypt", "--key", "k")
+
+
+def test_a_new_password_is_read_from_the_urls_file(cluster):
+    daemon = cluster.start("a")
+    file = cluster.folder / "a.url"
+    cluster.server.sql("ALTER ROLE sm4d PASSWORD 'renewed'")
+    try:
+        file.write_text(file.read_text().replace(PASSWORD, "renewed"))
+        cluster.server.stop()
+        cluster.server.start()
+        wait_until(lambda: daemon.attempt("key", "create", "k").returncode == 0)
+    finally:
+        cluster.server.sql(f"ALTER ROLE sm4d PASSWORD '{PASSWORD}'")

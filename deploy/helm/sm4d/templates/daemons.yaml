@@ -47,15 +47,15 @@ spec:
           # Kubernetes' own gRPC probe speaks no TLS. These two make their gRPC call on the Unix
           # socket, which answers only once every listener is bound.
           startupProbe:
-            exec: {command: [sm4ctl, --server, /var/lib/sm4d, status]}
+            exec: {command: [sm4ctl, --server, /var/lib/sm4d, health]}
             periodSeconds: 2
             timeoutSeconds: 10
             failureThreshold: 150
           readinessProbe:
-            exec: {command: [sm4ctl, --server, /var/lib/sm4d, status]}
+            exec: {command: [sm4ctl, --server, /var/lib/sm4d, health]}
             periodSeconds: 10
             timeoutSeconds: 10
-          # That call also fails when the audit log's disk is full, which no restart would mend.
+          # That call also fails with a full disk or a lost database, which no restart would mend.
           livenessProbe:
             httpGet: {path: /metrics, port: metrics}
             periodSeconds: 20
