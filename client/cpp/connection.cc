@@ -1,6 +1,8 @@
 #include "client/cpp/connection.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <grpcpp/create_channel_posix.h>
 
@@ -34,6 +36,21 @@ bool IsOnNetwork(std::string_view address) {
          address.find(':') != std::string_view::npos;
 }
 
+// Whether `host` can only be this machine, which a proxy would take for its
+// own.
+bool IsThisMachine(std::string host) {
+  absl::AsciiStrToLower(&host);
+  if (host.ends_with('.')) host.pop_back();
+  if (host == "localhost" || host.ends_with(".localhost")) return true;
+  in6_addr address = {};
+  if (host.find(':') == std::string::npos) host.insert(0, "::ffff:");
+  if (inet_pton(AF_INET6, host.c_str(), &address) != 1) return false;
+  if (IN6_IS_ADDR_V4MAPPED(&address)) {
+    return address.s6_addr[12] == IN_LOOPBACKNET || address.s6_addr32[3] == 0;
+  }
+  return IN6_IS_ADDR_LOOPBACK(&address) || IN6_IS_ADDR_UNSPECIFIED(&address);
+}
+
 absl::StatusOr<std::string> SocketOf(std::string_view address) {
   std::filesystem::path path = address;
   if (address.empty()) {
@@ -62,13 +79,15 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Connect(
     connection->address_ = "unix:" + connection->socket_path_;
     return connection;
   }
-  if (!ParseHostPort(options.address).ok()) {
+  const absl::StatusOr<HostPort> place = ParseHostPort(options.address);
+  if (!place.ok()) {
     return Error(Code::kInvalidArgument,
                  "the address {} is neither unix:PATH nor HOST:PORT",
                  Quoted(options.address));
   }
   SM4D_ASSIGN_OR_RETURN(connection->tls_, TlsOf(options));
   connection->address_ = options.address;
+  connection->may_use_proxy_ = !IsThisMachine(place->host);
   return connection;
 }
 
@@ -86,8 +105,12 @@ absl::Status Connection::Revive() {
   grpc::ChannelArguments arguments = TunedChannelArguments();
   if (tls_ != nullptr) {
     arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-    // gRPC would keep a copy of each message, in case it had to send it again.
-    arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, may_use_proxy_ ? 1 : 0);
+    // A call that crosses the daemon's closing of an old connection never
+    // reaches it. gRPC sends that again, if it has kept all that was sent.
+    arguments.SetInt(GRPC_ARG_PER_RPC_RETRY_BUFFER_SIZE, 16 * kMebibyte);
+    // Or a DNS record could have it repeat calls that did reach the daemon.
+    arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
     channel_ = grpc::experimental::CreateCustomChannelWithInterceptors(
         "dns:///" + address_, tls_, arguments, Presenting(bearer_));
     return absl::OkStatus();

@@ -72,6 +72,7 @@ class Connection {
   // One of these two is set.
   std::string socket_path_;
   std::shared_ptr<grpc::ChannelCredentials> tls_;
+  bool may_use_proxy_ = false;
   // Null if there is no token.
   std::shared_ptr<Bearer> bearer_;
 

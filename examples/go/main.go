@@ -63,7 +63,9 @@ func connect(address string) (*grpc.ClientConn, error) {
 			return nil, err
 		}
 	}
-	return grpc.NewClient(address, grpc.WithTransportCredentials(security),
+	// A call that crosses the closing of an old connection is sent again, if it fits this buffer.
+	resend := grpc.WithDefaultCallOptions(grpc.MaxRetryRPCBufferSize(16 << 20))
+	return grpc.NewClient(address, grpc.WithTransportCredentials(security), resend,
 		grpc.WithInitialWindowSize(2<<20), grpc.WithInitialConnWindowSize(2<<20))
 }
 

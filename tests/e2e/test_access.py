@@ -1,6 +1,7 @@
 """Who may call, and what they may do."""
 
 import json
+import os
 import re
 import socket
 import ssl
@@ -10,7 +11,8 @@ import pytest
 from certificates import Authority, free_address
 from formats import open_record, seal_object, seal_record
 from network import Caller
-from programs import DAEMON, KEY, assert_refused, b64, outcome, run, unb64, wait_until
+from programs import BIN, DAEMON, KEY, assert_refused, b64, outcome, run, unb64, wait_until
+from web_proxy import ELSEWHERE, refusing_proxy
 
 OPERATIONS_ON_KEYS = "encrypt,decrypt,rewrap,data-key,wrapped-data-key,describe,manage,destroy"
 # grpcurl's exit statuses.
@@ -237,6 +239,18 @@ def test_the_client_checks_the_daemons_certificate(site):
     app = site.caller("app", "status")
     site.authority = Authority(site.folder, "rogue")
     assert_refused(app.attempt("status"), "--ca-file signed its certificate")
+
+
+def test_a_proxy_is_used_for_other_machines_alone(site):
+    port = site.address.partition(":")[2]
+    with refusing_proxy() as (variables, asked):
+        environment = os.environ | variables
+        site.caller("app", "status").ctl("status", env=environment)
+        for host in "LocalHost", "[::ffff:127.0.0.1]":
+            run(BIN / "sm4ctl", "--server", f"{host}:{port}", "status", env=environment)
+        assert asked == []
+        assert_refused(run(BIN / "sm4ctl", "--server", ELSEWHERE, "status", env=environment))
+        assert set(asked) == {ELSEWHERE}
 
 
 def test_certificates_reload_and_a_bad_pair_leaves_the_old_in_use(site):

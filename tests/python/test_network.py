@@ -4,6 +4,9 @@ import io
 import os
 import socket
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 
 import formats
 import pytest
@@ -13,6 +16,7 @@ from cryptography.hazmat.primitives import serialization
 from network import Site
 from programs import KEY, wait_until
 from samples import MIB, text
+from web_proxy import ELSEWHERE, refusing_proxy
 
 
 @pytest.fixture
@@ -156,3 +160,44 @@ def test_a_stream_waits_its_turn_at_a_full_daemon(start, state):
         threading.Timer(0.3, first.cancel).start()
         sealed = client.encrypting_reader("k", io.BytesIO(text(20 * MIB))).read()
     assert formats.open_object(KEY, sealed) == text(20 * MIB)
+
+
+def test_no_call_fails_as_connections_reach_their_age(start, state):
+    site = Site(start, state.parent, "limits.connection_age = '1s'")
+    token = site.caller("app", "encrypt k").token
+    # Larger than gRPC keeps for sending again, by default.
+    value = bytes(MIB // 2)
+
+    def work(client):
+        client.encrypt("k", value)
+        began = [time.monotonic()]
+        while began[-1] - began[0] < 2.5:
+            began.append(time.monotonic())
+            client.encrypt("k", value)
+        return len(began)
+
+    with ExitStack() as stack, ThreadPoolExecutor(24) as threads:
+        clients = [stack.enter_context(connect(site, token=token, retry_for=0)) for _ in range(8)]
+        calls = sum(threads.map(work, clients * 3))
+    peers = [entry["peer"] for entry in site.entries() if "peer" in entry]
+    assert len(peers) == calls
+    assert len(set(peers)) > len(clients)
+
+
+def test_a_proxy_is_used_for_other_machines_alone(site, monkeypatch):
+    def call(address):
+        with sm4d.Client(address, ca_file=site.authority.file, token=token, retry_for=0) as client:
+            client.encrypt("k", b"")
+
+    token, port = site.caller("app", "encrypt k").token, site.address.partition(":")[2]
+    with refusing_proxy() as (variables, asked):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        call(site.address)
+        for host in "LocalHost", "[::ffff:127.0.0.1]":
+            with suppress(sm4d.UnavailableError):
+                call(f"{host}:{port}")
+        assert asked == []
+        with pytest.raises(sm4d.UnavailableError):
+            call(ELSEWHERE)
+        assert set(asked) == {ELSEWHERE}

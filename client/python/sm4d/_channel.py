@@ -1,6 +1,7 @@
 """Turns an address and credentials, or their defaults, into a gRPC channel."""
 
 import codecs
+import ipaddress
 import os
 import re
 from contextlib import suppress
@@ -22,8 +23,6 @@ _OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.http2.lookahead_bytes", 2 * MIB),
     ("grpc.http2.max_frame_size", MIB),
     ("grpc.max_receive_message_length", 64 * MIB),
-    # gRPC would keep a copy of each message, in case it had to send it again.
-    ("grpc.enable_retries", 0),
     # So that a daemon that hangs is noticed, and one that is back is found soon.
     ("grpc.keepalive_time_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
@@ -31,6 +30,18 @@ _OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.max_reconnect_backoff_ms", 1000),
     # Otherwise a new client would inherit an older one's wait to reconnect.
     ("grpc.use_local_subchannel_pool", 1),
+]
+_SOCKET_OPTIONS: list[tuple[str, int | str]] = [
+    ("grpc.default_authority", "localhost"),
+    # The daemon keeps these connections for as long as it runs, so there is nothing to resend.
+    ("grpc.enable_retries", 0),
+]
+_NETWORK_OPTIONS: list[tuple[str, int | str]] = [
+    # A call that crosses the daemon's closing of an old connection never reaches it. gRPC sends
+    # that again, if it has kept all that was sent.
+    ("grpc.per_rpc_retry_buffer_size", 16 * MIB),
+    # Or a DNS record could have it repeat calls that did reach the daemon.
+    ("grpc.service_config_disable_resolution", 1),
 ]
 _MAX_SOCKET_PATH_BYTES = 107
 _WHOLE_TOKEN = re.compile(r"sm4d_[0-9a-f]{16}_[0-9a-f]{64}")
@@ -65,14 +76,27 @@ def open_channel(
 ) -> grpc.Channel:
     if address.startswith("unix:"):
         target = "unix:" + quote(os.fsencode(address.removeprefix("unix:")))
-        return grpc.insecure_channel(target, [*_OPTIONS, ("grpc.default_authority", "localhost")])
+        return grpc.insecure_channel(target, [*_OPTIONS, *_SOCKET_OPTIONS])
     authorities = _read_pem(ca_file, "SM4D_CA_FILE", "CERTIFICATE")
     chain = _read_pem(cert_file, "SM4D_CERT_FILE", "CERTIFICATE")
     key = _read_pem(cert_key_file, "SM4D_CERT_KEY_FILE", "PRIVATE KEY")
     if (chain is None) != (key is None):
         raise ValueError("a client certificate needs both cert_file and cert_key_file")
     credentials = grpc.ssl_channel_credentials(authorities, key, chain)
-    return grpc.secure_channel(f"dns:///{address}", credentials, _OPTIONS)
+    proxy = ("grpc.enable_http_proxy", int(not _is_this_machine(address)))
+    options = [*_OPTIONS, *_NETWORK_OPTIONS, proxy]
+    return grpc.secure_channel(f"dns:///{address}", credentials, options)
+
+
+def _is_this_machine(address: str) -> bool:
+    """Whether the host can only be this machine, which a proxy would take for its own."""
+    host = address.rpartition(":")[0].strip("[]").removesuffix(".").lower()
+    try:
+        number = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    number = getattr(number, "ipv4_mapped", None) or number
+    return number.is_loopback or number.is_unspecified
 
 
 class Authorization:

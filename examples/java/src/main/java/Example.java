@@ -57,6 +57,9 @@ public final class Example {
       headers.put(name, "Bearer " + token);
     }
     return Grpc.newChannelBuilder(address, security)
+        // A call that crosses the closing of an old connection is sent again, if it fits this.
+        .perRpcBufferLimit(16 << 20)
+        .retryBufferSize(256 << 20)
         .intercept(MetadataUtils.newAttachHeadersInterceptor(headers))
         .build();
   }
