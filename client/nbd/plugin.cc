@@ -3,6 +3,7 @@
 #define NBDKIT_API_VERSION 2
 #define THREAD_MODEL NBDKIT_THREAD_MODEL_PARALLEL
 #include <nbdkit-plugin.h>
+#include <sys/socket.h>
 
 #include <cerrno>
 #include <cstdio>
@@ -23,7 +24,9 @@ constexpr char kHelp[] =
     "timeout=SECONDS       How long I/O waits for the daemon [60].\n"
     "readonly=true         Never write, and let other readers share the "
     "image.\n"
-    "trim=erase|punch|off  punch frees space, but shows which is free [erase].";
+    "trim=erase|punch|off  punch frees space, but shows which is free "
+    "[erase].\n"
+    "allow-plaintext=true  Serve TCP and vsock clients that use no TLS.";
 
 // Fails when nbdkit is stopping, or the client has gone.
 bool Pause(std::chrono::milliseconds time) {
@@ -34,6 +37,7 @@ bool Pause(std::chrono::milliseconds time) {
 struct State {
   DiskSettings settings = {.patience = {std::chrono::seconds(60), Pause}};
   Trimming trimming = Trimming::kErase;
+  bool allows_plaintext = false;
   std::unique_ptr<ServedDisk> served;
 };
 
@@ -73,6 +77,10 @@ int Configure(const char* key, const char* value) {
     if (readonly < 0) return -1;
     state.settings.access =
         readonly != 0 ? ImageAccess::kRead : ImageAccess::kWrite;
+  } else if (name == "allow-plaintext") {
+    const int allowed = nbdkit_parse_bool(value);
+    if (allowed < 0) return -1;
+    state.allows_plaintext = allowed != 0;
   } else if (name == "trim" && text == "erase") {
     state.trimming = Trimming::kErase;
   } else if (name == "trim" && text == "punch") {
@@ -82,8 +90,8 @@ int Configure(const char* key, const char* value) {
   } else {
     nbdkit_error(
         "%s is unknown, repeated or has a bad value; the parameters are "
-        "file=IMAGE, server=ADDR, timeout=SECONDS, readonly=true and "
-        "trim=erase|punch|off",
+        "file=IMAGE, server=ADDR, timeout=SECONDS, readonly=true, "
+        "trim=erase|punch|off and allow-plaintext=true",
         Quoted(name).c_str());
     return -1;
   }
@@ -101,6 +109,25 @@ absl::Status OpenDisk() {
     std::fprintf(stderr, "nbdkit: sm4d: warning: %s\n", warning.c_str());
   }
   return absl::OkStatus();
+}
+
+// Even loopback is open to every user of the machine.
+bool PeerIsOnNetwork() {
+  sockaddr_storage peer = {};
+  socklen_t size = sizeof(peer);
+  return nbdkit_peer_name(reinterpret_cast<sockaddr*>(&peer), &size) != 0 ||
+         peer.ss_family != AF_UNIX;
+}
+
+void* Connect(int /*readonly*/) {
+  if (state.allows_plaintext || nbdkit_is_tls() == 1 || !PeerIsOnNetwork()) {
+    return &state;
+  }
+  nbdkit_error(
+      "refused a client that is neither on a Unix socket nor using TLS, since "
+      "it would get the disk in plaintext; start nbdkit with --unix or "
+      "--tls=require, or give allow-plaintext=true");
+  return nullptr;
 }
 
 int Read(void* /*handle*/, void* out, uint32_t size, uint64_t offset,
@@ -155,7 +182,7 @@ nbdkit_plugin Describe() {
   };
   plugin.unload = [] { state.served.reset(); };
 
-  plugin.open = [](int) -> void* { return &state; };
+  plugin.open = Connect;
   plugin.get_size = [](void*) -> int64_t { return Disk().shape().disk_bytes; };
   plugin.block_size = BlockSizes;
   plugin.can_write = [](void*) -> int {

@@ -293,6 +293,30 @@ def test_nbdkit_can_be_stopped_while_io_waits(site):
     assert server.process.wait(PATIENCE) == 0
 
 
+@pytest.mark.parametrize(
+    ("tls", "scheme", "parameters", "is_served"),
+    [
+        ("off", "nbd", [], False),
+        ("on", "nbd", [], False),
+        ("on", "nbd", ["allow-plaintext=false"], False),
+        ("on", "nbds", [], True),
+        ("off", "nbd", ["allow-plaintext=true"], True),
+    ],
+)
+def test_a_client_over_tcp_needs_tls(site, tls, scheme, parameters, is_served):
+    site.fill(TEXT[:MIB])
+    keys = site.folder / "keys.psk"
+    keys.write_text(f"reader:{KEY.hex()}\n")
+    host, port = free_address().split(":")
+    flags = "--ipaddr", host, "--port", port, f"--tls={tls}", f"--tls-psk={keys}"
+    uri = f"{scheme}://reader@{host}:{port}" + (f"?tls-psk-file={keys}" if scheme == "nbds" else "")
+    plugin = nbd.PLUGIN, site.image, f"server={site.daemon.address}", *parameters
+    copy = f"{nbd.path_of('nbdcopy')} '{uri}' -"
+    result = nbd.attempt("nbdkit", *flags, *plugin, "--run", copy)
+    assert result.stdout == (TEXT[:MIB] if is_served else b""), result.stderr
+    assert (b"allow-plaintext=true" in result.stderr) != is_served
+
+
 def test_in_the_background_it_keeps_its_lock_and_its_relative_paths(site):
     site.fill(TEXT[:MIB])
     arguments = ("-U", "nbd.sock", "-P", "pid", nbd.PLUGIN, "image", "server=state")
