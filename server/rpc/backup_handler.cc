@@ -1,6 +1,7 @@
 #include "common/channel_settings.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/handlers.h"
+#include "server/rpc/parsing.h"
 #include "sm4d/v1/backups.grpc.pb.h"
 
 namespace sm4d {
@@ -82,11 +83,9 @@ class BackupSender
 
 // gRPC reports a broken stream as it does the end of the input. That is safe
 // here, since a backup that is cut short does not open.
-class BackupReceiver
-    : public grpc::ServerReadReactor<v1::RestoreBackupStreamRequest> {
+class BackupReceiver : public grpc::ServerReadReactor<grpc::ByteBuffer> {
  public:
-  BackupReceiver(Door& door, BackupService& backups,
-                 v1::RestoreBackupStreamResponse& response)
+  BackupReceiver(Door& door, BackupService& backups, grpc::ByteBuffer& response)
       : door_(door), backups_(backups), response_(response) {
     ReadOrEnd(door.Admit({MethodNameOf<v1::RestoreBackupStreamRequest>(),
                           Operation::kAdmin, /*is_stream=*/true}));
@@ -99,8 +98,7 @@ class BackupReceiver
     backups_.Restore(door_.call(), AsBytes(backup_), std::move(root_key_file_),
                      dry_run_,
                      [this](const absl::StatusOr<RestoredBackup>& restored) {
-                       if (restored.ok())
-                         Describe(*restored, *response_.mutable_result());
+                       if (restored.ok()) Respond(*restored);
                        End(restored.status());
                      });
   }
@@ -108,7 +106,15 @@ class BackupReceiver
   void OnDone() override { delete this; }
 
  private:
+  void Respond(const RestoredBackup& restored) {
+    v1::RestoreBackupStreamResponse response;
+    Describe(restored, *response.mutable_result());
+    const grpc::Slice bytes(response.SerializeAsString());
+    response_ = grpc::ByteBuffer(&bytes, 1);
+  }
+
   absl::Status TakePart() {
+    SM4D_RETURN_IF_ERROR(ParseFlat(incoming_, part_));
     SecretBytes root_key_file = TakeRootKeyFile(part_);
     if (std::exchange(is_first_, false)) {
       root_key_file_ = std::move(root_key_file);
@@ -127,13 +133,14 @@ class BackupReceiver
   }
 
   void ReadOrEnd(const absl::Status& status) {
-    status.ok() ? StartRead(&part_) : End(status);
+    status.ok() ? StartRead(&incoming_) : End(status);
   }
   void End(const absl::Status& status) { Finish(door_.Close(status)); }
 
   Door& door_;
   BackupService& backups_;
-  v1::RestoreBackupStreamResponse& response_;
+  grpc::ByteBuffer& response_;
+  grpc::ByteBuffer incoming_;
   v1::RestoreBackupStreamRequest part_;
   bool is_first_ = true;
   std::string backup_;
@@ -141,7 +148,15 @@ class BackupReceiver
   bool dry_run_ = false;
 };
 
-class BackupHandler : public v1::BackupService::CallbackService {
+using Calls = v1::BackupService;
+
+class BackupHandler
+    : public Calls::WithCallbackMethod_CreateBackup<
+          Calls::WithCallbackMethod_CreateBackupStream<
+              Calls::WithCallbackMethod_ConfirmBackup<
+                  Calls::WithCallbackMethod_RestoreBackup<
+                      Calls::WithRawCallbackMethod_RestoreBackupStream<
+                          Calls::Service>>>>> {
  public:
   explicit BackupHandler(BackupService& backups) : backups_(backups) {}
 
@@ -196,8 +211,8 @@ class BackupHandler : public v1::BackupService::CallbackService {
     });
   }
 
-  grpc::ServerReadReactor<v1::RestoreBackupStreamRequest>* RestoreBackupStream(
-      Context* context, v1::RestoreBackupStreamResponse* response) override {
+  grpc::ServerReadReactor<grpc::ByteBuffer>* RestoreBackupStream(
+      Context* context, grpc::ByteBuffer* response) override {
     return new BackupReceiver(Door::Of(context), backups_, *response);
   }
 

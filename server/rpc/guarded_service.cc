@@ -95,13 +95,18 @@ class GuardedMethod : public MethodHandler {
       door.Refuse(counted);
       request.Clear();
     }
-    // This makes the messages even if it has no bytes, or they do not parse.
+    // A unary handler makes its messages even if there are no bytes to parse.
     grpc::Status parsed;
     void* messages = nullptr;
     void* message = handler_.Deserialize(
         call.call->call(), std::exchange(PointerIn(request), nullptr), &parsed,
         &messages);
     if (!parsed.ok()) door.Refuse(Unparsable());
+    if (!parsed.ok() && method_.server_streaming()) {
+      message = handler_.Deserialize(call.call->call(),
+                                     grpc_raw_byte_buffer_create(nullptr, 0),
+                                     &parsed, &messages);
+    }
     handler_.RunHandler({call.call, call.server_context, message,
                          grpc::Status::OK, messages, call.call_requester});
   }

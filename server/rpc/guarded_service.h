@@ -13,7 +13,8 @@ namespace sm4d {
 // The service to register in place of `handler`'s, on a server whose contexts
 // are Doors. Each call is authenticated, and its request is bounded and
 // counted. If that fails, the handler gets an empty request, and its Door
-// refuses the call.
+// refuses the call. A handler that reads a stream takes its messages as bytes,
+// and calls ParseFlat.
 //
 // From the network, a request is read only once its caller is known. On the
 // Unix socket, whoever can connect is the administrator, so gRPC reads it

@@ -38,6 +38,8 @@ SWELLING = {
     "nested messages": (RAW, field(1, many(field(1, b"")))),
     "packed numbers": (RAW, field(1, field(6, many(b"\x00")))),
     "a stream": (STREAM, many(field(15, b""))),
+    "a stream in": ("/sm4d.v1.BackupService/RestoreBackupStream", many(field(15, b""))),
+    "a stream out": ("/sm4d.v1.BackupService/CreateBackupStream", many(field(15, b""))),
 }
 
 
@@ -81,7 +83,7 @@ def test_strangers_requests_are_not_parsed(site, channel):
 
 
 def test_a_request_that_would_swell_is_refused_and_audited(site, channel):
-    token = site.caller("app", "encrypt k").token
+    token = site.caller("app", "encrypt k", "admin").token
     before = peak_memory(site)
     for name, (method, request) in SWELLING.items():
         call = send(channel, method, [request], token)
