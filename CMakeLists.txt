@@ -73,7 +73,7 @@ endif()
 
 # What `./run build` makes.
 add_custom_target(programs)
-foreach(program sm4d sm4ctl sm4bench nbdkit_plugin)
+foreach(program sm4d sm4ctl sm4bench gpu_faults nbdkit_plugin)
   if(TARGET ${program})
     add_dependencies(programs ${program})
   endif()

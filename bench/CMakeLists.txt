@@ -17,7 +17,7 @@ target_link_libraries(sm4bench PRIVATE
 if(SM4D_CUDA)
   find_program(CUOBJDUMP cuobjdump REQUIRED)
   target_sources(sm4bench PRIVATE gpu_static_suite.cc gpu_suite.cc)
-  target_link_libraries(sm4bench PRIVATE sm4::gpu)
+  target_link_libraries(sm4bench PRIVATE sm4gpu_checks)
   target_compile_definitions(sm4bench PRIVATE SM4D_CUOBJDUMP="${CUOBJDUMP}")
 endif()
 

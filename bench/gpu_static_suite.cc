@@ -1,4 +1,5 @@
-// Counts the machine code that is linked into this program.
+// Counts the machine code that is linked into this program, and what the GPU
+// engine does on the stand-in for CUDA.
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include <filesystem>
 #include <format>
 #include <fstream>
+#include <map>
 #include <regex>
 #include <span>
 #include <stdexcept>
@@ -21,18 +23,38 @@ namespace {
 // Instructions, as text. Each takes 16 bytes.
 using Code = std::span<const std::string>;
 
-std::vector<std::string> Cuobjdump(std::vector<std::string> arguments) {
-  const std::filesystem::path program = SM4D_CUOBJDUMP;
-  setenv("NVDISASM_PATH", program.parent_path().c_str(), /*replace=*/0);
-  arguments.insert(arguments.begin(), program);
-  arguments.push_back(std::filesystem::read_symlink("/proc/self/exe"));
-  const int output = memfd_create("cuobjdump", MFD_CLOEXEC);
-  Child(arguments, {0, output, 2}).Wait();
+std::filesystem::path ThisProgram() {
+  return std::filesystem::read_symlink("/proc/self/exe");
+}
+
+std::vector<std::string> LinesPrintedBy(
+    const std::vector<std::string>& command) {
+  const int output = memfd_create("output", MFD_CLOEXEC);
+  Child(command, {0, output, 2}).Wait();
   std::ifstream text(std::format("/proc/self/fd/{}", output));
   close(output);
   std::vector<std::string> lines;
   for (std::string line; std::getline(text, line);) lines.push_back(line);
   return lines;
+}
+
+std::vector<std::string> Cuobjdump(std::vector<std::string> arguments) {
+  const std::filesystem::path program = SM4D_CUOBJDUMP;
+  setenv("NVDISASM_PATH", program.parent_path().c_str(), /*replace=*/0);
+  arguments.insert(arguments.begin(), program);
+  arguments.push_back(ThisProgram());
+  return LinesPrintedBy(arguments);
+}
+
+// tests/cuda/faults.cc says what it counts.
+std::map<std::string, double> CountOnStandIn(std::vector<std::string> command) {
+  command.insert(command.begin(), ThisProgram().replace_filename("gpu_faults"));
+  std::map<std::string, double> counts;
+  for (const std::string& line : LinesPrintedBy(command)) {
+    const size_t space = line.find(' ');
+    counts[line.substr(0, space)] = std::stod(line.substr(space));
+  }
+  return counts;
 }
 
 bool Has(const std::string& text, std::string_view part) {
@@ -154,12 +176,7 @@ double StackBytes() {
   return *bytes;
 }
 
-}  // namespace
-
-void RunGpuStaticSuite(const Report& report) {
-  report.Note(
-      "Counted in the sm_90 code, for whole, aligned text; nothing is run.");
-  report.PrintHeading();
+void CountInstructions(const Report& report) {
   const auto listing =
       Cuobjdump({"--dump-sass", "--gpu-architecture", "sm_90"});
   const auto add = [&](const std::string& name, double ours, const char* unit,
@@ -196,6 +213,61 @@ void RunGpuStaticSuite(const Report& report) {
   add("sass/stack", stack, "bytes", 0);
   if (stack > 0) {
     throw std::runtime_error("a kernel spills, or has a stack frame");
+  }
+}
+
+void CountFaults(const Report& report) {
+  const auto checked = CountOnStandIn({"checked", "22"});
+  const auto unchecked = CountOnStandIn({"unchecked", "4"});
+  report.Add({.name = "faults/injected",
+              .ours = checked.at("injected"),
+              .unit = "faults",
+              .target = 1000});
+  report.Add({.name = "faults/caught",
+              .ours = checked.at("caught"),
+              .unit = "faults"});
+  report.Add({.name = "faults/wrong-results",
+              .ours = checked.at("wrong"),
+              .unit = "faults",
+              .lower_is_better = true,
+              .target = 0});
+  report.Add({.name = "faults/unchecked-injected",
+              .ours = unchecked.at("injected"),
+              .unit = "faults"});
+  report.Add({.name = "faults/unchecked-wrong-results",
+              .ours = unchecked.at("wrong"),
+              .unit = "faults"});
+  if (checked.at("wrong") > 0) {
+    throw std::runtime_error("the check passed a wrong result");
+  }
+  if (unchecked.at("wrong") == 0) {
+    throw std::runtime_error("the faults do no harm even with no check");
+  }
+}
+
+}  // namespace
+
+void RunGpuStaticSuite(const Report& report) {
+  report.Note(
+      "Instructions are counted in the sm_90 code; calls and faults, on the "
+      "stand-in.");
+  report.PrintHeading();
+  const auto wants_any = [&](std::initializer_list<const char*> names) {
+    return std::ranges::any_of(
+        names, [&](const char* name) { return report.Wants(name); });
+  };
+  CountInstructions(report);
+  if (report.Wants("calls/gcm-load")) {
+    report.Add({.name = "calls/gcm-load",
+                .ours = CountOnStandIn({"calls"}).at("calls"),
+                .unit = "calls",
+                .lower_is_better = true,
+                .target = 10});
+  }
+  if (wants_any({"faults/injected", "faults/caught", "faults/wrong-results",
+                 "faults/unchecked-injected",
+                 "faults/unchecked-wrong-results"})) {
+    CountFaults(report);
   }
 }
 

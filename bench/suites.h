@@ -25,7 +25,8 @@ void RunJobsSuite(const sm4::Backend& backend, const Report& report);
 // Counts what the edge SDK costs, in simulators.
 void RunEdgeSuite(const Report& report);
 
-// Needs cuobjdump and no GPU. It also throws if a kernel spills.
+// Needs cuobjdump and no GPU. It also throws if a kernel spills, or a fault
+// gets past the check.
 void RunGpuStaticSuite(const Report& report);
 
 // Measures the first GPU.

@@ -44,7 +44,8 @@ install(EXPORT sm4gpu-targets NAMESPACE sm4:: DESTINATION ${package_dir})
 install(FILES sm4gpu-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/sm4gpu-config-version.cmake
         DESTINATION ${package_dir})
 
-add_executable(gpu_check
-  checks/main.cc ${SM4_GPU_COMPARISONS} ../bench/gpu_suite.cc ../bench/report.cc)
-target_include_directories(gpu_check PRIVATE ..)
-target_link_libraries(gpu_check PRIVATE sm4::gpu)
+add_library(sm4gpu_checks STATIC EXCLUDE_FROM_ALL ${SM4_GPU_CHECKS})
+target_include_directories(sm4gpu_checks PUBLIC ..)
+target_link_libraries(sm4gpu_checks PUBLIC sm4::gpu)
+add_executable(gpu_check checks/main.cc)
+target_link_libraries(gpu_check PRIVATE sm4gpu_checks)

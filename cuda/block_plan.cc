@@ -37,20 +37,16 @@ BlockJob ToBlockJob(const Job& job) {
   return out;
 }
 
-BlockPlan PlanBlockJobs(std::span<BlockJob> jobs, BlockJob* on_device,
-                        const Schedule* schedules) {
+void PlanBlockJobs(std::span<BlockJob> jobs,
+                   std::span<BlockBatch, kBlockModes> batches) {
   if (!std::ranges::is_sorted(jobs, {}, GroupOf)) {
     std::ranges::sort(jobs, {}, GroupOf);
   }
-  BlockPlan plan = {};
   uint32_t row = 0;
   for (size_t i = 0; i < jobs.size(); ++i) {
     BlockJob& job = jobs[i];
-    BlockBatch& batch = plan[static_cast<size_t>(job.mode)];
-    if (batch.job_count++ == 0) {
-      batch.jobs = on_device + i;
-      batch.schedules = schedules;
-    }
+    BlockBatch& batch = batches[static_cast<size_t>(job.mode)];
+    ++batch.job_count;
     if (i == 0 || GroupOf(job) != GroupOf(jobs[i - 1])) {
       row = batch.tile_count * kTileRows;
     }
@@ -58,7 +54,6 @@ BlockPlan PlanBlockJobs(std::span<BlockJob> jobs, BlockJob* on_device,
     row += (job.blocks + kWarpLanes - 1) / kWarpLanes;
     batch.tile_count = (row + kTileRows - 1) / kTileRows;
   }
-  return plan;
 }
 
 }  // namespace sm4::gpu

@@ -3,23 +3,19 @@
 #ifndef CUDA_BLOCK_PLAN_H_
 #define CUDA_BLOCK_PLAN_H_
 
-#include <array>
 #include <span>
 
 #include "cuda/kernels/block_batch.h"
 
 namespace sm4::gpu {
 
-// For each BlockMode.
-using BlockPlan = std::array<BlockBatch, kBlockModes>;
-
 // All but its keys and its place. The Job is valid, and whole blocks.
 BlockJob ToBlockJob(const Job& job);
 
-// Sorts the Jobs and gives each its place. The plan is for a copy of them at
-// `on_device`.
-BlockPlan PlanBlockJobs(std::span<BlockJob> jobs, BlockJob* on_device,
-                        const Schedule* schedules);
+// Sorts the Jobs by mode, gives each its place, and adds them to the counts of
+// their modes' batches.
+void PlanBlockJobs(std::span<BlockJob> jobs,
+                   std::span<BlockBatch, kBlockModes> batches);
 
 }  // namespace sm4::gpu
 

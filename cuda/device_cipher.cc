@@ -1,6 +1,7 @@
 #include "sm4/gpu/device_cipher.h"
 
 #include <optional>
+#include <tuple>
 #include <utility>
 
 #include "cuda/launcher.h"
@@ -50,7 +51,8 @@ cudaError_t DeviceCipher::Finish() {
   if (!state_->in_flight) return cudaSuccess;
   const std::span<Job> jobs = *std::exchange(state_->in_flight, std::nullopt);
   const cudaError_t error = cudaEventSynchronize(state_->done.get());
-  if (error == cudaSuccess) state_->launcher.Collect(jobs);
+  // With no check to fail, collecting succeeds.
+  if (error == cudaSuccess) std::ignore = state_->launcher.Collect(jobs);
   state_->launcher.WipeHost();
   return error;
 }

@@ -58,6 +58,7 @@ class Engine::State : public std::enable_shared_from_this<State> {
 
   // Returns when every lane is ready, or there is a fault.
   void Start() {
+    Registry::Get().Add(weak_from_this());
     std::unique_lock lock(mutex_);
     for (Driver& driver : drivers_) {
       driver.thread = std::thread(&State::Drive, shared_from_this(), &driver);
@@ -108,6 +109,38 @@ class Engine::State : public std::enable_shared_from_this<State> {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
+  // All the engines of the process.
+  class Registry {
+   public:
+    // Threads that are stuck outlive main.
+    static Registry& Get() {
+      static auto* const registry = new Registry;
+      return *registry;
+    }
+
+    void Add(std::weak_ptr<State> state) {
+      const std::scoped_lock lock(mutex_);
+      std::erase_if(states_, [](const auto& each) { return each.expired(); });
+      states_.push_back(std::move(state));
+    }
+
+    void RetireAll(Fault fault) {
+      Lock lock(mutex_);
+      const std::vector<std::weak_ptr<State>> states = states_;
+      lock.unlock();
+      for (const auto& each : states) {
+        const std::shared_ptr<State> state = each.lock();
+        if (state == nullptr) continue;
+        Lock its_lock(state->mutex_);
+        state->Retire(fault, its_lock);
+      }
+    }
+
+   private:
+    std::mutex mutex_;
+    std::vector<std::weak_ptr<State>> states_;
+  };
+
   // A lane and the thread that drives it.
   struct Driver {
     std::unique_ptr<Lane> lane = std::make_unique<Lane>();
@@ -131,7 +164,7 @@ class Engine::State : public std::enable_shared_from_this<State> {
       return driver->lane->Init(options_);
     });
     processors_ = processors;
-    if (error != cudaSuccess) Retire({Fault::Kind::kCudaError, error}, lock);
+    if (error != cudaSuccess) RetireFor(error, lock);
     ++ready_;
     changed_.notify_all();
 
@@ -169,20 +202,22 @@ class Engine::State : public std::enable_shared_from_this<State> {
     const cudaError_t error =
         Watched(driver, lock, [&] { return lane.Execute(); });
     if (error != cudaSuccess) {
-      Retire({Fault::Kind::kCudaError, error}, lock);
+      RetireFor(error, lock);
       Watched(driver, lock, [&] {
         lane.Scrub();
         return cudaSuccess;
       });
     }
     const bool trusted = !fault_;
-    bool right = true;
+    std::optional<Fault> found;
     Unlocked(lock, [&] {
-      if (trusted) right = lane.Deliver(check_all);
+      if (trusted) found = lane.Deliver(check_all);
       lane.Clear();
     });
-    if (!right) Retire({Fault::Kind::kMismatch}, lock);
-    Release(driver, finished);
+    if (found) Retire(*found, lock);
+    const Outcome drained = fault_ ? Outcome::kFailed : Outcome::kDone;
+    Release(driver, error == cudaSuccess ? drained : Outcome::kAbandoned,
+            finished);
   }
 
   void Watch() {
@@ -201,7 +236,7 @@ class Engine::State : public std::enable_shared_from_this<State> {
         driver.stuck = true;
         any_device_hung = true;
         WorkQueue finished;
-        Release(driver, finished);
+        Release(driver, Outcome::kAbandoned, finished);
         Retire({Fault::Kind::kHang}, lock);
         Unlocked(lock, [&] { finished.FinishAll(); });
       }
@@ -223,12 +258,17 @@ class Engine::State : public std::enable_shared_from_this<State> {
     lock.lock();
   }
 
-  void Release(Driver& driver, WorkQueue& finished) {
-    const bool failed = fault_ || driver.stuck;
-    for (Work* work : driver.held) {
-      finished.Release(*work, failed ? Outcome::kFailed : Outcome::kDone);
-    }
+  static void Release(Driver& driver, Outcome outcome, WorkQueue& finished) {
+    for (Work* work : driver.held) finished.Release(*work, outcome);
     driver.held.clear();
+  }
+
+  void RetireFor(cudaError_t error, Lock& lock) {
+    const Fault fault = {Fault::Kind::kCudaError, error};
+    Retire(fault, lock);
+    if (IsSticky(error)) {
+      Unlocked(lock, [&] { Registry::Get().RetireAll(fault); });
+    }
   }
 
   // The first fault is the one that is kept.
@@ -264,15 +304,6 @@ class Engine::State : public std::enable_shared_from_this<State> {
 };
 
 bool HasAnyDeviceHung() { return any_device_hung; }
-
-std::string Describe(const Fault& fault) {
-  if (fault.kind == Fault::Kind::kHang) return "it stopped answering";
-  if (fault.kind == Fault::Kind::kMismatch) {
-    return "its output differs from the CPU's";
-  }
-  return std::string(cudaGetErrorString(fault.error)) + " (" +
-         cudaGetErrorName(fault.error) + ")";
-}
 
 std::unique_ptr<Engine> Engine::Open(int device, EngineOptions options) {
   options.lanes = std::max<size_t>(options.lanes, 1);

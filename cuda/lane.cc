@@ -12,6 +12,11 @@ constexpr size_t kExtraBytesInLoad = 64 * Lane::kMaxJobs;
 // Asking for a copy costs the host about as much as moving this much itself.
 constexpr size_t kLeastDirectBytes = size_t{64} << 10;
 
+// The device's buffers. Those of the second computation follow.
+constexpr size_t kInput = 0;
+constexpr size_t kOutput = 1;
+constexpr size_t kBuffersEach = 2;
+
 // With no branch on the bytes, which may be plaintext.
 bool Equal(const uint8_t* a, std::span<const uint8_t> b) {
   uint8_t difference = 0;
@@ -36,23 +41,29 @@ cudaError_t Lane::Init(const EngineOptions& options) {
   load_bytes_ = options.load_bytes;
   // With room for a tag and for alignment.
   capacity_ = std::max(load_bytes_, options.max_gcm_bytes) + 4 * kBlockBytes;
+  checked_ = options.checked;
   pinned_ = options.pinned;
   backend_ = options.backend;
   SM4_GPU_TRY(CreateStream(stream_));
   // A waiting thread sleeps, and leaves its core to the CPU engine.
   SM4_GPU_TRY(
       CreateEvent(cudaEventBlockingSync | cudaEventDisableTiming, done_));
+  SM4_GPU_TRY(text_.Init((checked_ ? 2 : 1) * kBuffersEach, capacity_));
+  SM4_GPU_TRY(text_.Wipe(capacity_, stream_.get()));
   for (Side* side : {&in_, &out_}) {
-    SM4_GPU_TRY(Allocate(capacity_, side->device));
     SM4_GPU_TRY(PinnedMemory::Create(capacity_, side->staging));
     side->copies.reserve(kMaxJobs);
   }
   pieces_.reserve(kMaxJobs);
   device_jobs_.reserve(kMaxJobs);
+  uploads_.Reserve(2 * (kMaxJobs + 1));
+  downloads_.Reserve(kMaxJobs);
+  returns_.Reserve(kMaxJobs);
   return launcher_.Init({.kernel = options.kernel,
                          .max_jobs = kMaxJobs,
                          .max_iv_and_aad_bytes = kExtraBytesInLoad,
-                         .backend = backend_});
+                         .backend = backend_},
+                        {.checked = checked_});
 }
 
 std::optional<size_t> Lane::Add(Job& job, size_t from, bool direct_output) {
@@ -125,31 +136,55 @@ void Lane::Stage() {
       std::ranges::copy(piece.job.input, in_.Staged(piece.in));
     }
     Job& job = device_jobs_.emplace_back(piece.job);
-    job.input = {in_.device.get() + piece.in.offset, piece.in.size};
-    job.output = {out_.device.get() + piece.out.offset, piece.out.size};
+    job.input = {text_[kInput] + piece.in.offset, piece.in.size};
+    job.output = {text_[kOutput] + piece.out.offset, piece.out.size};
+  }
+  Distances distances;
+  if (checked_) {
+    distances.output = text_[kBuffersEach] - text_[0];
+    // Tags vouch for an upload, so a load that only opens needs no second one.
+    const bool only_opens = std::ranges::all_of(
+        device_jobs_, [](const Job& job) { return job.op == Op::kGcmOpen; });
+    distances.input = only_opens ? 0 : distances.output;
   }
   // Add has kept to the launcher's limits.
-  if (!launcher_.Load(device_jobs_)) std::terminate();
+  if (!launcher_.Load(device_jobs_, distances)) std::terminate();
+  ListCopies(distances);
 }
 
+void Lane::ListCopies(Distances distances) {
+  launcher_.ListUploads(uploads_);
+  for (const auto& [host, offset, size] : in_.copies) {
+    uint8_t* const device = text_[kInput] + offset;
+    uploads_.Add(device, host, size);
+    if (distances.input != 0)
+      uploads_.Add(device + distances.input, host, size);
+  }
+  for (const auto& [host, offset, size] : out_.copies) {
+    downloads_.Add(host, text_[kOutput] + offset, size);
+    returns_.Add(text_[kOutput] + offset, host, size);
+  }
+}
+
+// What lies between the outputs is compared too. It has been wiped.
 cudaError_t Lane::Execute() {
   cudaStream_t stream = stream_.get();
-  for (const Copy& copy : in_.copies) {
-    SM4_GPU_TRY(cudaMemcpyAsync(in_.device.get() + copy.offset, copy.host,
-                                copy.size, cudaMemcpyHostToDevice, stream));
+  SM4_GPU_TRY(uploads_.Enqueue(stream));
+  SM4_GPU_TRY(launcher_.EnqueueKernels(stream));
+  SM4_GPU_TRY(downloads_.Enqueue(stream));
+  if (checked_) {
+    SM4_GPU_TRY(returns_.Enqueue(stream));
+    SM4_GPU_TRY(launcher_.EnqueueCompare(
+        text_[kOutput], text_[kBuffersEach + kOutput], out_.used, stream));
   }
-  SM4_GPU_TRY(launcher_.Enqueue(stream));
-  for (const Copy& copy : out_.copies) {
-    SM4_GPU_TRY(cudaMemcpyAsync(copy.host, out_.device.get() + copy.offset,
-                                copy.size, cudaMemcpyDeviceToHost, stream));
-  }
+  SM4_GPU_TRY(launcher_.EnqueueReport(stream));
   SM4_GPU_TRY(WipeDevice());
   SM4_GPU_TRY(cudaEventRecord(done_.get(), stream));
   return cudaEventSynchronize(done_.get());
 }
 
-bool Lane::Deliver(bool check_all) {
-  launcher_.Collect(device_jobs_);
+std::optional<Fault> Lane::Deliver(bool on_cpu_too) {
+  if (!launcher_.Collect(device_jobs_)) return Fault{Fault::Kind::kFailedCheck};
   for (size_t i = 0; i < pieces_.size(); ++i) {
     const Piece& piece = pieces_[i];
     const Result result = device_jobs_[i].result;
@@ -157,12 +192,13 @@ bool Lane::Deliver(bool check_all) {
       std::copy_n(out_.Staged(piece.out), piece.out.size,
                   piece.job.output.data());
     }
-    if ((check_all || result != Result::kOk) && !AgreesWithCpu(piece, result)) {
-      return false;
+    if ((on_cpu_too || result != Result::kOk) &&
+        !AgreesWithCpu(piece, result)) {
+      return Fault{Fault::Kind::kMismatch};
     }
     if (piece.result != nullptr) *piece.result = result;
   }
-  return true;
+  return std::nullopt;
 }
 
 // The staged output has been delivered, so the CPU's can take its place.
@@ -190,6 +226,7 @@ void Lane::Clear() {
   pieces_.clear();
   device_jobs_.clear();
   extra_bytes_ = 0;
+  for (CopyList* list : {&uploads_, &downloads_, &returns_}) list->Clear();
 }
 
 void Lane::Scrub() {
@@ -199,8 +236,7 @@ void Lane::Scrub() {
 }
 
 cudaError_t Lane::WipeDevice() {
-  SM4_GPU_TRY(cudaMemsetAsync(in_.device.get(), 0, in_.used, stream_.get()));
-  return cudaMemsetAsync(out_.device.get(), 0, out_.used, stream_.get());
+  return text_.Wipe(std::max(in_.used, out_.used), stream_.get());
 }
 
 }  // namespace sm4::gpu

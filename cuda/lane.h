@@ -1,5 +1,9 @@
 // One stream and its buffers: it carries a load of Jobs from host memory to the
 // device and back.
+//
+// A checked load goes up twice and is computed twice. The first result comes
+// down, goes up again as the host received it, and must equal the second. So
+// the check covers both transfers, and the host never reads the text.
 
 #ifndef CUDA_LANE_H_
 #define CUDA_LANE_H_
@@ -31,9 +35,9 @@ class Lane {
   void Stage();
   // Returns when the outputs are back and the device's memory is wiped.
   cudaError_t Execute();
-  // Fills in outputs and results. False if the CPU disagrees with a failed tag
-  // or, with `check_all`, with anything.
-  [[nodiscard]] bool Deliver(bool check_all);
+  // Fills in outputs and results, unless the load failed its check, or the CPU
+  // disagrees with a failed tag or, with `on_cpu_too`, with anything.
+  [[nodiscard]] std::optional<Fault> Deliver(bool on_cpu_too);
   // Wipes the host's buffers and forgets the load.
   void Clear();
 
@@ -67,7 +71,6 @@ class Lane {
   // The input or the output side of the lane.
   struct Side {
     Place Piece::* place;
-    DeviceBytes device;
     std::shared_ptr<PinnedMemory> staging;
     size_t used = 0;
     std::vector<Copy> copies;
@@ -78,22 +81,28 @@ class Lane {
   };
 
   void PlanCopies(Side& side);
+  void ListCopies(Distances distances);
   bool AgreesWithCpu(const Piece& piece, Result result);
   cudaError_t WipeDevice();
 
   size_t load_bytes_ = 0;
   size_t capacity_ = 0;
+  bool checked_ = true;
   std::shared_ptr<const PinnedMemory> pinned_;
   const Backend* backend_ = nullptr;
   Stream stream_;
   Event done_;
   Launcher launcher_;
+  DeviceBuffers text_;
   Side in_ = {.place = &Piece::in};
   Side out_ = {.place = &Piece::out};
 
   std::vector<Piece> pieces_;
   std::vector<Job> device_jobs_;
   size_t extra_bytes_ = 0;
+  CopyList uploads_;
+  CopyList downloads_;
+  CopyList returns_;
 };
 
 }  // namespace sm4::gpu

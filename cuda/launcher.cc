@@ -1,73 +1,9 @@
 #include "cuda/launcher.h"
 
 #include <algorithm>
-#include <bit>
-
-#include "cpu/kernel.h"
-#include "cpu/wipe_stack.h"
+#include <cstring>
 
 namespace sm4::gpu {
-namespace {
-
-// What each part of a Batch is aligned to, and how many parts there are.
-constexpr size_t kAlignment = alignof(RoundKeys);
-constexpr size_t kParts = 8;
-
-// Each Job takes this much, whichever kind it is.
-constexpr size_t kJobBytes = sizeof(DeviceJob);
-// XTS has two.
-constexpr size_t kMostKeysAJob = 2;
-
-static_assert(sizeof(BlockJob) == kJobBytes);
-static_assert(sizeof(Schedule) == sizeof(RoundKeys));
-
-size_t KeySlotsFor(size_t jobs) {
-  return std::bit_ceil((kMostKeysAJob + 1) * jobs);
-}
-
-Result Check(const Job& job) {
-  if (!Supports(job.op)) return Result::kUnknownOp;
-  if (job.input.size() > kMaxJobBytes) return Result::kInputTooLong;
-  if (const Result result = Validate(job); result != Result::kOk) return result;
-  if (StealsCiphertext(job)) return Result::kPartialBlock;
-  // One warp would overwrite the block that another has yet to read.
-  return job.op == Op::kCbcDecrypt && IsInPlace(job)
-             ? Result::kOverlappingBuffers
-             : Result::kOk;
-}
-
-Words CounterAt(std::span<const uint8_t> iv, uint64_t blocks) {
-  Words counter = {};
-  for (size_t i = 0; i < kBlockBytes; ++i) {
-    counter.w[i / 4] = counter.w[i / 4] << 8 | iv[i];
-  }
-  for (int i = 3; i >= 0; --i) {
-    blocks += counter.w[i];
-    counter.w[i] = blocks;
-    blocks >>= 32;
-  }
-  return counter;
-}
-
-// All but its key and extras.
-DeviceJob Translate(const Job& job) {
-  DeviceJob out = {.input = job.input.data(),
-                   .output = job.output.data(),
-                   .bytes = std::min(job.input.size(), job.output.size()),
-                   .result = Result::kOk};
-  if (job.op == Op::kCtr) {
-    out.counter = CounterAt(job.iv, job.offset / kBlockBytes);
-    out.skip = job.offset % kBlockBytes;
-  } else {
-    out.mode = job.op == Op::kGcmSeal ? Mode::kSeal : Mode::kOpen;
-    out.iv_bytes = job.iv.size();
-    out.aad_bytes = job.aad.size();
-    out.tag_bytes = job.tag_size;
-  }
-  return out;
-}
-
-}  // namespace
 
 cudaError_t Launcher::Init(const CipherOptions& options,
                            const Variant& variant) {
@@ -75,9 +11,32 @@ cudaError_t Launcher::Init(const CipherOptions& options,
       options.max_iv_and_aad_bytes > UINT32_MAX) {
     return cudaErrorInvalidValue;
   }
-  options_ = options;
+  kernel_ = options.kernel;
   variant_ = variant;
-  switch (options.kernel) {
+  SM4_GPU_TRY(FitKernels());
+
+  const size_t copies = variant.checked ? 2 : 1;
+  SM4_GPU_TRY(
+      PinnedMemory::Create(JobTable::HostBytesFor(options), host_table_));
+  SM4_GPU_TRY(PinnedMemory::Create(
+      copies * (sizeof(Report) + options.max_jobs * sizeof(Result)), reports_));
+  SM4_GPU_TRY(device_tables_.Init(copies, JobTable::DeviceBytesFor(options)));
+  table_.emplace(options, host_table_->bytes().data(),
+                 std::array{device_tables_[0], device_tables_[copies - 1]});
+  if (kernel_ != KernelChoice::kBitsliced) SM4_GPU_TRY(UploadLookupTables());
+
+  if (kernel_ == KernelChoice::kSTable) return cudaSuccess;
+  for (const bool seals : {false, true}) {
+    for (const bool opens : {false, true}) {
+      SM4_GPU_TRY(BuildGraph({.counter = true, .seals = seals, .opens = opens},
+                             graphs_[seals][opens]));
+    }
+  }
+  return cudaSuccess;
+}
+
+cudaError_t Launcher::FitKernels() {
+  switch (kernel_) {
     case KernelChoice::kBitsliced:
       SM4_GPU_TRY(FitBitsliced(cipher_grid_));
       break;
@@ -85,231 +44,181 @@ cudaError_t Launcher::Init(const CipherOptions& options,
       SM4_GPU_TRY(FitSTable(cipher_grid_));
       break;
     case KernelChoice::kTTable:
-      SM4_GPU_TRY(FitTTable(variant.small_tables, cipher_grid_));
+      SM4_GPU_TRY(FitTTable(variant_.small_tables, cipher_grid_));
       break;
   }
-  if (variant.blocks != 0) cipher_grid_.blocks = variant.blocks;
-  if (variant.threads != 0) cipher_grid_.threads = variant.threads;
-  SM4_GPU_TRY(FitGcm(hash_grid_));
+  if (variant_.blocks != 0) cipher_grid_.blocks = variant_.blocks;
+  if (variant_.threads != 0) cipher_grid_.threads = variant_.threads;
   for (size_t mode = 0; mode < kBlockModes; ++mode) {
     SM4_GPU_TRY(FitBlockMode(static_cast<BlockMode>(mode), block_grids_[mode]));
-    if (variant.blocks != 0) block_grids_[mode].blocks = variant.blocks;
+    if (variant_.blocks != 0) block_grids_[mode].blocks = variant_.blocks;
   }
+  SM4_GPU_TRY(FitGcm(hash_grid_));
+  return FitCompare(compare_grid_);
+}
 
-  const size_t jobs = options.max_jobs;
-  key_table_.reserve(KeySlotsFor(jobs));
-  verdicts_.reserve(jobs);
-  const size_t host_bytes =
-      jobs * (kJobBytes + kMostKeysAJob * sizeof(Schedule) + sizeof(Result)) +
-      options.max_iv_and_aad_bytes + kParts * kAlignment;
-  const size_t work_bytes =
-      jobs * (sizeof(HashPowers) + sizeof(GcmState) + 2 * sizeof(uint32_t));
-  SM4_GPU_TRY(PinnedMemory::Create(host_bytes, host_));
-  SM4_GPU_TRY(Allocate(host_bytes + work_bytes, device_));
-  SM4_GPU_TRY(Allocate(PlanScratchBytes(jobs), scratch_));
-  SM4_GPU_TRY(Allocate(sizeof(Tables), tables_));
-
+// A copy for each computation, since a spoiled one would mislead both alike.
+cudaError_t Launcher::UploadLookupTables() {
+  const size_t copies = device_tables_.count();
+  SM4_GPU_TRY(Allocate(copies * sizeof(Tables), lookup_tables_));
   Stream stream;
   SM4_GPU_TRY(CreateStream(stream));
-  SM4_GPU_TRY(cudaMemcpyAsync(tables_.get(), &HostTables(), sizeof(Tables),
-                              cudaMemcpyHostToDevice, stream.get()));
-  const cudaError_t error = RehearsePlan(stream.get());
-  SM4_GPU_TRY(cudaStreamSynchronize(stream.get()));
-  return error;
+  for (size_t copy = 0; copy < copies; ++copy) {
+    SM4_GPU_TRY(cudaMemcpyAsync(lookup_tables_.get() + copy * sizeof(Tables),
+                                &HostTables(), sizeof(Tables),
+                                cudaMemcpyHostToDevice, stream.get()));
+  }
+  return cudaStreamSynchronize(stream.get());
 }
 
-// On as many empty Jobs as there can be. This loads Thrust's kernels, which
-// would otherwise stall a batch, and shows that the scratch is enough.
-cudaError_t Launcher::RehearsePlan(cudaStream_t stream) {
-  batch_ = {.job_count = static_cast<uint32_t>(options_.max_jobs)};
-  schedules_at_ = RoundUp(options_.max_jobs * kJobBytes, kAlignment);
-  PlaceOnDevice(schedules_at_);
-  SM4_GPU_TRY(WipeDevice(stream));
-  SM4_GPU_TRY(LaunchPlan(batch_, /*grouped=*/false, scratch(), stream));
-  return LaunchGather(batch_, stream);
+// Built node by node, since another thread's calls can spoil a capture.
+cudaError_t Launcher::BuildGraph(const Steps& steps, GraphExec& built) const {
+  Sequence sequence;
+  SM4_GPU_TRY(cudaGraphCreate(&sequence.graph, 0));
+  const Graph graph(sequence.graph);
+  SM4_GPU_TRY(Launch(steps, sequence));
+  cudaGraphExec_t handle = nullptr;
+  SM4_GPU_TRY(cudaGraphInstantiate(&handle, graph.get(), 0));
+  built.reset(handle);
+  return cudaSuccess;
 }
 
-bool Launcher::Load(std::span<const Job> jobs) {
-  if (jobs.size() > options_.max_jobs) return false;
-  size_t counter_jobs = 0;
-  size_t extra_bytes = 0;
-  uint64_t most_tiles = 0;
-  verdicts_.clear();
-  for (const Job& job : jobs) {
-    counter_jobs += IsBlockMode(job.op) ? 0 : 1;
-    if (verdicts_.emplace_back(Check(job)) != Result::kOk) continue;
-    extra_bytes += ExtraBytesOf(job);
-    most_tiles += job.input.size() / kTileBytes + 2;
-  }
-  if (most_tiles > kMaxTiles || extra_bytes > options_.max_iv_and_aad_bytes) {
-    return false;
-  }
-
-  const size_t extras_at = RoundUp(jobs.size() * kJobBytes, kAlignment);
-  schedules_at_ = RoundUp(extras_at + extra_bytes, kAlignment);
-  schedule_count_ = 0;
-  key_table_.assign(KeySlotsFor(jobs.size()), KeySlot{});
-  LoadCounterJobs(jobs, extras_at);
-  LoadBlockJobs(jobs, counter_jobs * kJobBytes);
-  WipeStack(options_.backend->kernel->stack_bytes);
-  PlaceOnDevice(extras_at);
+bool Launcher::Load(std::span<const Job> jobs, Distances distances) {
+  if (!table_->Build(jobs, distances)) return false;
+  bytes_compared_ = 0;
+  // An earlier batch's report must not stand for this one.
+  std::ranges::fill(
+      reports_->bytes().first(device_tables_.count() * report_bytes()), 0);
   return true;
 }
 
-void Launcher::LoadCounterJobs(std::span<const Job> jobs, size_t extras_at) {
-  uint8_t* const host = host_->bytes().data();
-  batch_ = {};
-  grouped_ = true;
-  seals_ = opens_ = false;
-  uint8_t* extra = host + extras_at;
-  uint32_t last_key = 0;
-  for (size_t i = 0; i < jobs.size(); ++i) {
-    const Job& job = jobs[i];
-    if (IsBlockMode(job.op)) continue;
-    // A bad Job rides along, with no text.
-    DeviceJob out = {.key = last_key, .result = verdicts_[i]};
-    if (out.result == Result::kOk) {
-      out = Translate(job);
-      out.key = IndexOf(*job.key);
-    }
-    if (out.mode != Mode::kCtr) {
-      out.extras = extra - (host + extras_at);
-      extra = std::ranges::copy(job.iv, extra).out;
-      extra = std::ranges::copy(job.aad, extra).out;
-      (out.mode == Mode::kSeal ? seals_ : opens_) = true;
-    }
-    grouped_ = grouped_ && out.key >= last_key;
-    last_key = out.key;
-    batch_.tile_count += TilesOf(out);
-    host_results()[batch_.job_count] = Result::kNotRun;
-    reinterpret_cast<DeviceJob*>(host)[batch_.job_count++] = out;
-  }
-  batch_.key_count = schedule_count_;
-}
-
-// The device finds no fault with these, so it gets only those that have work.
-void Launcher::LoadBlockJobs(std::span<const Job> jobs, size_t at) {
-  auto* const loaded = reinterpret_cast<BlockJob*>(host_->bytes().data() + at);
-  size_t count = 0;
-  for (size_t i = 0; i < jobs.size(); ++i) {
-    const Job& job = jobs[i];
-    if (!IsBlockMode(job.op) || verdicts_[i] != Result::kOk ||
-        job.input.empty()) {
-      continue;
-    }
-    BlockJob& out = loaded[count++] = ToBlockJob(job);
-    out.key = IndexOf(*job.key);
-    if (IsXts(job.op)) out.tweak_key = IndexOf(*job.tweak_key);
-  }
-  block_plan_ = PlanBlockJobs(
-      {loaded, count}, reinterpret_cast<BlockJob*>(device_.get() + at),
-      reinterpret_cast<Schedule*>(device_.get() + schedules_at_));
-}
-
-// Keys are told apart by their addresses, which are no secret.
-uint32_t Launcher::IndexOf(const Key& key) {
-  size_t at = reinterpret_cast<uintptr_t>(&key) * 0x9e3779b97f4a7c15 >> 32;
-  for (;; ++at) {
-    KeySlot& slot = key_table_[at & (key_table_.size() - 1)];
-    if (slot.key == nullptr) {
-      slot = {&key, schedule_count_++};
-      auto* const schedules =
-          reinterpret_cast<RoundKeys*>(host_->bytes().data() + schedules_at_);
-      options_.backend->kernel->expand_key(key.bytes().data(),
-                                           schedules[slot.index]);
-    }
-    if (slot.key == &key) return slot.index;
+void Launcher::ListUploads(CopyList& copies) const {
+  const std::span<const uint8_t> table = table_->bytes();
+  for (size_t copy = 0; copy < device_tables_.count(); ++copy) {
+    copies.Add(device_tables_[copy], table.data(), table.size());
   }
 }
 
-void Launcher::PlaceOnDevice(size_t extras_at) {
-  uint8_t* const device = device_.get();
-  batch_.jobs = reinterpret_cast<DeviceJob*>(device);
-  batch_.extras = device + extras_at;
-  batch_.schedules = reinterpret_cast<Schedule*>(device + schedules_at_);
-  upload_bytes_ = schedules_at_ + schedule_count_ * sizeof(Schedule);
-
-  device_bytes_ = upload_bytes_;
-  const auto place = [&]<typename T>(T*& array, size_t count) {
-    array = reinterpret_cast<T*>(device + device_bytes_);
-    device_bytes_ += RoundUp(count * sizeof(T), kAlignment);
-  };
-  place(batch_.powers, batch_.key_count);
-  place(batch_.gcm, batch_.job_count);
-  place(batch_.order, batch_.job_count);
-  place(batch_.tiles_before, batch_.job_count + 1);
-  place(batch_.results, batch_.job_count);
-}
-
-cudaError_t Launcher::Enqueue(cudaStream_t stream) {
-  if (upload_bytes_ == 0) return cudaSuccess;
-  SM4_GPU_TRY(cudaMemcpyAsync(device_.get(), host_->bytes().data(),
-                              upload_bytes_, cudaMemcpyHostToDevice, stream));
+cudaError_t Launcher::EnqueueKernels(cudaStream_t stream) {
+  const Plan& plan = table_->plan();
+  Steps steps = {.counter = plan.counter.job_count != 0,
+                 .seals = table_->seals(),
+                 .opens = table_->opens()};
+  bool any_block_mode = false;
   for (size_t mode = 0; mode < kBlockModes; ++mode) {
-    SM4_GPU_TRY(LaunchBlockMode(static_cast<BlockMode>(mode), block_plan_[mode],
-                                block_grids_[mode], stream));
+    any_block_mode |= steps.block_modes[mode] =
+        plan.blocks[mode].job_count != 0;
   }
-  if (batch_.job_count != 0) SM4_GPU_TRY(EnqueueCounterJobs(stream));
-  return WipeDevice(stream);
+  const GraphExec& graph = graphs_[steps.seals][steps.opens];
+  if (graph && !any_block_mode) return cudaGraphLaunch(graph.get(), stream);
+  Sequence sequence = {.stream = stream};
+  return Launch(steps, sequence);
+}
+
+// The second computation starts when the first has ended. So where both open
+// one upload, its tag vouches for what the first one decrypted.
+cudaError_t Launcher::Launch(const Steps& steps, Sequence& sequence) const {
+  if (variant_.checked) {
+    SM4_GPU_TRY(LaunchCompareTables(head(0), head(1), sequence));
+  }
+  for (size_t copy = 0; copy < device_tables_.count(); ++copy) {
+    const Plan* plan = head(copy)->plans + copy;
+    for (size_t mode = 0; mode < kBlockModes; ++mode) {
+      if (!steps.block_modes[mode]) continue;
+      SM4_GPU_TRY(LaunchBlockMode(static_cast<BlockMode>(mode),
+                                  plan->blocks + mode, block_grids_[mode],
+                                  sequence));
+    }
+    if (steps.counter) SM4_GPU_TRY(LaunchCounterJobs(steps, copy, sequence));
+  }
+  return cudaSuccess;
 }
 
 // Tags are checked before the cipher runs, and made after it.
-cudaError_t Launcher::EnqueueCounterJobs(cudaStream_t stream) {
-  SM4_GPU_TRY(LaunchPlan(batch_, grouped_, scratch(), stream));
-  if (seals_ || opens_) SM4_GPU_TRY(LaunchGcmStart(batch_, stream));
-  if (opens_) {
-    SM4_GPU_TRY(LaunchGcmTags(batch_, Mode::kOpen, hash_grid_, stream));
+cudaError_t Launcher::LaunchCounterJobs(const Steps& steps, size_t copy,
+                                        Sequence& sequence) const {
+  const Batch* batch = &head(copy)->plans[copy].counter;
+  if (steps.seals || steps.opens) {
+    SM4_GPU_TRY(LaunchGcmStart(batch, hash_grid_, sequence));
+  }
+  if (steps.opens) {
+    SM4_GPU_TRY(LaunchGcmTags(batch, Mode::kOpen, hash_grid_, sequence));
+  }
+  SM4_GPU_TRY(LaunchCipher(batch, copy, sequence));
+  if (!steps.seals) return cudaSuccess;
+  return LaunchGcmTags(batch, Mode::kSeal, hash_grid_, sequence);
+}
+
+cudaError_t Launcher::LaunchCipher(const Batch* batch, size_t copy,
+                                   Sequence& sequence) const {
+  if (kernel_ == KernelChoice::kBitsliced) {
+    return LaunchBitsliced(batch, cipher_grid_, sequence);
+  }
+  const Tables* tables = reinterpret_cast<Tables*>(lookup_tables_.get()) + copy;
+  if (kernel_ == KernelChoice::kTTable) {
+    return LaunchTTable(batch, tables, cipher_grid_, sequence);
   }
   const auto [before, after] = variant_.around_cipher;
-  if (before != nullptr) SM4_GPU_TRY(cudaEventRecord(before, stream));
-  SM4_GPU_TRY(EnqueueCipher(stream));
-  if (after != nullptr) SM4_GPU_TRY(cudaEventRecord(after, stream));
-  if (seals_) {
-    SM4_GPU_TRY(LaunchGcmTags(batch_, Mode::kSeal, hash_grid_, stream));
-  }
-  SM4_GPU_TRY(LaunchGather(batch_, stream));
-  return cudaMemcpyAsync(host_results(), batch_.results, batch_.job_count,
-                         cudaMemcpyDeviceToHost, stream);
+  if (before != nullptr) SM4_GPU_TRY(cudaEventRecord(before, sequence.stream));
+  SM4_GPU_TRY(LaunchEum(batch, variant_.eum_table, tables, table_->schedules(),
+                        cipher_grid_, sequence));
+  return after != nullptr ? cudaEventRecord(after, sequence.stream)
+                          : cudaSuccess;
 }
 
-cudaError_t Launcher::EnqueueCipher(cudaStream_t stream) {
-  const auto* tables = reinterpret_cast<const Tables*>(tables_.get());
-  if (options_.kernel == KernelChoice::kBitsliced) {
-    return LaunchBitsliced(batch_, cipher_grid_, stream);
-  }
-  if (options_.kernel == KernelChoice::kTTable) {
-    return LaunchTTable(batch_, tables, cipher_grid_, stream);
-  }
-  const uint8_t* schedules = host_->bytes().data() + schedules_at_;
-  return LaunchEum(batch_, variant_.eum_table, tables,
-                   reinterpret_cast<const Schedule*>(schedules), cipher_grid_,
-                   stream);
+cudaError_t Launcher::EnqueueCompare(const uint8_t* a, const uint8_t* b,
+                                     size_t size, cudaStream_t stream) {
+  bytes_compared_ += size;
+  Sequence sequence = {.stream = stream};
+  return LaunchCompareText(a, b, size, &head(0)->report, compare_grid_,
+                           sequence);
 }
 
-void Launcher::Collect(std::span<Job> jobs) {
-  const Result* from_device = host_results();
-  for (size_t i = 0; i < jobs.size(); ++i) {
-    jobs[i].result = IsBlockMode(jobs[i].op) ? verdicts_[i] : *from_device++;
-  }
+cudaError_t Launcher::EnqueueReport(cudaStream_t stream) {
+  SM4_GPU_TRY(cudaMemcpy2DAsync(reports_->bytes().data(), report_bytes(),
+                                &head(0)->report, device_tables_.pitch(),
+                                report_bytes(), device_tables_.count(),
+                                cudaMemcpyDeviceToHost, stream));
+  return WipeDevice(stream);
+}
+
+cudaError_t Launcher::Enqueue(cudaStream_t stream) {
+  const std::span<const uint8_t> table = table_->bytes();
+  SM4_GPU_TRY(cudaMemcpyAsync(head(0), table.data(), table.size(),
+                              cudaMemcpyHostToDevice, stream));
+  SM4_GPU_TRY(EnqueueKernels(stream));
+  return EnqueueReport(stream);
+}
+
+bool Launcher::Collect(std::span<Job> jobs) {
+  const size_t table_bytes = table_->bytes().size();
   WipeHost();
-}
-
-void Launcher::WipeHost() {
-  if (upload_bytes_ != 0) Wipe(host_->bytes().data(), upload_bytes_);
-  upload_bytes_ = 0;
+  const uint8_t* const first = reports_->bytes().data();
+  const uint8_t* const results = first + sizeof(Report);
+  if (variant_.checked) {
+    Report report;
+    std::memcpy(&report, first, sizeof(report));
+    if (report.table_bytes_matched != table_bytes ||
+        report.text_bytes_matched != bytes_compared_ ||
+        !std::equal(results, first + report_bytes(),
+                    results + report_bytes())) {
+      return false;
+    }
+  }
+  table_->SetResults(jobs, reinterpret_cast<const Result*>(results));
+  return true;
 }
 
 cudaError_t Launcher::WipeDevice(cudaStream_t stream) {
-  return cudaMemsetAsync(device_.get(), 0, device_bytes_, stream);
+  return device_tables_.Wipe(table_->device_bytes(), stream);
 }
 
-std::span<uint8_t> Launcher::scratch() const {
-  return {scratch_.get(), PlanScratchBytes(options_.max_jobs)};
+TableHead* Launcher::head(size_t copy) const {
+  return reinterpret_cast<TableHead*>(device_tables_[copy]);
 }
 
-Result* Launcher::host_results() const {
-  return reinterpret_cast<Result*>(
-      host_->bytes().last(options_.max_jobs).data());
+size_t Launcher::report_bytes() const {
+  return sizeof(Report) + table_->plan().counter.job_count * sizeof(Result);
 }
 
 }  // namespace sm4::gpu

@@ -5,97 +5,99 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <span>
-#include <vector>
 
-#include "cuda/block_plan.h"
+#include "cuda/copy_list.h"
+#include "cuda/job_table.h"
 #include "cuda/kernels/kernels.h"
-#include "cuda/operations.h"
 #include "cuda/resources.h"
-#include "sm4/gpu/device_cipher.h"
 #include "sm4/gpu/pinned_memory.h"
 
 namespace sm4::gpu {
 
-// Departures from a kernel's usual form, for benchmarks and checks.
 struct Variant {
+  // Each batch is computed twice, by different thread blocks, from two uploads
+  // of its table.
+  bool checked = false;
+
+  // Departures from a kernel's usual form, for benchmarks and checks.
   bool small_tables = false;
   EumTable eum_table = EumTable::kSharedS;
   // Zero keeps the usual. Only the S-table kernel takes other threads.
   uint32_t blocks = 0;
   uint32_t threads = 0;
-  // If given, recorded on each side of CTR's kernel.
+  // If given, recorded on each side of the S-table kernel.
   std::array<cudaEvent_t, 2> around_cipher = {};
 };
 
-// Of CipherOptions::max_iv_and_aad_bytes.
-inline size_t ExtraBytesOf(const Job& job) {
-  return IsGcm(job.op) ? job.iv.size() + job.aad.size() : 0;
-}
-
-// Only Init and Enqueue call CUDA, and they touch no Job. So if a device hangs,
-// the Jobs can be taken from a thread that is stuck.
+// A batch goes through Load, ListUploads, EnqueueKernels, EnqueueCompare if it
+// is checked, EnqueueReport and Collect. The calls that use CUDA touch no Job.
+// So if a device hangs, the Jobs can be taken from a thread that is stuck.
 class Launcher {
  public:
-  ~Launcher() { WipeHost(); }
-
   cudaError_t Init(const CipherOptions& options, const Variant& variant = {});
 
-  // Inputs and outputs are on the device. False if the Jobs are past the
-  // limits.
-  [[nodiscard]] bool Load(std::span<const Job> jobs);
-  // Ends by wiping the device's copy of the keys. After an error, part of the
-  // batch may be on the stream, and the wipe is not.
-  cudaError_t Enqueue(cudaStream_t stream);
-  // Once the stream has drained. Also wipes the host's copy of the keys.
-  void Collect(std::span<Job> jobs);
+  // Inputs and outputs are on the device, and for a checked batch also at
+  // `distances` from there. False if the Jobs are past the limits.
+  [[nodiscard]] bool Load(std::span<const Job> jobs, Distances distances = {});
 
-  void WipeHost();
+  // These copies must arrive before the kernels run.
+  void ListUploads(CopyList& copies) const;
+  cudaError_t EnqueueKernels(cudaStream_t stream);
+  // The batch passes only if these bytes on the device are equal.
+  cudaError_t EnqueueCompare(const uint8_t* a, const uint8_t* b, size_t size,
+                             cudaStream_t stream);
+  // Also wipes the device's copies of the keys.
+  cudaError_t EnqueueReport(cudaStream_t stream);
+  // All of those steps, for a batch that is not checked.
+  cudaError_t Enqueue(cudaStream_t stream);
+
+  // Once the stream has drained. Sets the results, unless the batch failed its
+  // check. Also wipes the host's copy of the keys.
+  [[nodiscard]] bool Collect(std::span<Job> jobs);
+
+  // For after an error.
+  void WipeHost() { table_->Wipe(); }
   cudaError_t WipeDevice(cudaStream_t stream);
 
  private:
-  struct KeySlot {
-    const Key* key;
-    uint32_t index;
+  // Which kernels a batch needs.
+  struct Steps {
+    bool counter = false;
+    bool seals = false;
+    bool opens = false;
+    std::array<bool, kBlockModes> block_modes = {};
   };
 
-  cudaError_t RehearsePlan(cudaStream_t stream);
-  void LoadCounterJobs(std::span<const Job> jobs, size_t extras_at);
-  void LoadBlockJobs(std::span<const Job> jobs, size_t at);
-  uint32_t IndexOf(const Key& key);
-  void PlaceOnDevice(size_t extras_at);
-  cudaError_t EnqueueCounterJobs(cudaStream_t stream);
-  cudaError_t EnqueueCipher(cudaStream_t stream);
-  std::span<uint8_t> scratch() const;
-  Result* host_results() const;
+  cudaError_t FitKernels();
+  cudaError_t UploadLookupTables();
+  cudaError_t BuildGraph(const Steps& steps, GraphExec& built) const;
+  cudaError_t Launch(const Steps& steps, Sequence& sequence) const;
+  cudaError_t LaunchCounterJobs(const Steps& steps, size_t copy,
+                                Sequence& sequence) const;
+  cudaError_t LaunchCipher(const Batch* batch, size_t copy,
+                           Sequence& sequence) const;
+  TableHead* head(size_t copy) const;
+  size_t report_bytes() const;
 
-  CipherOptions options_;
+  KernelChoice kernel_ = {};
   Variant variant_;
   Grid cipher_grid_;
   Grid hash_grid_;
+  Grid compare_grid_;
   std::array<Grid, kBlockModes> block_grids_;
-  std::vector<KeySlot> key_table_;
-  // What the host found wrong with each Job, if anything.
-  std::vector<Result> verdicts_;
 
-  // Both start with the DeviceJobs, the BlockJobs, GCM's IVs and aad, and the
-  // keys, end to end. The results are last on the host; on the device come the
-  // other parts of a Batch.
-  std::shared_ptr<PinnedMemory> host_;
-  DeviceBytes device_;
-  DeviceBytes scratch_;
-  DeviceBytes tables_;
-
-  Batch batch_ = {};
-  BlockPlan block_plan_ = {};
-  // The Batch's keys come first, and then those that only BlockJobs use.
-  uint32_t schedule_count_ = 0;
-  size_t schedules_at_ = 0;
-  size_t upload_bytes_ = 0;
-  size_t device_bytes_ = 0;
-  bool grouped_ = true;
-  bool seals_ = false;
-  bool opens_ = false;
+  std::shared_ptr<PinnedMemory> host_table_;
+  // Each copy's Report and results, end to end.
+  std::shared_ptr<PinnedMemory> reports_;
+  DeviceBuffers device_tables_;
+  DeviceBytes lookup_tables_;
+  std::optional<JobTable> table_;
+  // The kernels of a batch of only CTR and GCM, by whether it seals and whether
+  // it opens. The S-table kernel has none, as its launches carry the keys.
+  GraphExec graphs_[2][2];
+  uint64_t bytes_compared_ = 0;
 };
 
 }  // namespace sm4::gpu

@@ -23,6 +23,10 @@ using Stream = std::unique_ptr<std::remove_pointer_t<cudaStream_t>,
                                FreeWith<cudaStreamDestroy>>;
 using Event = std::unique_ptr<std::remove_pointer_t<cudaEvent_t>,
                               FreeWith<cudaEventDestroy>>;
+using Graph = std::unique_ptr<std::remove_pointer_t<cudaGraph_t>,
+                              FreeWith<cudaGraphDestroy>>;
+using GraphExec = std::unique_ptr<std::remove_pointer_t<cudaGraphExec_t>,
+                                  FreeWith<cudaGraphExecDestroy>>;
 
 inline cudaError_t Allocate(size_t bytes, DeviceBytes& memory) {
   void* start = nullptr;
@@ -49,6 +53,35 @@ inline cudaError_t CreateEvent(unsigned flags, Event& event) {
 constexpr size_t RoundUp(size_t bytes, size_t step) {
   return (bytes + step - 1) / step * step;
 }
+
+// Buffers of one size on the device, which one call can wipe.
+class DeviceBuffers {
+ public:
+  cudaError_t Init(size_t count, size_t bytes_each) {
+    count_ = count;
+    pitch_ = RoundUp(bytes_each, kPitchStep);
+    return Allocate(count * pitch_, memory_);
+  }
+
+  uint8_t* operator[](size_t index) const {
+    return memory_.get() + index * pitch_;
+  }
+  size_t count() const { return count_; }
+  size_t pitch() const { return pitch_; }
+
+  // The first `bytes` of each.
+  cudaError_t Wipe(size_t bytes, cudaStream_t stream) const {
+    return cudaMemset2DAsync(memory_.get(), pitch_, 0,
+                             RoundUp(bytes, kPitchStep), count_, stream);
+  }
+
+ private:
+  static constexpr size_t kPitchStep = 512;
+
+  DeviceBytes memory_;
+  size_t count_ = 0;
+  size_t pitch_ = 0;
+};
 
 }  // namespace sm4::gpu
 

@@ -25,12 +25,17 @@ struct Road {
   bool takes_in_place;
   // Throws std::runtime_error unless the Jobs come out right.
   std::function<void(const JobSet&)> verify;
+  bool only_opens = false;
 };
 
 std::vector<Road> Roads();
 
 // Leaves out what the road does not take.
 void Compare(const Scenario& scenario, const Road& road, const Oracle& oracle);
+
+// Sends two outputs to one place, so that the host receives what the device did
+// not compute. Throws unless an engine notices.
+void ShowThatTheCheckCanFail();
 
 }  // namespace sm4::gpu::checks
 

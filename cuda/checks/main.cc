@@ -1,13 +1,13 @@
-// What cuda/check runs on a real GPU.
+// What cuda/check runs on a GPU.
 //
-//   gpu_check compare SCALE    every comparison on every device, against libsm4
-//   gpu_check bench [FILTER]   as `sm4bench gpu`
+//   gpu_check compare SCALE             every comparison on every device
+//   gpu_check bench BYTES RUNS PATTERN  the cases that match, as JSON lines
 
-#include <iostream>
+#include <regex>
 
-#include "bench/suites.h"
 #include "cuda/checks/comparisons.h"
 #include "cuda/checks/must.h"
+#include "cuda/checks/speeds.h"
 
 namespace sm4::gpu::checks {
 namespace {
@@ -25,18 +25,44 @@ void CompareAll(size_t scale) {
       }
       std::cout << ": ok\n";
     }
+    ShowThatTheCheckCanFail();
+    std::cout << "GPU " << device << " notices a spoiled download: ok\n";
   }
 }
 
-int Main(std::span<const std::string> arguments) {
-  if (arguments.size() == 2 && arguments[0] == "compare") {
-    CompareAll(std::stoul(arguments[1]));
-  } else if (!arguments.empty() && arguments[0] == "bench") {
-    sm4d::bench::RunGpuSuite(
-        BestBackend(), {nullptr, arguments.size() > 1 ? arguments[1] : ""});
+// As `sm4bench --json` does. No name needs escaping.
+void Print(const Speed& speed) {
+  std::cout << std::format(R"({{"case": "{}", "ours": {}, "unit": "GB/s")",
+                           speed.name, speed.ours);
+  const double figure = speed.ours / speed.baseline.value_or(1);
+  if (speed.baseline) {
+    std::cout << std::format(
+        R"(, "baseline": {}, "baseline_name": "{}", "ratio": {})",
+        *speed.baseline, speed.baseline_name, figure);
+  }
+  if (speed.target) {
+    std::cout << std::format(R"(, "target": {}, "met": {})", *speed.target,
+                             figure >= *speed.target);
+  }
+  std::cout << "}\n" << std::flush;
+}
+
+int Main(std::span<const std::string> words) {
+  if (words.size() == 2 && words[0] == "compare") {
+    CompareAll(std::stoul(words[1]));
+  } else if (words.size() == 4 && words[0] == "bench") {
+    std::cout << DescribeHardware(BestBackend()) << '\n';
+    const std::regex pattern(words[3]);
+    MeasureSpeeds({.bytes = std::stoul(words[1]),
+                   .runs = std::stoi(words[2]),
+                   .wants =
+                       [&](const std::string& name) {
+                         return std::regex_search(name, pattern);
+                       },
+                   .report = Print});
   } else {
-    std::cerr << "usage: gpu_check compare SCALE | bench [FILTER]\n";
-    return 2;
+    throw std::runtime_error(
+        "give `compare SCALE` or `bench BYTES RUNS PATTERN`");
   }
   return 0;
 }
@@ -45,11 +71,6 @@ int Main(std::span<const std::string> arguments) {
 }  // namespace sm4::gpu::checks
 
 int main(int argc, char** argv) {
-  try {
-    return sm4::gpu::checks::Main(
-        std::vector<std::string>(argv + 1, argv + argc));
-  } catch (const std::exception& error) {
-    std::cerr << "\ngpu_check: " << error.what() << '\n';
-    return 1;
-  }
+  return sm4::gpu::checks::RunMain("gpu_check", sm4::gpu::checks::Main, argc,
+                                   argv);
 }

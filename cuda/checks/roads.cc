@@ -3,6 +3,7 @@
 #include "cuda/checks/comparisons.h"
 #include "cuda/checks/must.h"
 #include "cuda/launcher.h"
+#include "sm4/gpu/device_opener.h"
 
 namespace sm4::gpu::checks {
 namespace {
@@ -45,12 +46,34 @@ Road ByVariant(const std::string& name, KernelChoice kernel, Variant variant) {
             Launcher launcher;
             Must(launcher.Init({.kernel = kernel}, variant));
             VerifyOnDevice(set, [&](std::span<Job> jobs, cudaStream_t stream) {
-              Must(launcher.Load(jobs) ? cudaSuccess : cudaErrorInvalidValue);
+              Must(launcher.Load(jobs));
               Must(launcher.Enqueue(stream));
               Must(cudaStreamSynchronize(stream));
-              launcher.Collect(jobs);
+              Must(launcher.Collect(jobs));
             });
           }};
+}
+
+Road ByOpener() {
+  const auto verify = [](const JobSet& set) {
+    std::unique_ptr<DeviceOpener> opener;
+    Must(DeviceOpener::Create(
+        {.buffer_bytes = set.before().size() + kTileBytes, .max_jobs = 8192},
+        opener));
+    std::ranges::copy(set.before(), opener->buffer().begin());
+    VerifyOnDevice(set, [&](std::span<Job> jobs, cudaStream_t stream) {
+      const std::vector<Job> on_host = set.JobsAt(opener->buffer().data());
+      std::vector<Destination> destinations;
+      for (size_t i = 0, offset = 0; i < jobs.size(); ++i) {
+        jobs[i].input = on_host[i].input;
+        destinations.push_back({offset, jobs[i].output});
+        offset += jobs[i].output.size();
+      }
+      Must(opener->Enqueue(jobs, destinations, stream));
+      Must(opener->Finish());
+    });
+  };
+  return {"opener", false, verify, /*only_opens=*/true};
 }
 
 // Loads are small, so that there are several, and long Jobs are cut.
@@ -86,6 +109,7 @@ std::vector<Road> Roads() {
                     {.eum_table = EumTable::kGlobalS, .threads = 32}),
           ByVariant("global-t", kSTable,
                     {.eum_table = EumTable::kGlobalT, .threads = 1024}),
+          ByOpener(),
           ByEngine("staged", /*pinned=*/false),
           ByEngine("pinned", /*pinned=*/true)};
 }
@@ -93,7 +117,36 @@ std::vector<Road> Roads() {
 void Compare(const Scenario& scenario, const Road& road, const Oracle& oracle) {
   std::vector<Spec> specs = scenario.specs;
   for (Spec& spec : specs) spec.in_place &= road.takes_in_place;
-  road.verify(JobSet(specs, oracle));
+  std::erase_if(specs, [&](const Spec& spec) {
+    return road.only_opens && spec.op != Op::kGcmOpen;
+  });
+  if (!specs.empty()) road.verify(JobSet(specs, oracle));
+}
+
+void ShowThatTheCheckCanFail() {
+  // Long enough to be copied directly.
+  constexpr size_t kBytes = size_t{64} << 10;
+  std::shared_ptr<PinnedMemory> memory;
+  Must(PinnedMemory::Create(2 * kBytes, memory));
+  const std::span<uint8_t> input = memory->bytes().first(kBytes);
+  std::ranges::fill(input, 1);
+  const Key key(input.first<kKeyBytes>());
+  const Job job = {.key = &key,
+                   .iv = key.bytes(),
+                   .input = input,
+                   .output = memory->bytes().last(kBytes)};
+  Job jobs[] = {job, job};
+  jobs[1].offset = kBytes;
+  int device = 0;
+  Must(cudaGetDevice(&device));
+  const auto engine = Engine::Open(
+      device,
+      {.lanes = 1, .hang_timeout = std::chrono::minutes(5), .pinned = memory});
+  Must(engine->fault());
+  if (engine->Run(jobs) != Outcome::kFailed ||
+      engine->fault()->kind != Fault::Kind::kFailedCheck) {
+    throw std::runtime_error("the check passed a spoiled download");
+  }
 }
 
 }  // namespace sm4::gpu::checks

@@ -1,8 +1,8 @@
 // A batch of CTR and GCM Jobs as it lies in device memory.
 //
 // A warp works on a row at a time: 32 neighbouring blocks, one for each lane.
-// Each Job is padded to whole tiles of 32 rows. The plan lays the Jobs end to
-// end, grouped by key, and each warp takes one run of that line.
+// Each Job is padded to whole tiles of 32 rows. The Jobs lie end to end,
+// grouped by key, and each warp takes one run of that line.
 
 #ifndef CUDA_KERNELS_BATCH_H_
 #define CUDA_KERNELS_BATCH_H_
@@ -51,8 +51,6 @@ struct DeviceJob {
   // CTR: how much of the first block of keystream goes unused.
   uint8_t skip;
   uint8_t tag_bytes;
-  // Anything but kOk makes the cipher write zeros.
-  Result result;
 };
 
 // H to H^32, in the form that gf128.cuh gives.
@@ -71,27 +69,22 @@ struct GcmState {
 struct Batch {
   // From the host.
   DeviceJob* jobs;
+  // For each Job, with one more entry for the end.
+  const uint32_t* tiles_before;
+  // For each Job. An opening's starts as kNotRun, and anything but kOk makes
+  // the cipher write zeros.
+  Result* results;
   const uint8_t* extras;
   const Schedule* schedules;
   uint32_t job_count;
   uint32_t key_count;
-  uint32_t tile_count;
+  // Moves all the work on by so many thread blocks.
+  uint32_t shift;
 
-  // The plan: the Job at each place in the line, and the tiles before each
-  // place, with one more entry for the end.
-  uint32_t* order;
-  uint32_t* tiles_before;
-
-  // For each key, each Job and each Job.
+  // For each key, and each Job.
   HashPowers* powers;
   GcmState* gcm;
-  Result* results;
 };
-
-__host__ __device__ inline uint32_t TilesOf(const DeviceJob& job) {
-  if (job.bytes == 0) return 0;
-  return (job.skip + job.bytes + kTileBytes - 1) / kTileBytes;
-}
 
 }  // namespace sm4::gpu
 

@@ -83,12 +83,15 @@ __device__ __forceinline__ void CryptTile(const DeviceJob& job, uint32_t row,
   }
 }
 
-__global__ void __launch_bounds__(kThreads) BitslicedKernel(Batch batch) {
+__global__ void __launch_bounds__(kThreads) BitslicedKernel(const Batch* plan) {
+  const Batch& batch = *plan;
   SlicedKey& key = SharedMemory<SlicedKey>()[threadIdx.x / kWarpLanes];
   uint32_t sliced = batch.key_count;
   Walk<kTileRows>(batch, [&](uint32_t index, uint32_t row, uint32_t end_row) {
     const DeviceJob& job = batch.jobs[index];
-    if (job.result != Result::kOk) return Text(job).Zero(row, end_row);
+    if (batch.results[index] != Result::kOk) {
+      return Text(job).Zero(row, end_row);
+    }
     if (job.key != sliced) {
       sliced = job.key;
       SliceKey(batch.schedules[sliced], /*decrypts=*/false, key);
@@ -107,9 +110,8 @@ cudaError_t FitBitsliced(Grid& grid) {
   return Fit(BitslicedKernel, grid);
 }
 
-cudaError_t LaunchBitsliced(const Batch& batch, Grid grid,
-                            cudaStream_t stream) {
-  return Launch(BitslicedKernel, grid, batch.tile_count, stream, batch);
+cudaError_t LaunchBitsliced(const Batch* batch, Grid grid, Sequence& sequence) {
+  return Launch(BitslicedKernel, grid, sequence, batch);
 }
 
 }  // namespace sm4::gpu

@@ -37,6 +37,8 @@ struct BlockBatch {
   const Schedule* schedules;
   uint32_t job_count;
   uint32_t tile_count;
+  // As Batch::shift.
+  uint32_t shift;
 };
 
 }  // namespace sm4::gpu

@@ -159,11 +159,14 @@ __device__ __forceinline__ void StoreTile(const Tile& tile, bool whole,
 // But for CBC, a lane reads no text except the blocks that it later writes, so
 // Jobs may be in place.
 template <BlockMode kMode>
-__global__ void __launch_bounds__(kThreads) BlockModeKernel(BlockBatch batch) {
+__global__ void __launch_bounds__(kThreads)
+    BlockModeKernel(const BlockBatch* plan) {
+  const BlockBatch& batch = *plan;
   Tile& tile = SharedMemory<Tile>()[threadIdx.x / kWarpLanes];
   uint32_t sliced = ~0u;
   SM4_GPU_NO_UNROLL
-  for (uint32_t at = WarpIndex(); at < batch.tile_count; at += WarpCount()) {
+  for (uint32_t at = WarpIndex(batch.shift); at < batch.tile_count;
+       at += WarpCount()) {
     // Lane j finds row j for the whole warp.
     const uint32_t place = at * kTileRows + LaneIndex();
     const BlockJob& job = JobAt(batch, place);
@@ -195,12 +198,13 @@ __global__ void __launch_bounds__(kThreads) BlockModeKernel(BlockBatch batch) {
   WipeShared(tile);
 }
 
-__global__ void FirstTweaksKernel(BlockBatch batch) {
-  const uint32_t index = blockIdx.x * blockDim.x + threadIdx.x;
-  if (index >= batch.job_count) return;
-  BlockJob& job = batch.jobs[index];
-  job.iv =
-      ToMemory(EncryptBlock(ToWords(job.iv), batch.schedules[job.tweak_key]));
+__global__ void FirstTweaksKernel(const BlockBatch* plan) {
+  const BlockBatch batch = *plan;
+  ForEachIndex(batch.job_count, batch.shift, [&](uint32_t index) {
+    BlockJob& job = batch.jobs[index];
+    job.iv = ToMemory(
+        EncryptBlock(ToWords(job.iv), Global(batch.schedules)[job.tweak_key]));
+  });
 }
 
 auto* KernelFor(BlockMode mode) {
@@ -213,22 +217,18 @@ auto* KernelFor(BlockMode mode) {
 }  // namespace
 
 cudaError_t FitBlockMode(BlockMode mode, Grid& grid) {
-  if (HasTweaks(mode)) {
-    grid = kOneWarpABlock;
-    SM4_GPU_TRY(Fit(FirstTweaksKernel, grid));
-  }
   grid = {.threads = kThreads,
           .shared_bytes = kThreads / kWarpLanes * sizeof(Tile)};
+  if (HasTweaks(mode)) SM4_GPU_TRY(Fit(FirstTweaksKernel, grid));
   return Fit(KernelFor(mode), grid);
 }
 
-cudaError_t LaunchBlockMode(BlockMode mode, const BlockBatch& batch, Grid grid,
-                            cudaStream_t stream) {
+cudaError_t LaunchBlockMode(BlockMode mode, const BlockBatch* batch, Grid grid,
+                            Sequence& sequence) {
   if (HasTweaks(mode)) {
-    SM4_GPU_TRY(Launch(FirstTweaksKernel, kOneWarpABlock,
-                       WarpsFor(batch.job_count), stream, batch));
+    SM4_GPU_TRY(Launch(FirstTweaksKernel, grid, sequence, batch));
   }
-  return Launch(KernelFor(mode), grid, batch.tile_count, stream, batch);
+  return Launch(KernelFor(mode), grid, sequence, batch);
 }
 
 }  // namespace sm4::gpu

@@ -38,14 +38,16 @@ __device__ __forceinline__ Words HashAlone(const Factor& h,
 }
 
 // A warp for each key.
-__global__ void HashKeysKernel(Batch batch) {
-  const Words h = ToHashKey(EncryptBlock({}, batch.schedules[blockIdx.x]));
-  batch.powers[blockIdx.x].of[LaneIndex()] = TimesPower(h, h, LaneIndex());
+__global__ void HashKeysKernel(const Batch* plan) {
+  const Batch batch = *plan;
+  ForEachIndex(batch.key_count * kWarpLanes, batch.shift, [&](uint32_t index) {
+    const uint32_t key = index / kWarpLanes;
+    const Words h = ToHashKey(EncryptBlock({}, batch.schedules[key]));
+    batch.powers[key].of[LaneIndex()] = TimesPower(h, h, LaneIndex());
+  });
 }
 
-__global__ void StartKernel(Batch batch) {
-  const uint32_t index = blockIdx.x * blockDim.x + threadIdx.x;
-  if (index >= batch.job_count || batch.jobs[index].mode == Mode::kCtr) return;
+__device__ __forceinline__ void Start(const Batch& batch, uint32_t index) {
   DeviceJob& job = batch.jobs[index];
   const Factor h(batch.powers[job.key].of[0]);
   const uint8_t* iv = batch.extras + job.extras;
@@ -63,6 +65,13 @@ __global__ void StartKernel(Batch batch) {
       .aad_hash = aad_hash,
       .hash = job.bytes == 0 ? aad_hash : Words{},
       .tag_mask = EncryptBlock(first, batch.schedules[job.key])};
+}
+
+__global__ void StartKernel(const Batch* plan) {
+  const Batch batch = *plan;
+  ForEachIndex(batch.job_count, batch.shift, [&](uint32_t index) {
+    if (batch.jobs[index].mode != Mode::kCtr) Start(batch, index);
+  });
 }
 
 // Adds the share of some rows to a Job's hash. Zeros in front change no GHASH,
@@ -117,7 +126,8 @@ __device__ __forceinline__ void HashRows(const DeviceJob& job, uint32_t row,
 }
 
 __global__ void __launch_bounds__(kHashThreads, 3)
-    HashKernel(Batch batch, Mode mode) {
+    HashKernel(const Batch* plan, Mode mode) {
+  const Batch& batch = *plan;
   Walk<kTileRows>(batch, [&](uint32_t index, uint32_t row, uint32_t end_row) {
     const DeviceJob& job = batch.jobs[index];
     if (job.mode != mode) return;
@@ -125,50 +135,50 @@ __global__ void __launch_bounds__(kHashThreads, 3)
   });
 }
 
-__global__ void TagKernel(Batch batch, Mode mode) {
-  const uint32_t index = blockIdx.x * blockDim.x + threadIdx.x;
-  if (index >= batch.job_count || batch.jobs[index].mode != mode) return;
-  DeviceJob& job = batch.jobs[index];
+__device__ __forceinline__ void FinishTag(const Batch& batch, uint32_t index) {
+  const DeviceJob& job = batch.jobs[index];
   const GcmState& state = batch.gcm[index];
   const Factor h(batch.powers[job.key].of[0]);
   const uint4 tag =
       ToMemory(h.Times(state.hash ^ LengthBlock(job.aad_bytes, job.bytes)) ^
                state.tag_mask);
-  if (mode == Mode::kSeal) {
+  if (job.mode == Mode::kSeal) {
     return StoreBytes(tag, job.output + job.bytes, 0, job.tag_bytes);
   }
   const uint4 wrong =
       Xor(tag, LoadBytes(job.input + job.bytes, 0, job.tag_bytes));
   // A tag has at least 12 bytes.
   const uint32_t last_mask = (uint64_t{1} << 8 * (job.tag_bytes - 12)) - 1;
-  if ((wrong.x | wrong.y | wrong.z | (wrong.w & last_mask)) != 0) {
-    job.result = Result::kAuthenticationFailed;
-  }
+  const bool right = (wrong.x | wrong.y | wrong.z | (wrong.w & last_mask)) == 0;
+  batch.results[index] = right ? Result::kOk : Result::kAuthenticationFailed;
+}
+
+__global__ void TagKernel(const Batch* plan, Mode mode) {
+  const Batch batch = *plan;
+  ForEachIndex(batch.job_count, batch.shift, [&](uint32_t index) {
+    if (batch.jobs[index].mode == mode) FinishTag(batch, index);
+  });
 }
 
 }  // namespace
 
 cudaError_t FitGcm(Grid& grid) {
-  grid = kOneWarpABlock;
+  grid = {.threads = kHashThreads};
   SM4_GPU_TRY(Fit(HashKeysKernel, grid));
   SM4_GPU_TRY(Fit(StartKernel, grid));
   SM4_GPU_TRY(Fit(TagKernel, grid));
-  grid = {.threads = kHashThreads};
   return Fit(HashKernel, grid);
 }
 
-cudaError_t LaunchGcmStart(const Batch& batch, cudaStream_t stream) {
-  SM4_GPU_TRY(
-      Launch(HashKeysKernel, kOneWarpABlock, batch.key_count, stream, batch));
-  return Launch(StartKernel, kOneWarpABlock, WarpsFor(batch.job_count), stream,
-                batch);
+cudaError_t LaunchGcmStart(const Batch* batch, Grid grid, Sequence& sequence) {
+  SM4_GPU_TRY(Launch(HashKeysKernel, grid, sequence, batch));
+  return Launch(StartKernel, grid, sequence, batch);
 }
 
-cudaError_t LaunchGcmTags(const Batch& batch, Mode mode, Grid grid,
-                          cudaStream_t stream) {
-  SM4_GPU_TRY(Launch(HashKernel, grid, batch.tile_count, stream, batch, mode));
-  return Launch(TagKernel, kOneWarpABlock, WarpsFor(batch.job_count), stream,
-                batch, mode);
+cudaError_t LaunchGcmTags(const Batch* batch, Mode mode, Grid grid,
+                          Sequence& sequence) {
+  SM4_GPU_TRY(Launch(HashKernel, grid, sequence, batch, mode));
+  return Launch(TagKernel, grid, sequence, batch, mode);
 }
 
 }  // namespace sm4::gpu

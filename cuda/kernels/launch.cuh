@@ -3,19 +3,12 @@
 #ifndef CUDA_KERNELS_LAUNCH_CUH_
 #define CUDA_KERNELS_LAUNCH_CUH_
 
-#include <algorithm>
+#include <type_traits>
 
 #include "cuda/errors.h"
 #include "cuda/kernels/kernels.h"
 
 namespace sm4::gpu {
-
-// The kernels with a thread for each Job are few warps, and best spread out.
-inline constexpr Grid kOneWarpABlock = {.blocks = ~0u, .threads = kWarpLanes};
-
-inline uint32_t WarpsFor(uint32_t jobs) {
-  return (jobs + kWarpLanes - 1) / kWarpLanes;
-}
 
 inline cudaError_t GetAttribute(cudaDeviceAttr attribute, int& value) {
   int device = 0;
@@ -38,17 +31,27 @@ cudaError_t Fit(void (*kernel)(Parameters...), Grid& grid) {
   return grid.blocks == 0 ? cudaErrorLaunchOutOfResources : cudaSuccess;
 }
 
-// With no more blocks than there are `units` of work, and so perhaps none.
 template <typename... Parameters>
-cudaError_t Launch(void (*kernel)(Parameters...), Grid grid, uint32_t units,
-                   cudaStream_t stream, const auto&... arguments) {
-  if (units == 0) return cudaSuccess;
-  cudaLaunchConfig_t config = {};
-  config.gridDim = dim3(std::min(grid.blocks, units));
-  config.blockDim = dim3(grid.threads);
-  config.dynamicSmemBytes = grid.shared_bytes;
-  config.stream = stream;
-  return cudaLaunchKernelEx(&config, kernel, arguments...);
+cudaError_t Launch(void (*kernel)(Parameters...), Grid grid, Sequence& sequence,
+                   const std::type_identity_t<Parameters>&... arguments) {
+  if (sequence.graph == nullptr) {
+    cudaLaunchConfig_t config = {};
+    config.gridDim = dim3(grid.blocks);
+    config.blockDim = dim3(grid.threads);
+    config.dynamicSmemBytes = grid.shared_bytes;
+    config.stream = sequence.stream;
+    return cudaLaunchKernelEx(&config, kernel, arguments...);
+  }
+  void* addresses[] = {const_cast<Parameters*>(&arguments)...};
+  cudaKernelNodeParams node = {};
+  node.func = reinterpret_cast<void*>(kernel);
+  node.gridDim = dim3(grid.blocks);
+  node.blockDim = dim3(grid.threads);
+  node.sharedMemBytes = grid.shared_bytes;
+  node.kernelParams = addresses;
+  cudaGraphNode_t before = sequence.last;
+  return cudaGraphAddKernelNode(&sequence.last, sequence.graph, &before,
+                                before == nullptr ? 0 : 1, &node);
 }
 
 }  // namespace sm4::gpu

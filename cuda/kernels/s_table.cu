@@ -2,6 +2,8 @@
 // constant memory, and a table in shared or global memory. Not constant-time:
 // the addresses are secret, and bank conflicts and cache misses follow them.
 
+#include <algorithm>
+
 #include "cuda/kernels/launch.cuh"
 #include "cuda/kernels/table_ctr.cuh"
 #include "sm4/wipe.h"
@@ -22,8 +24,9 @@ struct KeyGroup {
 
 template <EumTable kTable>
 __global__ void __launch_bounds__(1024, 1)
-    EumKernel(Batch batch, const Tables* __restrict__ tables,
+    EumKernel(const Batch* plan, const Tables* __restrict__ tables,
               const __grid_constant__ KeyGroup keys) {
+  const Batch& batch = *plan;
   const uint8_t* sbox = tables->s;
   if constexpr (kTable == EumTable::kSharedS) {
     auto* copy = SharedMemory<uint8_t>();
@@ -46,9 +49,8 @@ __global__ void __launch_bounds__(1024, 1)
   };
 
   const auto places_before = [&](uint32_t key) {
-    return Bisect(0, batch.job_count, [&](uint32_t place) {
-      return batch.jobs[batch.order[place]].key < key;
-    });
+    return Bisect(0, batch.job_count,
+                  [&](uint32_t place) { return batch.jobs[place].key < key; });
   };
   const uint32_t end_key = keys.first + KeyGroup::kSize;
   WalkPlaces<1>(
@@ -56,7 +58,7 @@ __global__ void __launch_bounds__(1024, 1)
       end_key >= batch.key_count ? batch.job_count : places_before(end_key),
       [&](uint32_t index, uint32_t row, uint32_t end_row) {
         const DeviceJob& job = batch.jobs[index];
-        CryptRowsByTable<1>(job, row, end_row,
+        CryptRowsByTable<1>(job, batch.results[index], row, end_row,
                             keys.schedules[job.key - keys.first], mix);
       });
 }
@@ -74,17 +76,15 @@ cudaError_t FitSTable(Grid& grid) {
   return Fit(KernelFor(EumTable::kSharedS), grid);
 }
 
-cudaError_t LaunchEum(const Batch& batch, EumTable table, const Tables* tables,
-                      const Schedule* schedules, Grid grid,
-                      cudaStream_t stream) {
+cudaError_t LaunchEum(const Batch* batch, EumTable table, const Tables* tables,
+                      std::span<const Schedule> schedules, Grid grid,
+                      Sequence& sequence) {
   Secret<KeyGroup> keys = {};
-  for (; keys.first < batch.key_count; keys.first += KeyGroup::kSize) {
-    const uint32_t left = batch.key_count - keys.first;
-    std::copy_n(schedules + keys.first, std::min(left, KeyGroup::kSize),
+  for (; keys.first < schedules.size(); keys.first += KeyGroup::kSize) {
+    const uint32_t left = schedules.size() - keys.first;
+    std::copy_n(&schedules[keys.first], std::min(left, KeyGroup::kSize),
                 keys.schedules);
-    SM4_GPU_TRY(Launch(KernelFor(table), grid, batch.tile_count * kTileRows,
-                       stream, batch, tables,
-                       static_cast<const KeyGroup&>(keys)));
+    SM4_GPU_TRY(Launch(KernelFor(table), grid, sequence, batch, tables, keys));
   }
   return cudaSuccess;
 }

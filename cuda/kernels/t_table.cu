@@ -20,7 +20,8 @@ struct TablePair {
 // the upper two as well, rotated.
 template <uint32_t kPairs>
 __global__ void __launch_bounds__(kThreads, 1)
-    TTableKernel(Batch batch, const Tables* tables) {
+    TTableKernel(const Batch* plan, const Tables* tables) {
+  const Batch& batch = *plan;
   auto* pairs = SharedMemory<TablePair>();
   for (uint32_t i = threadIdx.x / kWarpLanes; i < kPairs * 512;
        i += kThreads / kWarpLanes) {
@@ -44,7 +45,8 @@ __global__ void __launch_bounds__(kThreads, 1)
   };
   Walk<kWays>(batch, [&](uint32_t index, uint32_t row, uint32_t end_row) {
     const DeviceJob& job = batch.jobs[index];
-    CryptRowsByTable<kWays>(job, row, end_row, batch.schedules[job.key], mix);
+    CryptRowsByTable<kWays>(job, batch.results[index], row, end_row,
+                            batch.schedules[job.key], mix);
   });
 }
 
@@ -65,9 +67,9 @@ cudaError_t FitTTable(bool small, Grid& grid) {
   return Fit(KernelFor(grid), grid);
 }
 
-cudaError_t LaunchTTable(const Batch& batch, const Tables* tables, Grid grid,
-                         cudaStream_t stream) {
-  return Launch(KernelFor(grid), grid, batch.tile_count, stream, batch, tables);
+cudaError_t LaunchTTable(const Batch* batch, const Tables* tables, Grid grid,
+                         Sequence& sequence) {
+  return Launch(KernelFor(grid), grid, sequence, batch, tables);
 }
 
 }  // namespace sm4::gpu

@@ -47,12 +47,13 @@ __device__ __forceinline__ uint4 EncryptByTable(Words x,
 // Whole rows go kWays at a time, so that one's look-ups hide another's.
 template <uint32_t kWays, typename Mix>
 __device__ __forceinline__ void CryptRowsByTable(const DeviceJob& job,
-                                                 uint32_t row, uint32_t end_row,
+                                                 Result result, uint32_t row,
+                                                 uint32_t end_row,
                                                  const Schedule& schedule,
                                                  const Mix& mix) {
   const Text text(job);
   end_row = min(end_row, text.rows());
-  if (job.result != Result::kOk) return text.Zero(row, end_row);
+  if (result != Result::kOk) return text.Zero(row, end_row);
   const Words counter = job.counter;
   const Mode mode = job.mode;
   const auto counter_at = [&](uint32_t at) {

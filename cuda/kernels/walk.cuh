@@ -13,12 +13,24 @@ __device__ __forceinline__ uint32_t LaneIndex() {
 }
 
 // Neighbours are in different blocks, so that a small batch is spread out.
-__device__ __forceinline__ uint32_t WarpIndex() {
-  return threadIdx.x / kWarpLanes * gridDim.x + blockIdx.x;
+__device__ __forceinline__ uint32_t WarpIndex(uint32_t shift) {
+  return threadIdx.x / kWarpLanes * gridDim.x +
+         (blockIdx.x + shift) % gridDim.x;
 }
 
 __device__ __forceinline__ uint32_t WarpCount() {
   return blockDim.x / kWarpLanes * gridDim.x;
+}
+
+// Calls visit(index) for this thread's share of `count` items.
+template <typename Visit>
+__device__ __forceinline__ void ForEachIndex(uint32_t count, uint32_t shift,
+                                             Visit visit) {
+  SM4_GPU_NO_UNROLL
+  for (uint32_t index = WarpIndex(shift) * kWarpLanes + LaneIndex();
+       index < count; index += WarpCount() * kWarpLanes) {
+    visit(index);
+  }
 }
 
 // The first place, from `low` up to `high`, that `is_before` denies.
@@ -36,16 +48,17 @@ __device__ __forceinline__ uint32_t Bisect(uint32_t low, uint32_t high,
   return low;
 }
 
-// Calls visit(job, row, end_row) for this warp's share of the Jobs at the
+// Calls visit(place, row, end_row) for this warp's share of the Jobs at the
 // places from `place` up to `end_place`. The rows are multiples of kStep,
 // counted from the Job's start, and may lie in its padding.
 template <uint32_t kStep, typename Visit>
 __device__ __forceinline__ void WalkPlaces(const Batch& batch, uint32_t place,
                                            uint32_t end_place, Visit visit) {
+  if (place == end_place) return;
   const auto rows_before = [&](uint32_t at) {
     return batch.tiles_before[at] * kTileRows;
   };
-  const uint32_t warp = WarpIndex();
+  const uint32_t warp = WarpIndex(batch.shift);
   const uint32_t warps = WarpCount();
   const uint32_t steps = (rows_before(end_place) - rows_before(place)) / kStep;
   const uint32_t share = steps / warps;
@@ -60,7 +73,7 @@ __device__ __forceinline__ void WalkPlaces(const Batch& batch, uint32_t place,
   for (; row < stop; ++place) {
     const uint32_t start = rows_before(place);
     const uint32_t end = min(stop, rows_before(place + 1));
-    if (row < end) visit(batch.order[place], row - start, end - start);
+    if (row < end) visit(place, row - start, end - start);
     row = end;
   }
 }

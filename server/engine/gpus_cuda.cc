@@ -49,8 +49,10 @@ class BatchWork final : public gpu::Work {
     if (outcome == gpu::Outcome::kUnwanted) {
       status = batch_->urgency.StillWanted();
       status.Update(absl::CancelledError("cancelled"));
-    } else if (outcome == gpu::Outcome::kFailed) {
-      if (exposed_) status = MoveOutputs(*batch_);
+    } else if (outcome != gpu::Outcome::kDone) {
+      if (exposed_ && outcome == gpu::Outcome::kAbandoned) {
+        status = MoveOutputs(*batch_);
+      }
       status.Update(absl::UnavailableError("the GPU failed"));
     }
     done_(std::move(status));

@@ -21,6 +21,8 @@ TEST_P(Comparisons, MatchOtherLibraries) {
   }
 }
 
+TEST(Check, CanFail) { EXPECT_NO_THROW(ShowThatTheCheckCanFail()); }
+
 INSTANTIATE_TEST_SUITE_P(Gpu, Comparisons, testing::ValuesIn(Roads()),
                          [](const auto& info) {
                            std::string name = info.param.name;

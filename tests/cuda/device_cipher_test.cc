@@ -111,8 +111,9 @@ TEST(BlockPlan, SectorsShareTilesEvenWhenTheirKeysTakeTurns) {
   for (uint32_t i = 0; i < 2048; ++i) {
     jobs.push_back({.blocks = 32, .key = i % 2, .mode = BlockMode::kXtsIeee});
   }
-  EXPECT_EQ(PlanBlockJobs(jobs, jobs.data(), nullptr)[0].tile_count,
-            2048 * 512 / kTileBytes);
+  BlockBatch batches[kBlockModes] = {};
+  PlanBlockJobs(jobs, batches);
+  EXPECT_EQ(batches[0].tile_count, 2048 * 512 / kTileBytes);
 }
 
 TEST_F(DeviceCipherTest, RefusesBatchesPastItsLimits) {
@@ -143,7 +144,7 @@ TEST_F(DeviceCipherTest, ReportsAFailureOfAnyCall) {
     cudaError_t error = cipher_->Enqueue(jobs_, stream_.get());
     if (error == cudaSuccess) error = cipher_->Finish();
     if (!stand_in::HasFailedCall()) break;
-    EXPECT_EQ(error, cudaErrorLaunchFailure) << calls;
+    EXPECT_EQ(error, cudaErrorUnknown) << calls;
     EXPECT_EQ(jobs_[1].result, Result::kNotRun) << calls;
   }
   Verify();

@@ -126,8 +126,9 @@ TEST_F(EngineTest, WaitingWorkSharesALoadAndUnwantedWorkIsDropped) {
     if (i != 7) samples[i].Verify();
   }
   EXPECT_TRUE(samples[7].Untouched());
-  // Two loads at most, each with Jobs and text going up and coming down.
-  EXPECT_LE(stand_in::CopiesMade() - copies, 8);
+  // Two loads at most, each with four copies of text, two of its table and two
+  // of its report.
+  EXPECT_LE(stand_in::CopiesMade() - copies, 16);
 }
 
 TEST_F(EngineTest, AcceptsOnlyWhatItCanRun) {
@@ -232,7 +233,7 @@ TEST_F(EngineTest, AFailureOfAnyCallWhileOpeningIsAFault) {
     Open();
     if (!stand_in::HasFailedCall()) break;
     ASSERT_TRUE(engine_->fault()) << calls;
-    EXPECT_EQ(engine_->fault()->error, cudaErrorLaunchFailure) << calls;
+    EXPECT_EQ(engine_->fault()->error, cudaErrorUnknown) << calls;
   }
   EXPECT_FALSE(engine_->fault());
   EXPECT_EQ(faults_, 0);
@@ -246,7 +247,7 @@ TEST_F(EngineTest, AFailureOfAnyCallInServiceFailsTheWorkAndWipesTheDevice) {
     stand_in::FailAfterCalls(calls);
     const Outcome outcome = engine_->Run(sample.jobs);
     if (!stand_in::HasFailedCall()) return sample.Verify();
-    EXPECT_EQ(outcome, Outcome::kFailed) << calls;
+    EXPECT_EQ(outcome, Outcome::kAbandoned) << calls;
     EXPECT_EQ(faults_, calls + 1);
     EXPECT_FALSE(stand_in::DeviceMemoryHolds(sample.jobs[0].input.last(16)));
     EXPECT_FALSE(stand_in::PinnedMemoryHolds(sample.jobs[0].input.last(16)));
@@ -265,7 +266,7 @@ TEST_F(EngineTest, AHangFailsAllWorkAndItsMemoryIsNeverTouchedAgain) {
     std::deque<Submitted> works;
     for (Sample& sample : samples) works.emplace_back(*engine_, sample.jobs);
     for (Submitted& work : works) {
-      EXPECT_EQ(work.outcome.get(), Outcome::kFailed);
+      EXPECT_GE(work.outcome.get(), Outcome::kFailed);
     }
     for (const Sample& sample : samples) EXPECT_TRUE(sample.Untouched());
   }
@@ -280,10 +281,44 @@ TEST_F(EngineTest, TheSelfTestCatchesAWrongDevice) {
   stand_in::SetFault(stand_in::Fault::kBadDownloads);
   Open();
   ASSERT_TRUE(engine_->fault());
-  EXPECT_EQ(engine_->fault()->kind, Fault::Kind::kMismatch);
+  EXPECT_EQ(engine_->fault()->kind, Fault::Kind::kFailedCheck);
 }
 
+TEST_F(EngineTest, TheVeryFirstSpoiledTransferIsCaughtInEveryMode) {
+  using enum stand_in::Fault;
+  options_.lanes = 1;
+  for (const stand_in::Fault fault : {kBadUploads, kBadDownloads}) {
+    for (const Op op : {Op::kCtr, Op::kGcmSeal, Op::kGcmOpen, Op::kXtsGbEncrypt,
+                        Op::kCbcDecrypt, Op::kEcbDecrypt}) {
+      stand_in::SetFault(kNone);
+      Open();
+      Sample sample({{.op = op, .size = 12000}});
+      // The CPU repeats these.
+      for (int i = 0; i < 2; ++i) {
+        ASSERT_EQ(engine_->Run(sample.jobs), Outcome::kDone);
+      }
+      stand_in::SetFault(fault);
+      EXPECT_EQ(engine_->Run(sample.jobs), Outcome::kFailed)
+          << static_cast<int>(op);
+    }
+  }
+}
+
+TEST_F(EngineTest, AStickyErrorRetiresAnIdleDeviceToo) {
+  stand_in::SetDeviceCount(2);
+  Open();
+  const auto other = Engine::Open(1, options_);
+  stand_in::SetFault(stand_in::Fault::kSticky);
+  Sample sample;
+  EXPECT_EQ(engine_->Run(sample.jobs), Outcome::kAbandoned);
+  EXPECT_EQ(other->fault().value().error, cudaErrorIllegalAddress);
+  EXPECT_EQ(faults_, 2);
+}
+
+// From here on, only the CPU stands guard, as it does against a fault that
+// repeats exactly.
 TEST_F(EngineTest, SamplingCatchesADeviceThatGoesWrong) {
+  options_.checked = false;
   options_.lanes = 1;
   options_.check_every = 5;
   Open();
@@ -299,6 +334,7 @@ TEST_F(EngineTest, SamplingCatchesADeviceThatGoesWrong) {
 }
 
 TEST_F(EngineTest, EachLanesFirstLoadIsChecked) {
+  options_.checked = false;
   Open();
   stand_in::SetFault(stand_in::Fault::kBadDownloads);
   Sample sample({{.size = 20000}});
@@ -306,6 +342,7 @@ TEST_F(EngineTest, EachLanesFirstLoadIsChecked) {
 }
 
 TEST_F(EngineTest, SectorsAreCheckedToo) {
+  options_.checked = false;
   Open();
   stand_in::SetFault(stand_in::Fault::kBadDownloads);
   Sample sample(std::vector<Spec>(40, {.op = Op::kXtsGbEncrypt, .size = 512}));
@@ -313,6 +350,7 @@ TEST_F(EngineTest, SectorsAreCheckedToo) {
 }
 
 TEST_F(EngineTest, AGoodTagIsNeverReportedAsBad) {
+  options_.checked = false;
   options_.lanes = 1;
   Open();
   Sample sample({{.op = Op::kGcmOpen, .size = 20000}});

@@ -170,7 +170,7 @@ def test_the_router_keeps_work_from_a_slow_gpu(start_with_gpus):
 
 @pytest.mark.parametrize(
     ("fault", "cause"),
-    [("error", "LaunchFailure"), ("hang", "stopped answering"), ("bad-uploads", "differs")],
+    [("error", "ErrorUnknown"), ("hang", "stopped answering"), ("bad-uploads", "differs")],
 )
 def test_a_failing_gpu_is_retired_and_no_byte_is_lost(start_with_gpus, folder, fault, cause):
     daemon = start_with_gpus("--route", "gpu", "--gpu-kernel", "s-table", devices=2, timeout=10)

@@ -8,13 +8,16 @@
 // A program that links it can be steered from outside:
 //   STAND_IN_DEVICES     how many there are, at first; by default 1
 //   STAND_IN_FAULT_FILE  once this file exists, device 0 has the fault that it
-//                        names: error, hang, bad-uploads or bad-downloads
+//                        names: error, sticky, hang, bad-uploads or
+//                        bad-downloads
 
 #ifndef TESTS_CUDA_STAND_IN_CONTROLS_H_
 #define TESTS_CUDA_STAND_IN_CONTROLS_H_
 
 #include <cstdint>
+#include <functional>
 #include <span>
+#include <vector>
 
 namespace stand_in {
 
@@ -22,6 +25,8 @@ enum class Fault : uint8_t {
   kNone,
   // Every call fails, though what is on the streams still runs.
   kError,
+  // The same with a sticky error, and after the first on every device.
+  kSticky,
   // Streams stand still until the fault is cleared.
   kHang,
   // One bit flips in each copy of more than a few kilobytes.
@@ -35,6 +40,20 @@ void SetFault(Fault fault);
 void FailAfterCalls(int count);
 // Whether that call has come.
 bool HasFailedCall();
+
+// One copy, or one kernel, that a stream has come to.
+struct Operation {
+  enum class Kind : uint8_t { kUpload, kDownload, kDeviceCopy, kKernel };
+  Kind kind;
+  // What a copy writes.
+  std::span<uint8_t> destination;
+  std::function<void()> run;
+};
+
+// It is called in place of each operation, on that stream's thread. Set it
+// while the streams are idle.
+void Intercept(std::function<void(const Operation&)> interceptor);
+std::vector<std::span<uint8_t>> DeviceMemory();
 
 void SetDeviceCount(int count);
 void SetSharedMemoryLimit(size_t bytes);

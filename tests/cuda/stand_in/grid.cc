@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <boost/context/fiber.hpp>
 #include <cstdio>
 #include <cstdlib>
@@ -103,6 +104,14 @@ class Block {
     return vote;
   }
 
+  bool AnyInBlock(bool vote) {
+    threads_[threadIdx.x].offered = vote ? 1 : 0;
+    SyncThreads();
+    vote = std::ranges::any_of(threads_, &Thread::offered);
+    SyncThreads();
+    return vote;
+  }
+
   void* shared() { return shared_.data(); }
 
  private:
@@ -161,6 +170,9 @@ void* SharedMemory() { return current_block->shared(); }
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
 void __syncthreads() { stand_in::current_block->SyncThreads(); }
+int __syncthreads_or(int predicate) {
+  return stand_in::current_block->AnyInBlock(predicate != 0) ? 1 : 0;
+}
 void __syncwarp() { stand_in::current_block->SyncWarp(); }
 
 uint32_t __shfl_xor_sync(uint32_t /*mask*/, uint32_t value, uint32_t lanes) {

@@ -29,6 +29,18 @@ struct CUevent_st {
   int device = 0;
   std::shared_ptr<CUstream_st> stream;
   uint64_t position = 0;
+  using Time = std::chrono::steady_clock::time_point;
+  std::shared_ptr<Time> reached = std::make_shared<Time>();
+};
+
+struct CUgraphNode_st {
+  cudaLaunchConfig_t config;
+  std::function<void()> thread;
+};
+
+struct CUgraph_st {
+  int device = 0;
+  std::deque<CUgraphNode_st> nodes;
 };
 
 namespace stand_in {
@@ -37,11 +49,17 @@ namespace {
 using Lock = std::unique_lock<std::mutex>;
 
 constexpr int kPinned = -1;
+constexpr int kProcessors = 2;
 constexpr size_t kDefaultSharedBytes = size_t{48} << 10;
 
 struct Allocation {
   size_t size;
   int device;
+};
+
+struct Kernel {
+  Binder binder;
+  size_t shared_bytes = kDefaultSharedBytes;
 };
 
 struct Runtime {
@@ -56,6 +74,8 @@ struct Runtime {
   int devices = 1;
   size_t shared_limit = size_t{227} << 10;
   Fault fault = Fault::kNone;
+  bool is_spoiled = false;
+  std::function<void(const Operation&)> interceptor;
   int calls_to_pass = -1;
   bool has_failed_call = false;
   size_t allocations_made = 0;
@@ -63,7 +83,7 @@ struct Runtime {
   size_t calls_made = 0;
   std::map<const uint8_t*, Allocation> allocations;
   std::map<cudaStream_t, std::shared_ptr<CUstream_st>> streams;
-  std::map<std::pair<int, const void*>, size_t> shared_allowed;
+  std::map<std::pair<int, const void*>, Kernel> kernels;
 };
 
 // Threads that are stuck outlive main.
@@ -76,6 +96,7 @@ void ReadFaultFile() {
   if (path == nullptr || !(std::ifstream(path) >> name)) return;
   runtime.fault =
       std::map<std::string, Fault>{{"error", Fault::kError},
+                                   {"sticky", Fault::kSticky},
                                    {"hang", Fault::kHang},
                                    {"bad-uploads", Fault::kBadUploads},
                                    {"bad-downloads", Fault::kBadDownloads}}
@@ -92,11 +113,13 @@ cudaError_t Call(const std::function<cudaError_t(Lock&)>& body) {
   if (runtime.devices == 0) return cudaErrorNoDevice;
   ++runtime.calls_made;
   ReadFaultFile();
-  if (Has(Fault::kError, current_device)) return cudaErrorLaunchFailure;
+  runtime.is_spoiled |= Has(Fault::kSticky, current_device);
+  if (runtime.is_spoiled) return cudaErrorIllegalAddress;
+  if (Has(Fault::kError, current_device)) return cudaErrorUnknown;
   if (current_device == 0 && runtime.calls_to_pass >= 0) {
     if (--runtime.calls_to_pass < 0) {
       runtime.has_failed_call = true;
-      return cudaErrorLaunchFailure;
+      return cudaErrorUnknown;
     }
   }
   return body(lock);
@@ -160,6 +183,59 @@ bool Lies(const void* start, size_t size, int device) {
   return allocation.device == device && bytes + size <= base + allocation.size;
 }
 
+void Perform(const Operation& operation) {
+  runtime.interceptor ? runtime.interceptor(operation) : operation.run();
+}
+
+struct Copy {
+  void* to;
+  const void* from;
+  size_t size;
+};
+
+// They run last to first. Pageable memory is read at once. A copy to it would
+// block, so it is refused.
+cudaError_t PushCopies(std::span<const Copy> copies, cudaStream_t stream) {
+  using enum Operation::Kind;
+  std::deque<Operation> operations;
+  for (const auto& [to, from, size] : copies) {
+    const bool to_device = Lies(to, size, current_device);
+    const bool from_device = Lies(from, size, current_device);
+    if (!to_device && !(from_device && Lies(to, size, kPinned))) {
+      return cudaErrorInvalidValue;
+    }
+    ++runtime.copies_made;
+    const bool up = !from_device;
+    const bool pageable = up && !Lies(from, size, kPinned);
+    const std::string early(static_cast<const char*>(from),
+                            pageable ? size : 0);
+    const bool spoil =
+        size > 10'000 && to_device != from_device &&
+        Has(up ? Fault::kBadUploads : Fault::kBadDownloads, current_device);
+    const std::span destination(static_cast<uint8_t*>(to), size);
+    const auto run = [=, source = from] {
+      std::memcpy(destination.data(), pageable ? early.data() : source,
+                  destination.size());
+      if (spoil) destination[destination.size() / 3] ^= 4;
+    };
+    const Operation::Kind from_there = to_device ? kDeviceCopy : kDownload;
+    operations.push_front({up ? kUpload : from_there, destination, run});
+  }
+  return Push(stream,
+              [operations] { std::ranges::for_each(operations, Perform); });
+}
+
+bool MayLaunch(const cudaLaunchConfig_t& config, const void* kernel) {
+  return config.gridDim.x != 0 && config.blockDim.x <= 1024 &&
+         config.dynamicSmemBytes <=
+             runtime.kernels[{current_device, kernel}].shared_bytes;
+}
+
+void RunKernel(const CUgraphNode_st& kernel) {
+  Perform({.kind = Operation::Kind::kKernel,
+           .run = [&] { RunGrid(kernel.config, kernel.thread); }});
+}
+
 cudaError_t Allocate(void** memory, size_t size, int device) {
   return Call([&](Lock&) {
     auto* bytes = new (std::align_val_t{256}) uint8_t[size];
@@ -204,7 +280,24 @@ auto Locked(const auto& action) {
 }  // namespace
 
 void SetFault(Fault fault) {
-  Locked([&] { runtime.fault = fault; });
+  Locked([&] {
+    runtime.fault = fault;
+    runtime.is_spoiled = false;
+  });
+}
+
+void Intercept(std::function<void(const Operation&)> interceptor) {
+  Locked([&] { runtime.interceptor = std::move(interceptor); });
+}
+
+std::vector<std::span<uint8_t>> DeviceMemory() {
+  const Lock lock(runtime.mutex);
+  std::vector<std::span<uint8_t>> memory;
+  for (const auto& [start, allocation] : runtime.allocations) {
+    if (allocation.device == kPinned) continue;
+    memory.emplace_back(const_cast<uint8_t*>(start), allocation.size);
+  }
+  return memory;
 }
 
 void FailAfterCalls(int count) {
@@ -250,14 +343,10 @@ bool PinnedMemoryHolds(std::span<const uint8_t> bytes) {
   return Holds(bytes, /*pinned=*/true);
 }
 
-cudaError_t Enqueue(cudaStream_t stream, std::function<void()> operation) {
-  return Call([&](Lock&) { return Push(stream, std::move(operation)); });
-}
-
-cudaError_t AllowSharedMemory(const void* kernel, size_t bytes) {
+cudaError_t LoadKernel(const void* kernel, Binder binder, size_t shared_bytes) {
   return Call([&](Lock&) {
-    if (bytes > runtime.shared_limit) return cudaErrorInvalidValue;
-    runtime.shared_allowed[{current_device, kernel}] = bytes;
+    if (shared_bytes > runtime.shared_limit) return cudaErrorInvalidValue;
+    runtime.kernels[{current_device, kernel}] = {binder, shared_bytes};
     return cudaSuccess;
   });
 }
@@ -269,15 +358,9 @@ cudaError_t Occupancy(int* blocks) {
 cudaError_t Launch(const cudaLaunchConfig_t& config, const void* kernel,
                    std::function<void()> thread) {
   return Call([&](Lock&) {
-    const size_t allowed =
-        runtime.shared_allowed
-            .try_emplace({current_device, kernel}, kDefaultSharedBytes)
-            .first->second;
-    if (config.gridDim.x == 0 || config.blockDim.x > 1024 ||
-        config.dynamicSmemBytes > allowed) {
-      return cudaErrorInvalidValue;
-    }
-    return Push(config.stream, [config, thread] { RunGrid(config, thread); });
+    if (!MayLaunch(config, kernel)) return cudaErrorInvalidValue;
+    return Push(config.stream,
+                [config, thread] { RunKernel({config, thread}); });
   });
 }
 
@@ -291,8 +374,8 @@ using stand_in::runtime;
 
 const char* cudaGetErrorName(cudaError_t error) {
   if (error == cudaErrorNoDevice) return "cudaErrorNoDevice";
-  return error == cudaErrorLaunchFailure ? "cudaErrorLaunchFailure"
-                                         : "a misuse of CUDA";
+  if (error == cudaErrorIllegalAddress) return "cudaErrorIllegalAddress";
+  return error == cudaErrorUnknown ? "cudaErrorUnknown" : "a misuse of CUDA";
 }
 
 const char* cudaGetErrorString(cudaError_t /*error*/) {
@@ -317,14 +400,14 @@ cudaError_t cudaSetDevice(int device) {
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties,
                                     int /*device*/) {
-  *properties = {"Stand-in"};
+  *properties = {"Stand-in", stand_in::kProcessors};
   return cudaSuccess;
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute,
                                    int /*device*/) {
   return Answer(value, [&]() -> int {
-    return attribute == cudaDevAttrMultiProcessorCount ? 2
+    return attribute == cudaDevAttrMultiProcessorCount ? stand_in::kProcessors
                                                        : runtime.shared_limit;
   });
 }
@@ -340,34 +423,59 @@ cudaError_t cudaHostAlloc(void** memory, size_t size, unsigned /*flags*/) {
 cudaError_t cudaFree(void* memory) { return stand_in::Free(memory); }
 cudaError_t cudaFreeHost(void* memory) { return stand_in::Free(memory); }
 
-// Pageable memory is read at once. A copy to it would block, so it is refused.
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size,
                             cudaMemcpyKind kind, cudaStream_t stream) {
-  using stand_in::Fault;
+  return cudaMemcpy2DAsync(to, size, from, size, size, 1, kind, stream);
+}
+
+cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from,
+                              size_t from_pitch, size_t width, size_t height,
+                              cudaMemcpyKind kind, cudaStream_t stream) {
   return Call([&](Lock&) {
-    const bool up = kind == cudaMemcpyHostToDevice;
-    const bool pinned = stand_in::Lies(up ? from : to, size, stand_in::kPinned);
-    if (!stand_in::Lies(up ? to : from, size, current_device) ||
-        (!up && !pinned)) {
+    const bool to_device = kind != cudaMemcpyDeviceToHost;
+    const bool from_device = kind != cudaMemcpyHostToDevice;
+    if (width > std::min(to_pitch, from_pitch) ||
+        stand_in::Lies(to, width, current_device) != to_device ||
+        stand_in::Lies(from, width, current_device) != from_device) {
       return cudaErrorInvalidValue;
     }
-    ++runtime.copies_made;
-    const bool spoil = size > 10'000 && stand_in::Has(up ? Fault::kBadUploads
-                                                         : Fault::kBadDownloads,
-                                                      current_device);
-    const std::string early(static_cast<const char*>(from), pinned ? 0 : size);
-    return stand_in::Push(stream, [=] {
-      std::memcpy(to, pinned ? from : early.data(), size);
-      if (spoil) static_cast<uint8_t*>(to)[size / 3] ^= 4;
-    });
+    std::vector<stand_in::Copy> rows(height);
+    for (size_t i = 0; i < height; ++i) {
+      rows[i] = {static_cast<uint8_t*>(to) + i * to_pitch,
+                 static_cast<const uint8_t*>(from) + i * from_pitch, width};
+    }
+    return stand_in::PushCopies(rows, stream);
   });
 }
 
-cudaError_t cudaMemsetAsync(void* to, int value, size_t size,
-                            cudaStream_t stream) {
+cudaError_t cudaMemcpyBatchAsync(void* const* to, const void* const* from,
+                                 const size_t* sizes, size_t count,
+                                 cudaMemcpyAttributes* attributes,
+                                 size_t* attribute_starts,
+                                 size_t attribute_count, cudaStream_t stream) {
   return Call([&](Lock&) {
-    if (!stand_in::Lies(to, size, current_device)) return cudaErrorInvalidValue;
-    return stand_in::Push(stream, [=] { std::memset(to, value, size); });
+    if (attribute_count != 1 || count == 0 || *attribute_starts != 0 ||
+        attributes->srcAccessOrder != cudaMemcpySrcAccessOrderStream) {
+      return cudaErrorInvalidValue;
+    }
+    std::vector<stand_in::Copy> copies(count);
+    for (size_t i = 0; i < count; ++i) copies[i] = {to[i], from[i], sizes[i]};
+    return stand_in::PushCopies(copies, stream);
+  });
+}
+
+cudaError_t cudaMemset2DAsync(void* to, size_t pitch, int value, size_t width,
+                              size_t height, cudaStream_t stream) {
+  return Call([&](Lock&) {
+    if (width > pitch ||
+        !stand_in::Lies(to, (height - 1) * pitch + width, current_device)) {
+      return cudaErrorInvalidValue;
+    }
+    return stand_in::Push(stream, [=] {
+      for (size_t i = 0; i < height; ++i) {
+        std::memset(static_cast<uint8_t*>(to) + i * pitch, value, width);
+      }
+    });
   });
 }
 
@@ -386,6 +494,17 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream,
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return Call([&](Lock& lock) {
     return stand_in::Await(*stream, stream->enqueued, lock);
+  });
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event,
+                                unsigned /*flags*/) {
+  return Call([&](Lock&) {
+    return stand_in::Push(stream,
+                          [other = event->stream, at = event->position] {
+                            Lock lock(runtime.mutex);
+                            stand_in::Await(*other, at, lock);
+                          });
   });
 }
 
@@ -410,8 +529,10 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return Call([&](Lock&) {
     if (event->device != stream->device) return cudaErrorInvalidResourceHandle;
     event->stream = runtime.streams.at(stream);
-    event->position = stream->enqueued;
-    return cudaSuccess;
+    event->position = stream->enqueued + 1;
+    return stand_in::Push(stream, [reached = event->reached] {
+      *reached = std::chrono::steady_clock::now();
+    });
   });
 }
 
@@ -422,7 +543,68 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   });
 }
 
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start,
+                                 cudaEvent_t end) {
+  *milliseconds =
+      std::chrono::duration<float, std::milli>(*end->reached - *start->reached)
+          .count();
+  return cudaSuccess;
+}
+
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
   delete event;
   return cudaSuccess;
+}
+
+cudaError_t cudaGraphCreate(cudaGraph_t* graph, unsigned /*flags*/) {
+  return Call([&](Lock&) {
+    *graph = new CUgraph_st{current_device};
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph,
+                                   const cudaGraphNode_t* before, size_t count,
+                                   const cudaKernelNodeParams* parameters) {
+  return Call([&](Lock&) {
+    const auto& [kernel, blocks, threads, shared_bytes, addresses] =
+        *parameters;
+    const cudaLaunchConfig_t config = {blocks, threads, shared_bytes};
+    const stand_in::Binder& bind =
+        runtime.kernels[{current_device, kernel}].binder;
+    const bool is_in_line = graph->nodes.empty()
+                                ? count == 0
+                                : count == 1 && *before == &graph->nodes.back();
+    if (!is_in_line || !bind || !stand_in::MayLaunch(config, kernel)) {
+      return cudaErrorInvalidValue;
+    }
+    *node = &graph->nodes.emplace_back(config, bind(addresses));
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* built, cudaGraph_t graph,
+                                 unsigned /*flags*/) {
+  return Call([&](Lock&) {
+    *built = new CUgraph_st(*graph);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream) {
+  return Call([&](Lock&) {
+    if (graph->device != current_device) return cudaErrorInvalidValue;
+    return stand_in::Push(stream, [nodes = graph->nodes] {
+      std::ranges::for_each(nodes, stand_in::RunKernel);
+    });
+  });
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  delete graph;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graph) {
+  return cudaGraphDestroy(graph);
 }

@@ -42,9 +42,10 @@ struct CipherOptions {
   const Backend* backend = &BestBackend();
 };
 
-// Has one batch in flight at a time; make several to have more. Not
-// thread-safe. It belongs to the device that is current when it is made, which
-// must be current for every call.
+// Computes each Job once, as any other kernel of the caller's does; nothing
+// checks the device. Has one batch in flight at a time; make several to have
+// more. Not thread-safe. It belongs to the device that is current when it is
+// made, which must be current for every call.
 class DeviceCipher {
  public:
   // The only call that allocates.
@@ -63,7 +64,6 @@ class DeviceCipher {
   //   bytes. Keys, IVs and aad are on the host, and are copied now.
   // Errors: cudaErrorInvalidValue for a batch past the limits of the options,
   //   and cudaErrorIllegalState if one is in flight. A bad Job fails alone.
-  //   It resets this thread's cudaGetLastError.
   [[nodiscard]] cudaError_t Enqueue(std::span<Job> jobs, cudaStream_t stream);
 
   // Waits for the batch, if there is one, and sets each Job's result.

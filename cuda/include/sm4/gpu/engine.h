@@ -11,23 +11,14 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <string>
 
 #include "sm4/backend.h"
+#include "sm4/gpu/fault.h"
 #include "sm4/gpu/kernel_choice.h"
 #include "sm4/gpu/pinned_memory.h"
 #include "sm4/job.h"
 
 namespace sm4::gpu {
-
-struct Fault {
-  enum class Kind : uint8_t { kCudaError, kHang, kMismatch };
-  Kind kind;
-  cudaError_t error = cudaSuccess;
-};
-
-// A phrase that names the cause, for a log.
-std::string Describe(const Fault& fault);
 
 // Whether a thread of any engine has been given up on. CUDA's own clean-up
 // would then wait for that device, so leave the process by _exit.
@@ -43,10 +34,16 @@ struct EngineOptions {
   // A load takes whatever is waiting, up to about this much.
   size_t load_bytes = size_t{8} << 20;
   // CTR, CBC and ECB Jobs are cut to fit loads. GCM and XTS Jobs cannot be, so
-  // this limits their text. Each lane takes twice this on the device, and twice
-  // this pinned.
+  // this limits their text. Each lane takes four times this on the device, and
+  // twice this pinned.
   size_t max_gcm_bytes = size_t{16} << 20;
-  // One load in this many is also run on the CPU and compared. So are each
+  // No output is released until it has gone back to the device, and matched a
+  // second computation there, from a second upload of the input and the job
+  // table. Without this it is up to three times as fast, and one fault can give
+  // wrong output with a valid tag.
+  bool checked = true;
+  // Faults that repeat exactly would pass that check. So one load in this many
+  // is also run on the CPU and compared. So are each
   // lane's first two, and every Job whose tag the device rejects.
   size_t check_every = 64;
   // A load that takes longer than this is a hang. Opening gets 12 times as
@@ -64,13 +61,16 @@ enum class Outcome : uint8_t {
   kUnwanted,
   // Inputs are intact, but outputs and results mean nothing.
   kFailed,
+  // As kFailed, and the device may yet write to outputs that it was given
+  // directly, so never reuse those.
+  kAbandoned,
 };
 
 // Some Jobs, and whom to tell. They and this must last until Finish is called.
 class Work {
  public:
   // With `direct_output`, the device itself may write to outputs that are
-  // pinned. After kFailed it might do so at any time, so never reuse those.
+  // pinned.
   Work(std::span<Job> jobs, bool direct_output)
       : jobs_(jobs), direct_output_(direct_output) {}
   virtual ~Work() = default;
@@ -114,7 +114,8 @@ class Engine {
   // Submits and waits. Outputs may be written directly.
   [[nodiscard]] Outcome Run(std::span<Job> jobs);
 
-  // Once there is one, all work fails.
+  // Once there is one, all work fails. A sticky error of any engine is a fault
+  // of them all.
   std::optional<Fault> fault() const;
 
  private:
