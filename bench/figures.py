@@ -8,8 +8,7 @@ import argparse
 import datetime
 import json
 import os
-import platform
-import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -20,6 +19,10 @@ from chart import draw_chart
 from tables import Run, charted, fill_tables
 
 ROOT = Path(__file__).resolve().parents[1]
+sys.path.append(str(ROOT / "cuda/checks"))
+
+from machine import describe_machine  # noqa: E402
+
 SUITES = "cpu", "service", "jobs", "edge", "gpu-static", "gpu"
 PAGES = "performance.md", "edge.md"
 
@@ -28,18 +31,18 @@ def has_gpu() -> bool:
     return any(Path("/dev").glob("nvidia[0-9]*"))
 
 
-def describe_machine() -> str:
-    text = Path("/proc/cpuinfo").read_text()
-    cpu = dict(re.findall(r"^(.+?)\s*: (.*)$", text, re.MULTILINE))
-    name = cpu.get("model name", platform.machine())
-    if "cpu family" in cpu:
-        name += f" (family {cpu['cpu family']}, model {cpu['model']})"
-    kind = "virtual machine" if "hypervisor" in cpu.get("flags", "").split() else "machine"
-    return f"a {kind} with {os.cpu_count()} CPUs, {name}"
+def check_gpu(kept: Path) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        if subprocess.call([ROOT / "cuda/check", "--seconds", "1200", "--output", folder]) != 0:
+            return False
+        shutil.copytree(folder, kept, dirs_exist_ok=True)
+    return True
 
 
 def measure(program: Path, suite: str, kept: Path) -> bool:
     """A run that fails leaves the one before it."""
+    if suite == "gpu":
+        return check_gpu(kept)
     print(f"== sm4bench {suite}", file=sys.stderr, flush=True)
     began, lines = time.monotonic(), []
     with tempfile.TemporaryFile("w+") as errors:
@@ -54,6 +57,7 @@ def measure(program: Path, suite: str, kept: Path) -> bool:
     if process.returncode != 0:
         return False
     about = {
+        "command": f"sm4bench {suite}",
         "date": str(datetime.date.today()),
         "machine": describe_machine(),
         "seconds": round(time.monotonic() - began),
@@ -78,11 +82,17 @@ def main() -> None:
     parser = argparse.ArgumentParser("./run bench", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"some of {', '.join(SUITES)}")
     parser.add_argument("--render", action="store_true", help="use the kept runs; measure nothing")
+    parser.add_argument(
+        "--runs",
+        type=Path,
+        metavar="FOLDER",
+        help="where runs are kept, such as the output of cuda/check",
+    )
     parser.add_argument("--checkout", type=Path, default=ROOT, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if not set(options.suites) <= set(SUITES):
         parser.error(f"the suites are {', '.join(SUITES)}")
-    kept, docs = options.checkout / "build/figures", options.checkout / "docs"
+    kept, docs = options.runs or options.checkout / "build/figures", options.checkout / "docs"
     program = Path(os.environ.get("SM4D_BIN", options.checkout / "build/bin"), "sm4bench")
 
     if options.render:

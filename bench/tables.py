@@ -28,6 +28,7 @@ CAPTION = r"^(<!-- sm4bench {} -->\n\n?)(?:.+\n)+"
 class Run:
     suite: str
     cases: dict[str, Case]
+    command: str
     date: str
     machine: str
     seconds: int
@@ -87,7 +88,7 @@ def fill_table(table: str, cases: dict[str, Case], digits: int) -> str:
 
 def caption_of(run: Run) -> str:
     took = f"{run.seconds} s" if run.seconds < 120 else f"{round(run.seconds / 60)} minutes"
-    sentences = [f"`sm4bench {run.suite}` ran on {run.date}, for {took}, on {run.machine}."]
+    sentences = [f"`{run.command}` ran on {run.date}, for {took}, on {run.machine}."]
     sentences += [note[0].upper() + note[1:].rstrip(".") + "." for note in run.notes if note]
     return textwrap.fill(" ".join(sentences), 100, break_on_hyphens=False) + "\n"
 

@@ -51,7 +51,7 @@ int Main(std::span<const std::string> words) {
   if (words.size() == 2 && words[0] == "compare") {
     CompareAll(std::stoul(words[1]));
   } else if (words.size() == 4 && words[0] == "bench") {
-    std::cout << DescribeHardware(BestBackend()) << '\n';
+    std::cout << "note: " << DescribeHardware(BestBackend()) << '\n';
     const std::regex pattern(words[3]);
     MeasureSpeeds({.bytes = std::stoul(words[1]),
                    .runs = std::stoi(words[2]),

@@ -52,6 +52,8 @@ class Batcher {
   };
   Depth depth(Priority priority) const;
 
+  const Router& router() const { return router_; }
+
   // How many Batches have run together with others.
   uint64_t shared_batches() const;
 

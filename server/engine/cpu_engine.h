@@ -19,7 +19,10 @@ class CpuEngine : public Engine {
   CpuEngine(const sm4::Backend& backend, ThreadPool& threads)
       : backend_(backend),
         threads_(threads),
-        info_{"cpu", std::string(backend.name), threads.size()} {}
+        info_{
+            "cpu", std::string(backend.name), threads.size(),
+            // With few cores, a caller does the work itself, within its cache.
+            std::clamp<size_t>(threads.size() / 2, 1, 4) * kSliceBytes} {}
 
   const EngineInfo& info() const override { return info_; }
   bool Supports(const sm4::Job& /*job*/) const override { return true; }

@@ -52,10 +52,13 @@ struct Batch {
 
   std::vector<sm4::Job> jobs;
   Urgency urgency;
-  // If set, it holds all the outputs, and a GPU may write straight to it.
-  // Should that GPU fail, the buffer and the outputs move, so keep no other
+  // If it holds all the outputs, a GPU may write straight to it. Should that
+  // GPU stop answering, the buffer and the outputs move, so keep no other
   // pointers.
   BufferPool::Buffer* output_buffer = nullptr;
+  // For a caller that does keep them: the buffer moves alone, and the Batch
+  // ends with kAborted. The old memory stays readable.
+  bool aborts_if_moved = false;
 };
 
 // The most that one thread does at a stretch, where the Jobs can be cut.
@@ -75,6 +78,8 @@ struct EngineInfo {
   std::string description;
   // How many slices it needs at once to reach its full rate.
   size_t width = 1;
+  // How much one Batch should have, if its maker is free to choose.
+  size_t batch_bytes = kSliceBytes;
 };
 
 // All of it is thread-safe.

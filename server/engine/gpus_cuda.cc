@@ -16,20 +16,33 @@ namespace {
 
 namespace gpu = sm4::gpu;
 
-// Of the buffer pool. Buffers beyond it work too, at the cost of a copy.
-constexpr size_t kPinnedBytes = 256 * kMebibyte;
+// Of the buffer pool: enough for all of a job's workers. Buffers beyond it work
+// too, at the cost of a copy.
+constexpr size_t kPinnedBytes = 640 * kMebibyte;
 
 // Moves the outputs away from where a failed device may still write.
 absl::Status MoveOutputs(Batch& batch) {
   BufferPool::Buffer& buffer = *batch.output_buffer;
   const uint8_t* old = buffer.bytes().data();
   SM4D_RETURN_IF_ERROR(buffer.Abandon());
+  if (batch.aborts_if_moved) {
+    return Error(Code::kAborted, "a GPU failed while it had this work");
+  }
   for (sm4::Job& job : batch.jobs) {
     if (job.output.empty()) continue;
     job.output =
         buffer.bytes().subspan(job.output.data() - old, job.output.size());
   }
   return absl::OkStatus();
+}
+
+bool BufferHoldsOutputs(const Batch& batch) {
+  const Bytes buffer = batch.output_buffer->bytes();
+  return std::ranges::all_of(batch.jobs, [&](const sm4::Job& job) {
+    return job.output.empty() ||
+           (!std::less()(job.output.data(), buffer.data()) &&
+            std::less()(job.output.data(), std::to_address(buffer.end())));
+  });
 }
 
 // Owns itself until it is finished.
@@ -71,8 +84,10 @@ class GpuEngine : public Engine {
       : pinned_(std::move(pinned)) {
     cudaDeviceProp properties = {.name = "unknown"};
     cudaGetDeviceProperties(&properties, device);
-    info_ = {fmt::format("gpu{}", device),
-             fmt::format("{}, {}", properties.name, NameOf(options.kernel))};
+    info_ = {.name = fmt::format("gpu{}", device),
+             .description =
+                 fmt::format("{}, {}", properties.name, NameOf(options.kernel)),
+             .batch_bytes = gpu::EngineOptions().load_bytes};
     const auto report = [name = info_.name](const gpu::Fault& fault) {
       spdlog::error(
           "{} is retired until sm4d restarts: {}; its work reruns on the CPU",
@@ -93,7 +108,8 @@ class GpuEngine : public Engine {
 
   void Submit(std::shared_ptr<Batch> batch, Done done) override {
     const bool direct = batch->output_buffer != nullptr && pinned_ != nullptr &&
-                        pinned_->Contains(batch->output_buffer->bytes());
+                        pinned_->Contains(batch->output_buffer->bytes()) &&
+                        BufferHoldsOutputs(*batch);
     engine_->Submit(*new BatchWork(std::move(batch), direct, std::move(done)));
   }
 

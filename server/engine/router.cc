@@ -172,6 +172,16 @@ void Router::Send(const Ticket& ticket, std::shared_ptr<Batch> batch,
       });
 }
 
+size_t Router::BatchBytes(bool cpu_only) const {
+  size_t bytes = 0;
+  for (const Route& route :
+       std::span(routes_).first(cpu_only ? 1 : routes_.size())) {
+    if (!route.engine->health().ok()) continue;
+    bytes = std::max(bytes, route.engine->info().batch_bytes);
+  }
+  return bytes;
+}
+
 std::vector<EngineStatus> Router::status() const {
   std::vector<EngineStatus> engines;
   for (const Route& route : routes_) {

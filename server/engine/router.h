@@ -66,6 +66,9 @@ class Router {
 
   std::vector<EngineStatus> status() const;
 
+  // The most that an engine in service, or the CPU alone, wants in one Batch.
+  size_t BatchBytes(bool cpu_only) const;
+
  private:
   struct Load;
 

@@ -14,7 +14,8 @@ namespace {
 // A group's objects are open at once, and share their Batches and their syncs.
 constexpr size_t kMaxGroupObjects = 64;
 constexpr uint64_t kFullGroupBytes = 4 * kMebibyte;
-// Before each further try at an object that was locked, or changed.
+// Before each further try at an object that was locked, changed, or with a GPU
+// that failed.
 constexpr std::array<std::chrono::milliseconds, 2> kRetryPauses = {
     std::chrono::milliseconds(20), std::chrono::milliseconds(200)};
 
@@ -42,10 +43,12 @@ absl::Status PassGroup(Group& group, const Desk& desk) {
       passages.push_back(owned.emplace_back(*std::move(passage)).get());
     }
   }
-  SM4D_RETURN_IF_ERROR(Passage::RunAll(passages, desk.bench, desk.pace));
+  const absl::Status ran = Passage::RunAll(passages, desk.bench, desk.pace);
+  if (!absl::IsAborted(ran)) SM4D_RETURN_IF_ERROR(ran);
   auto passage = passages.begin();
   for (GroupMember& member : group) {
-    if (member.is_active()) member.status = (*passage++)->result();
+    if (!member.is_active()) continue;
+    member.status = ran.ok() ? (*passage++)->result() : ran;
   }
   return absl::OkStatus();
 }
@@ -146,7 +149,8 @@ class BatchWorker {
                          Group& group) {
     const JobSpec& spec = job_.spec;
     uint64_t bytes = 0;
-    for (size_t i = 0; i < entries.size() && bytes < kFullGroupBytes; ++i) {
+    const uint64_t full = std::max(kFullGroupBytes, desk.bench.round_bytes());
+    for (size_t i = 0; i < entries.size() && bytes < full; ++i) {
       if (job_.is_remote()) SM4D_RETURN_IF_ERROR(desk.pace(0));
       GroupMember& member = group.emplace_back(desk, entries[i]);
       member.status = member.item.Examine();

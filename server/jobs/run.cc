@@ -17,6 +17,8 @@ constexpr auto kAuthorizePeriod = std::chrono::seconds(1);
 constexpr auto kReportPatience = std::chrono::seconds(5);
 constexpr auto kShortPause = std::chrono::milliseconds(20);
 constexpr uint64_t kRateOfOneWorker = kMebibyte;
+// Below this, a GPU's large rounds would come in bursts.
+constexpr uint64_t kLeastRateForGpus = 256 * kMebibyte;
 constexpr size_t kBatchesReportedAtOnce = 64;
 
 // A thread that cannot be had is a failure like any other.
@@ -301,9 +303,9 @@ absl::Status JobRun::WorkOneBatch(uint64_t number) {
 
 absl::Status JobRun::WithTools(
     const std::function<absl::Status(const BatchTools&)>& work) {
-  // With few cores the worker does the cipher's work itself, within its cache.
-  const size_t round_bytes =
-      std::clamp<size_t>(resources_.compute_threads / 2, 1, 4) * kSliceBytes;
+  const uint64_t rate = facts_.job.spec.bytes_per_second;
+  const size_t round_bytes = resources_.batcher.router().BatchBytes(
+      /*cpu_only=*/rate > 0 && rate < kLeastRateForGpus);
   SM4D_ASSIGN_OR_RETURN(
       Workbench bench,
       Workbench::Create(resources_.batcher, resources_.buffers,

@@ -73,6 +73,8 @@ absl::Status Workbench::Run() {
   if (waiting_.empty()) return absl::OkStatus();
   const auto batch = std::make_shared<Batch>();
   batch->urgency = {.priority = Priority::kBulk, .lends_thread = true};
+  batch->output_buffer = &buffer_;
+  batch->aborts_if_moved = true;
   batch->jobs.reserve(waiting_.size());
   for (const std::span<sm4::Job> jobs : waiting_) {
     batch->jobs.insert(batch->jobs.end(), jobs.begin(), jobs.end());

@@ -36,6 +36,7 @@ class Workbench {
 
   // The Jobs stay where they are until Run has given them their results.
   void Add(std::span<sm4::Job> jobs) { waiting_.push_back(jobs); }
+  // After kAborted, give up all that used its memory; new work may then start.
   absl::Status Run();
 
  private:

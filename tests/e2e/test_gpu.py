@@ -13,6 +13,7 @@ import formats
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from programs import BIN, DAEMON, KEY, PATIENCE, assert_refused, b64, run, wait_until
+from stores import Jobs, counts, make_stores, noise, opened, some_files, write
 
 STAND_IN = BIN / "sm4d_stand_in"
 DATA = random.Random(3).randbytes(1_200_003)
@@ -53,6 +54,14 @@ def start_on_gpu(request, start, start_with_gpus):
 
 def engines(daemon):
     return {engine["name"]: engine for engine in daemon.json("status")["engines"]}
+
+
+def after_decrypting_several(daemon):
+    sealed = formats.seal_object(KEY, DATA[:300_000])
+    with ThreadPoolExecutor() as pool:
+        outputs = pool.map(lambda _: daemon.ctl("decrypt", data=sealed), range(3))
+        assert all(output == DATA[:300_000] for output in outputs)
+    return engines(daemon)
 
 
 def encrypted(key, mode, aad=None):
@@ -174,23 +183,55 @@ def test_the_router_keeps_work_from_a_slow_gpu(start_with_gpus):
 )
 def test_a_failing_gpu_is_retired_and_no_byte_is_lost(start_with_gpus, folder, fault, cause):
     daemon = start_with_gpus("--route", "gpu", "--gpu-kernel", "s-table", devices=2, timeout=10)
-    sealed = formats.seal_object(KEY, DATA[:300_000])
-
-    def after_decrypting_several():
-        with ThreadPoolExecutor() as pool:
-            outputs = pool.map(lambda _: daemon.ctl("decrypt", data=sealed), range(3))
-            assert all(output == DATA[:300_000] for output in outputs)
-        return engines(daemon)
-
-    wait_until(lambda: all(engine["jobs"] > 0 for engine in after_decrypting_several().values()))
+    wait_until(lambda: all(each["jobs"] > 0 for each in after_decrypting_several(daemon).values()))
     (folder / "fault").write_text(fault)
-    wait_until(lambda: "retired" in after_decrypting_several()["gpu0"])
+    wait_until(lambda: "retired" in after_decrypting_several(daemon)["gpu0"])
     cpu, first, second = engines(daemon).values()
     assert cause in first["retired"]
     assert cpu["batches"]["rerun"] > 0
     assert "retired" not in second
     assert re.search(f"gpu0 is retired.*{cause}", daemon.log.read_text())
     daemon.stop()
+
+
+def test_a_sticky_error_retires_every_gpu(start_with_gpus, folder):
+    daemon = start_with_gpus("--route", "gpu", "--gpu-kernel", "s-table", devices=2)
+    (folder / "fault").write_text("sticky")
+    wait_until(lambda: "retired" in after_decrypting_several(daemon)["gpu0"])
+    assert "IllegalAddress" in engines(daemon)["gpu1"]["retired"]
+    daemon.stop()
+
+
+@pytest.fixture
+def start_for_jobs(start_with_gpus, folder):
+    def start_for_jobs(**options):
+        (folder / "sm4d.toml").write_text(make_stores(folder))
+        flags = "--config", folder / "sm4d.toml", "--route", "gpu", "--gpu-kernel", "t-table"
+        return Jobs(start_with_gpus(*flags, **options), folder)
+
+    return start_for_jobs
+
+
+def test_a_job_sends_loads_of_8_mib(start_for_jobs):
+    jobs = start_for_jobs()
+    write(jobs.src, {"large": formats.seal_object(KEY, noise(8 << 20))})
+    assert counts(jobs.run("verify"))[2] == 0
+    gpu = engines(jobs.caller)["gpu0"]
+    assert gpu["batches"] == {"preferred": 1}
+    assert gpu["bytes"] > 8 << 20
+
+
+@pytest.mark.parametrize("fault", ["error", "hang", "bad-uploads", "bad-downloads"])
+def test_a_job_loses_no_byte_to_a_failing_gpu(start_for_jobs, folder, fault):
+    jobs = start_for_jobs(timeout=4 if fault == "hang" else PATIENCE)
+    files = write(jobs.src, some_files(3, 100_000))
+    (folder / "fault").write_text(fault)
+    assert counts(jobs.run("encrypt", "--key", "k", *jobs.to)) == (3, 0, 0)
+    assert opened(jobs.dst) == files
+    cpu, gpu = engines(jobs.caller).values()
+    assert "retired" in gpu
+    # The GPU wrote straight to the job's memory, so unless it came to rest, the job began anew.
+    assert ("rerun" in cpu["batches"]) == fault.startswith("bad")
 
 
 def test_a_gpu_that_fails_its_self_test_gets_no_work(start_with_gpus, folder):

@@ -15,6 +15,13 @@ make_wheel() {
   python -m pip wheel --quiet --no-deps --wheel-dir "$1" . >&2
 }
 
+# make_gpu_kit ARCHIVE [ENDING]: packs what build/ holds, and prints the archive's path.
+make_gpu_kit() {
+  install_environment package tools/package/environment.yml
+  say "packing the GPU kit"
+  PATH=$PATH:$toolchain/package/bin python tools/package/gpu_kit.py build "$toolchain/env" "$@"
+}
+
 # make_archive FOLDER [GZIP_LEVEL]: packs what build/ holds, and prints the archive's path.
 make_archive() {
   install_environment package tools/package/environment.yml
