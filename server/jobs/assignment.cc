@@ -130,8 +130,9 @@ absl::Status Assignment::Check(const Caller& caller,
 absl::Status Assignment::CheckBackedUp(const KeyAccess& keys,
                                        const std::optional<KeyId>& from,
                                        const KeyId& to) const {
-  if (!drops_sources() || spec.dry_run || spec.without_backup)
+  if (!drops_sources() || spec.dry_run || spec.without_backup) {
     return absl::OkStatus();
+  }
   // Its data already depends on this keyring alone.
   if (from && !keys.IsBackedUp(*from)) return absl::OkStatus();
   absl::Status backed_up = keys.CheckBackedUp(to);

@@ -68,8 +68,9 @@ absl::Status JobItem::Examine() {
   }
   if (!needs_work_) return absl::OkStatus();
   if (job_.drops_sources()) SM4D_RETURN_IF_ERROR(source_->CheckIdle());
-  if (replaced_ != nullptr)
+  if (replaced_ != nullptr) {
     SM4D_RETURN_IF_ERROR(AboutCopy(replaced_->CheckIdle()));
+  }
   if (kind == JobKind::kMigrate && job_.spec.dry_run) {
     return ReadSource().status();
   }

@@ -29,8 +29,9 @@ absl::Status Passage::RunSteps(std::span<Passage* const> passages,
 
 size_t Passage::WholeBytesOf(std::span<Passage* const> passages) {
   size_t bytes = 0;
-  for (const Passage* passage : passages)
+  for (const Passage* passage : passages) {
     bytes += passage->source_->whole_bytes();
+  }
   return bytes;
 }
 

@@ -61,8 +61,9 @@ class BackupSender
 
  private:
   void SendPart() {
-    if (const absl::Status admitted = door_.Readmit(); !admitted.ok())
+    if (const absl::Status admitted = door_.Readmit(); !admitted.ok()) {
       return End(admitted);
+    }
     part_.set_data(made_.bytes.substr(sent_, kStreamMessageBytes));
     sent_ += part_.data().size();
     door_.receipt().bytes_out = sent_;
@@ -93,8 +94,9 @@ class BackupReceiver : public grpc::ServerReadReactor<grpc::ByteBuffer> {
 
   void OnReadDone(bool ok) override {
     if (ok) return ReadOrEnd(TakePart());
-    if (const absl::Status admitted = door_.Readmit(); !admitted.ok())
+    if (const absl::Status admitted = door_.Readmit(); !admitted.ok()) {
       return End(admitted);
+    }
     backups_.Restore(door_.call(), AsBytes(backup_), std::move(root_key_file_),
                      dry_run_,
                      [this](const absl::StatusOr<RestoredBackup>& restored) {

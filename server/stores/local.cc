@@ -27,15 +27,17 @@ absl::Status ListFolder(Folder& folder, const std::string& path, size_t depth,
   absl::Status visited;
   bool is_empty = true;
   const absl::Status listed = folder.ForEach([&](const char* leaf, int type) {
-    if (type == DT_REG && ScrapNamed(leaf) != Scrap::kNone)
+    if (type == DT_REG && ScrapNamed(leaf) != Scrap::kNone) {
       return absl::OkStatus();
+    }
     is_empty = false;
     visited =
         ListEntry(folder, leaf, type, JoinNames(path, leaf), depth, visit);
     return visited;
   });
-  if (listed.ok() && is_empty && !path.empty())
+  if (listed.ok() && is_empty && !path.empty()) {
     return visit({.name = path + "/"});
+  }
   if (listed.ok() || !visited.ok()) return visited;
   return depth == 0 ? listed : visit({.name = path, .problem = listed});
 }

@@ -186,8 +186,9 @@ absl::Status LocalFile::WhileIdle(
                  "the job again once it is closed");
   }
   if (no_other_writers_ || (is_local && is_leased)) return work();
-  if (!is_local)
+  if (!is_local) {
     return NotShownIdleError("other machines may share its file system");
+  }
   return NotShownIdleError(refusal == EACCES
                                ? "the daemon neither owns it nor has CAP_LEASE"
                                : "the system grants no lease on it");

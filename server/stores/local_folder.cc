@@ -110,8 +110,9 @@ std::mutex& Folder::times_mutex() {
                 [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<std::mutex>& shared = in_use[{status_.st_dev, status_.st_ino}];
   times_mutex_ = shared.lock();
-  if (times_mutex_ == nullptr)
+  if (times_mutex_ == nullptr) {
     shared = times_mutex_ = std::make_shared<std::mutex>();
+  }
   return *times_mutex_;
 }
 
@@ -181,8 +182,9 @@ absl::StatusOr<Folder::Pointer> Folder::FindOrMake(std::string_view path,
     const struct stat& model = like->status_;
     const int made = (*found)->descriptor();
     const bool has_owner = fchown(made, model.st_uid, model.st_gid) == 0;
-    if (!is_private)
+    if (!is_private) {
       fchmod(made, (model.st_mode & (has_owner ? 07777 : 01707)) | 0700);
+    }
   }
   return found;
 }
@@ -196,8 +198,9 @@ absl::Status Folder::TakeTimesOf(Folder& source) {
   const std::array times = {model.st_atim, model.st_mtim};
   const std::scoped_lock own_turn(times_mutex());
   // Only its owner may.
-  if (futimens(descriptor(), times.data()) == 0 || errno == EPERM)
+  if (futimens(descriptor(), times.data()) == 0 || errno == EPERM) {
     return absl::OkStatus();
+  }
   return SystemError("keep a folder's times");
 }
 

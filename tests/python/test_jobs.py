@@ -148,7 +148,10 @@ def test_mistakes_start_no_job(jobs, tmp_path):
 
 def test_without_ray_its_command_says_how_to_get_it():
     command = Path(sys.executable).with_name("sm4d-ray")
-    assert_refused(run(command, "verify", "s:"), "Ray is not installed", 'pip install ".[ray]"')
+    flags = "--keep-modes", "--no-other-writers", "--without-backup"
+    assert_refused(
+        run(command, "decrypt", "s:", *flags), "Ray is not installed", 'pip install ".[ray]"'
+    )
 
 
 def test_the_waivers_and_keep_modes_reach_the_daemon(start, tmp_path):
