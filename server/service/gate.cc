@@ -230,6 +230,7 @@ absl::StatusOr<Caller> Gate::Current(const Call& call) const {
 }
 
 absl::Status Gate::Readmit(const Visit& visit) const {
+  if (IsExempt(visit)) return absl::OkStatus();
   SM4D_ASSIGN_OR_RETURN(const Caller caller, CallerNow(visit.call));
   for (const auto& [key, version] : visit.call.receipt->keys) {
     SM4D_RETURN_IF_ERROR(caller.Check(visit.method.operation, key));
