@@ -40,6 +40,7 @@ endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
 find_package(OpenSSL 3.0 REQUIRED COMPONENTS Crypto)
+find_package(ICU REQUIRED COMPONENTS uc)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)

@@ -1,4 +1,4 @@
-file(GLOB common_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
+file(GLOB_RECURSE common_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
 list(REMOVE_ITEM common_sources channel_settings.cc completion.cc program.cc)
 add_library(sm4d_common STATIC ${common_sources})
 target_include_directories(sm4d_common PUBLIC
@@ -8,7 +8,7 @@ target_compile_features(sm4d_common PUBLIC cxx_std_20)
 target_compile_definitions(sm4d_common PUBLIC SM4D_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sm4d_common PUBLIC
   absl::any_invocable absl::cord absl::status absl::statusor absl::strings fmt::fmt
-  PRIVATE OpenSSL::Crypto)
+  PRIVATE ICU::uc OpenSSL::Crypto)
 
 # Apart, so that the daemon's core need not link gRPC.
 add_library(sm4d_channel STATIC channel_settings.cc)

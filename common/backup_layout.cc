@@ -1,6 +1,7 @@
 #include "common/backup_layout.h"
 
 #include "common/big_endian.h"
+#include "common/text/typing.h"
 
 namespace sm4d {
 namespace {
@@ -25,7 +26,8 @@ absl::StatusOr<BackupLayout> BackupLayout::Parse(Bytes backup) {
   if (!AsText(backup).starts_with(kMagic)) {
     return Error(Code::kInvalidArgument,
                  "this is not an sm4d backup; those come from `sm4ctl backup "
-                 "create` or from the backup folder");
+                 "create` or from the backup folder{}",
+                 RewritingHint(AsText(backup), kMagic));
   }
   if (backup.size() < kBackupHeaderBytes) return DamagedBackup();
   if (backup[kMagic.size()] != kVersion) {

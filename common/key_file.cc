@@ -1,34 +1,17 @@
 #include "common/key_file.h"
 
 #include <algorithm>
-#include <array>
 
-#include "common/limits.h"
+#include "common/text/text_reader.h"
+#include "common/text/typing.h"
 
 namespace sm4d {
 namespace {
-
-constexpr size_t kMaxKeyFileBytes = 64 * kKibibyte;
 
 bool Consume(Bytes& text, std::string_view prefix) {
   if (!AsText(text).starts_with(prefix)) return false;
   text = text.subspan(prefix.size());
   return true;
-}
-
-void AppendUtf8(uint32_t code, SecretBytes& out) {
-  const int extra = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  out.push_back((extra == 0 ? 0 : 0xff80 >> extra) | code >> (6 * extra));
-  for (int i = extra - 1; i >= 0; --i) {
-    out.push_back(0x80 | (code >> (6 * i) & 0x3f));
-  }
-}
-
-// Whether every other byte, from `first` on, is zero.
-bool AlternatesWithZeros(Bytes text, size_t first) {
-  uint8_t any = 0;
-  for (size_t i = first; i < text.size(); i += 2) any |= text[i];
-  return any == 0;
 }
 
 // 1 + `value` + the place of `c` if it lies from `first` to `last`, else 0.
@@ -55,49 +38,39 @@ bool ConsumeAny(Bytes& text, std::initializer_list<std::string_view> marks) {
 }
 
 bool ConsumeSpace(Bytes& text) {
-  // Then the no-break, zero-width and ideographic spaces of pasted text.
-  return ConsumeAny(text,
-                    {" ", "\t", "\r", "\n", "\u00a0", "\u200b", "\u3000"});
+  const size_t size = text.size();
+  text = text.last(WithoutLeadingSpace(AsText(text)).size());
+  return text.size() < size;
 }
 
 absl::Status BadCharacter(Bytes text, Bytes rest, std::string_view encoding) {
   const std::string_view before = AsText(text.first(text.size() - rest.size()));
-  return Error(Code::kInvalidArgument,
-               "line {}, column {} is not {}; the file must hold the key alone",
-               std::ranges::count(before, '\n') + 1,
-               before.size() - before.rfind('\n'), encoding);
+  return Error(
+      Code::kInvalidArgument,
+      "line {}, column {} is not {}; the file must hold the key alone{}",
+      std::ranges::count(before, '\n') + 1, before.size() - before.rfind('\n'),
+      encoding, PunctuationHint(AsText(rest).substr(0, 3)));
 }
 
-absl::StatusOr<SecretBytes> DecodeHex(Bytes text) {
-  SecretBytes digits;
-  for (Bytes rest = text; !rest.empty();) {
-    if (const int digit = HexDigit(rest[0]); digit >= 0) {
-      const bool prefix = rest.size() > 1 && (rest[1] | 0x20) == 'x' &&
-                          digit == 0 && digits.size() % 2 == 0;
-      if (!prefix) digits.push_back(digit);
-      rest = rest.subspan(prefix ? 2 : 1);
-    } else if (!ConsumeSpace(rest)) {
-      // Anywhere else, a separator marks a list of decimal numbers.
-      const bool after_byte = digits.size() % 2 == 0;
-      const bool after_digit =
-          rest.size() < text.size() && HexDigit(*(rest.data() - 1)) >= 0;
-      if (!after_byte || !(ConsumeAny(rest, {":", ",", "\uff1a", "\uff0c"}) ||
-                           (after_digit && Consume(rest, "-")))) {
-        return BadCharacter(text, rest, "a hex digit");
-      }
+// Whether this is a number for each byte, and nothing shows them to be hex: no
+// letter, 0x, colon, dash or leading zero. No branch tells digits apart.
+bool LooksDecimal(Bytes text, size_t key_bytes) {
+  size_t numbers = 0;
+  int shows_hex = 0;
+  int is_first_zero = 0;
+  bool is_in_number = false;
+  for (const uint8_t c : text) {
+    const int digit = HexDigit(c);
+    if (digit < 0) {
+      shows_hex |= c == ':' || c == '-' || (c | 0x20) == 'x' ? 1 : 0;
+    } else {
+      shows_hex |= ((9 - digit) >> 8 & 1) | is_first_zero;
+      numbers += is_in_number ? 0 : 1;
     }
+    is_first_zero = digit < 0 || is_in_number ? 0 : (digit - 1) >> 8 & 1;
+    is_in_number = digit >= 0;
   }
-  if (digits.size() % 2 != 0) {
-    return Error(
-        Code::kInvalidArgument,
-        "it holds an odd number of hex digits, {}; each byte takes two",
-        digits.size());
-  }
-  SecretBytes key(digits.size() / 2);
-  for (size_t i = 0; i < key.size(); ++i) {
-    key[i] = digits[2 * i] << 4 | digits[2 * i + 1];
-  }
-  return key;
+  return numbers > 1 && numbers >= key_bytes && shows_hex == 0;
 }
 
 absl::StatusOr<SecretBytes> DecodeBase64(Bytes text) {
@@ -132,46 +105,52 @@ SecretBytes WithoutLineEnding(SecretBytes text) {
 }
 
 absl::StatusOr<SecretBytes> Decode(Bytes contents, KeyEncoding encoding) {
-  switch (encoding) {
-    case KeyEncoding::kHex:
-      return DecodeHex(Utf8Text(contents));
-    case KeyEncoding::kBase64:
-      return DecodeBase64(Utf8Text(contents));
-    case KeyEncoding::kText:
-      return WithoutLineEnding(Utf8Text(contents));
-    case KeyEncoding::kBinary:
-      break;
+  if (encoding == KeyEncoding::kBinary) {
+    return SecretBytes(contents.begin(), contents.end());
   }
-  return SecretBytes(contents.begin(), contents.end());
+  SM4D_ASSIGN_OR_RETURN(SecretBytes text, DecodeText(contents));
+  if (encoding == KeyEncoding::kHex) return DecodeHex(text);
+  if (encoding == KeyEncoding::kBase64) return DecodeBase64(text);
+  return WithoutLineEnding(std::move(text));
 }
 
 }  // namespace
 
-SecretBytes Utf8Text(Bytes text) {
-  // Which byte of a UTF-16 unit is the high one.
-  size_t high = 0;
-  const bool even = text.size() % 2 == 0;
-  if (even && (Consume(text, "\xff\xfe") || AlternatesWithZeros(text, 1))) {
-    high = 1;
-  } else if (!even ||
-             !(Consume(text, "\xfe\xff") || AlternatesWithZeros(text, 0))) {
-    Consume(text, "\xef\xbb\xbf");
-    return {text.begin(), text.end()};
-  }
-  const auto unit = [&](size_t i) -> uint32_t {
-    return text[i + high] << 8 | text[i + 1 - high];
-  };
-  SecretBytes utf8;
-  for (size_t i = 0; i < text.size(); i += 2) {
-    uint32_t code = unit(i);
-    if (code >> 10 == 0x36 && i + 2 < text.size() &&
-        unit(i + 2) >> 10 == 0x37) {
-      i += 2;
-      code = 0x10000 + ((code & 0x3ff) << 10 | (unit(i) & 0x3ff));
+absl::StatusOr<SecretBytes> DecodeHex(Bytes text) {
+  SecretBytes digits;
+  for (Bytes rest = text; !rest.empty();) {
+    if (const int digit = HexDigit(rest[0]); digit >= 0) {
+      const bool prefix = rest.size() > 1 && (rest[1] | 0x20) == 'x' &&
+                          digit == 0 && digits.size() % 2 == 0;
+      if (!prefix) digits.push_back(digit);
+      rest = rest.subspan(prefix ? 2 : 1);
+    } else if (!ConsumeSpace(rest)) {
+      // Anywhere else, a separator marks a list of decimal numbers.
+      const bool after_byte = digits.size() % 2 == 0;
+      const bool after_digit =
+          rest.size() < text.size() && HexDigit(*(rest.data() - 1)) >= 0;
+      if (!after_byte || !(ConsumeAny(rest, {":", ",", "\uff1a", "\uff0c"}) ||
+                           (after_digit && Consume(rest, "-")))) {
+        return BadCharacter(text, rest, "a hex digit");
+      }
     }
-    AppendUtf8(code, utf8);
   }
-  return utf8;
+  if (digits.size() % 2 != 0) {
+    return Error(
+        Code::kInvalidArgument,
+        "it holds an odd number of hex digits, {}; each byte takes two",
+        digits.size());
+  }
+  SecretBytes key(digits.size() / 2);
+  if (LooksDecimal(text, key.size())) {
+    return Error(Code::kInvalidArgument,
+                 "its numbers have no letter or 0x, so they look decimal; "
+                 "write the key as hex digits with nothing between them");
+  }
+  for (size_t i = 0; i < key.size(); ++i) {
+    key[i] = digits[2 * i] << 4 | digits[2 * i + 1];
+  }
+  return key;
 }
 
 absl::StatusOr<SecretBytes> ReadKeyFile(const File& file) {

@@ -8,10 +8,11 @@
 
 #include "common/bytes.h"
 #include "common/file.h"
+#include "common/limits.h"
 
 namespace sm4d {
 
-// All but kBinary may be UTF-8 or UTF-16, with or without a byte-order mark.
+// All but kBinary are text, as DecodeText reads it.
 enum class KeyEncoding : uint8_t {
   // Either case. White space, "0x" and the separators : , - are passed over.
   kHex,
@@ -22,14 +23,17 @@ enum class KeyEncoding : uint8_t {
   kBinary,
 };
 
-// UTF-8 or UTF-16 text as UTF-8, with no byte-order mark.
-SecretBytes Utf8Text(Bytes text);
+inline constexpr size_t kMaxKeyFileBytes = 64 * kKibibyte;
 
 // The file's bytes. Refuses one far too large to be a key.
 absl::StatusOr<SecretBytes> ReadKeyFile(const File& file);
 
-// Fails unless the key has `size` bytes. An error never repeats the contents.
+// In these two, an error never repeats the contents.
 // Timing: branches tell digits from separators, but not one digit from another.
+
+// `text` is UTF-8 already, and is read as for kHex.
+absl::StatusOr<SecretBytes> DecodeHex(Bytes text);
+// Fails unless the key has `size` bytes.
 absl::StatusOr<SecretBytes> DecodeKey(Bytes contents, KeyEncoding encoding,
                                       size_t size);
 

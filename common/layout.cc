@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "common/disk_header.h"
+#include "common/text/typing.h"
 
 namespace sm4d {
 namespace {
@@ -61,7 +62,8 @@ absl::StatusOr<ObjectHeader> ObjectHeader::Parse(Bytes start) {
   if (!StartsLikeAnObject(start)) {
     return Error(Code::kInvalidArgument,
                  "the input is not an sm4d object: it does not start with "
-                 "\"SM4D\"");
+                 "\"SM4D\"{}",
+                 RewritingHint(AsText(start), "SM4D"));
   }
   if (start.size() > kMagicBytes &&
       start[kMagicBytes] != kObjectPrefix[kMagicBytes]) {

@@ -1,14 +1,14 @@
 #include "common/pem.h"
 
-#include <fcntl.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
-#include "common/file.h"
 #include "common/limits.h"
+#include "common/text/text_reader.h"
 
 namespace sm4d {
 namespace {
@@ -31,18 +31,20 @@ absl::StatusOr<Owned<BIO>> ReadPem(const std::filesystem::path& path) {
   // gRPC's threads outlive main, so OpenSSL must not clean up under them. gRPC
   // asks the same, but only the first use of OpenSSL counts.
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
-  SM4D_ASSIGN_OR_RETURN(const File file, File::Open(path, O_RDONLY));
-  Owned<BIO> buffer = NewBuffer();
-  SecretBytes part;
-  for (size_t size = 1, total = 0; size > 0 && total < kMaxPemBytes;
-       total += size) {
-    part.resize(16 * kKibibyte);
-    SM4D_ASSIGN_OR_RETURN(size, file.ReadFull(part));
-    part.resize(size);
-    // PEM is ASCII, so this leaves it whole of byte-order marks and UTF-16.
-    std::erase_if(part, [](uint8_t byte) { return byte == 0 || byte > 127; });
-    BIO_write(buffer.get(), part.data(), static_cast<int>(part.size()));
+  // PEM is ASCII, so comments around it may be in any character set.
+  absl::StatusOr<SecretBytes> text =
+      ReadTextFile(path, kMaxPemBytes, "ISO-8859-1");
+  if (absl::IsInvalidArgument(text.status())) {
+    return Error(Code::kInvalidArgument, "{}, in PEM form",
+                 MessageOf(text.status()));
   }
+  SM4D_RETURN_IF_ERROR(text.status());
+  // Or OpenSSL would pass over a block that follows a joined file's mark.
+  std::erase_if(*text, [](uint8_t byte) { return byte > 127; });
+  if (std::ranges::count(*text, '\n') == 0)
+    std::ranges::replace(*text, '\r', '\n');
+  Owned<BIO> buffer = NewBuffer();
+  BIO_write(buffer.get(), text->data(), static_cast<int>(text->size()));
   return buffer;
 }
 

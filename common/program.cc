@@ -10,6 +10,7 @@
 
 #include "common/completion.h"
 #include "common/status.h"
+#include "common/text/typing.h"
 
 namespace sm4d {
 namespace {
@@ -108,10 +109,11 @@ std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv) {
     for (const CLI::App* each : ChosenCommands(app)) {
       command += each->get_name() + " ";
     }
-    return Complain(
-        app.get_name(),
-        fmt::format("{}; see `{}--help`", UsageProblem(app, error), command),
-        kExitUsage);
+    const std::string problem = UsageProblem(app, error);
+    return Complain(app.get_name(),
+                    fmt::format("{}{}; see `{}--help`", problem,
+                                PunctuationHint(problem), command),
+                    kExitUsage);
   }
 }
 

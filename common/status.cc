@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include "common/text/typing.h"
 #include "common/token_shape.h"
 
 namespace sm4d {
@@ -26,8 +27,9 @@ bool IsOverloaded(const absl::Status& status) {
 
 absl::Status FileError(std::string_view action, std::string_view path) {
   const int error = errno;
-  return Error(absl::ErrnoToStatusCode(error), "cannot {} {}: {}", action,
-               Quoted(path), std::generic_category().message(error));
+  return Error(absl::ErrnoToStatusCode(error), "cannot {} {}: {}{}", action,
+               Quoted(path), std::generic_category().message(error),
+               error == ENOENT ? PathHint(path) : "");
 }
 
 namespace {

@@ -60,7 +60,7 @@ install_emulators() {
   install_debian arm64 arm64 libc6-dev libgrpc++-dev libprotobuf-dev protobuf-compiler-grpc \
     libspdlog-dev libsqlite3-dev libssl-dev libgcrypt20-dev libgtest-dev libgmock-dev \
     libcli11-dev nlohmann-json3-dev libtomlplusplus-dev prometheus-cpp-dev libmosquitto-dev \
-    libpq-dev zlib1g-dev || return 1
+    libpq-dev zlib1g-dev libicu-dev || return 1
   install_environment arm tests/arm/environment.yml
 }
 

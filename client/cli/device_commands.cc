@@ -5,6 +5,8 @@
 #include "client/cli/command.h"
 #include "client/cli/device_enrolment.h"
 #include "client/cli/device_list.h"
+#include "client/cli/files.h"
+#include "client/cli/typed_flags.h"
 #include "client/cli/verdict_printing.h"
 #include "common/program.h"
 
@@ -71,7 +73,9 @@ absl::Status Revoke(const TelemetryClient& client, const Printer& printer,
   ids.reserve(options.ids.size());
   for (const std::string& id : options.ids) ids.push_back(*ParseDeviceId(id));
   if (!options.csv.empty()) {
-    SM4D_ASSIGN_OR_RETURN(const auto listed, ReadDeviceList(options.csv));
+    SM4D_ASSIGN_OR_RETURN(const File file, OpenInput(options.csv));
+    SM4D_ASSIGN_OR_RETURN(const auto listed,
+                          ReadDeviceList(file, options.sheet));
     for (const DeviceToEnrol& device : listed) ids.push_back(device.id);
   }
   SM4D_RETURN_IF_ERROR(client.RevokeDevices(ids));
@@ -124,12 +128,15 @@ CLI::Option* AddId(CLI::App& command, auto& target) {
 
 // Returns the option, which stands in for the ID.
 CLI::Option* AddCsv(CLI::App& command, CLI::Option* id, DeviceFlags& options) {
-  return command
-      .add_option("--csv", options.csv,
-                  "Many devices, all or none: columns id, suite and key")
-      ->type_name("F")
-      ->check(NotEmpty())
-      ->excludes(id);
+  CLI::Option* csv =
+      command
+          .add_option("--csv", options.csv,
+                      "Many devices, all or none: columns id, suite and key")
+          ->type_name("F")
+          ->check(NotEmpty())
+          ->excludes(id);
+  AddSheetOptions(command, csv, options.sheet);
+  return csv;
 }
 
 void AddEnrolmentOptions(CLI::App& command, DeviceFlags& options) {

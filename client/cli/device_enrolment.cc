@@ -32,7 +32,10 @@ absl::StatusOr<SecretBytes> ReadHexKey(const std::string& path) {
 }
 
 absl::StatusOr<Devices> DevicesGiven(const EnrolmentOptions& options) {
-  if (!options.csv.empty()) return ReadDeviceList(options.csv);
+  if (!options.csv.empty()) {
+    SM4D_ASSIGN_OR_RETURN(const File file, OpenInput(options.csv));
+    return ReadDeviceList(file, options.sheet);
+  }
   Devices one = {{.id = ParseDeviceId(options.id).value()}};
   if (!options.hex_file.empty()) {
     SM4D_ASSIGN_OR_RETURN(one[0].key, ReadHexKey(options.hex_file));

@@ -7,6 +7,7 @@
 
 #include "client/cli/printing.h"
 #include "client/cpp/telemetry_client.h"
+#include "common/text/sheet_options.h"
 
 namespace sm4d::cli {
 
@@ -14,6 +15,7 @@ namespace sm4d::cli {
 struct EnrolmentOptions {
   std::string id;
   std::string csv;
+  SheetOptions sheet;
   std::string suite;
   std::string hex_file;
   std::string eeprom;

@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "client/cpp/telemetry_client.h"
+#include "common/file.h"
+#include "common/text/sheet_options.h"
 
 namespace sm4d::cli {
 
@@ -25,7 +27,7 @@ std::string SuiteText(v1::Suite suite);
 // there are none. A suite or key that is left out stays empty. An error names
 // the line, and never repeats a cell, which may be a key.
 absl::StatusOr<std::vector<DeviceToEnrol>> ReadDeviceList(
-    const std::string& path);
+    const File& file, const SheetOptions& options);
 
 }  // namespace sm4d::cli
 

@@ -8,9 +8,9 @@
 #include <algorithm>
 
 #include "client/cli/byte_counts.h"
-#include "client/cli/printing.h"
 #include "client/cli/typed_flags.h"
 #include "common/program.h"
+#include "common/text/text_reader.h"
 
 namespace sm4d::cli {
 namespace {
@@ -187,12 +187,15 @@ void JobFlags::AddTo(CLI::App& command) {
 }
 
 void JobFlags::AddChoiceOfObjects(CLI::App& command) {
-  command
-      .add_option("--manifest", manifest_path_,
-                  "Take just the objects in this CSV or JSON Lines file, with "
-                  "their contexts, IVs and digests")
-      ->type_name("FILE")
-      ->check(NotEmpty());
+  CLI::Option* manifest =
+      command
+          .add_option(
+              "--manifest", manifest_path_,
+              "Take just the objects in this CSV or JSON Lines file, with "
+              "their contexts, IVs and digests")
+          ->type_name("FILE")
+          ->check(NotEmpty());
+  AddSheetOptions(command, manifest, sheet_);
   const auto add_patterns = [&command](const char* name, auto* patterns,
                                        const char* help) {
     command
@@ -272,6 +275,10 @@ void JobFlags::Finish(const CLI::App& command) {
       CheckFlagRule(command, {option->get_name().c_str(), "migrate"}, kind);
     }
   }
+  spec_.mutable_columns()->Assign(sheet_.columns.begin(), sheet_.columns.end());
+  spec_.mutable_ignored_columns()->Assign(sheet_.ignored_columns.begin(),
+                                          sheet_.ignored_columns.end());
+  spec_.set_charset(sheet_.charset);
   // `--delete-source=false` is given, but is not on.
   const auto is_on = [&command](const char* flag) {
     return command.count(flag) > 0 && command.get_option(flag)->as<bool>();

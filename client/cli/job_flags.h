@@ -6,6 +6,7 @@
 #include <CLI/CLI.hpp>
 #include <string>
 
+#include "common/text/sheet_options.h"
 #include "sm4d/v1/jobs.pb.h"
 #include "sm4d/v1/raw.pb.h"
 
@@ -30,6 +31,7 @@ class JobFlags {
 
   v1::JobSpec spec_;
   std::string manifest_path_;
+  SheetOptions sheet_;
   std::string sample_path_;
   v1::LegacySource legacy_;
   v1::Padding padding_ = v1::PADDING_UNSPECIFIED;

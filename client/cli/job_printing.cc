@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "client/cli/job_flags.h"
+#include "common/text/text_reader.h"
 
 namespace sm4d::cli {
 namespace {

@@ -17,11 +17,6 @@ absl::Status Printer::Print(const Json& json, const std::string& text) const {
       json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n"));
 }
 
-bool IsUtf8(const std::string& text) {
-  return Json::parse(Json(text).dump(-1, ' ', false,
-                                     Json::error_handler_t::replace)) == text;
-}
-
 std::string Aligned(const Table& rows) {
   std::vector<size_t> widths;
   for (const auto& row : rows) {

@@ -27,8 +27,6 @@ class Printer {
   bool json_;
 };
 
-bool IsUtf8(const std::string& text);
-
 // With its columns lined up.
 std::string Aligned(const Table& rows);
 

@@ -12,8 +12,10 @@
 #include "client/cli/device_list.h"
 #include "client/cli/verdict_printing.h"
 #include "common/atomic_file.h"
-#include "common/key_file.h"
+#include "common/limits.h"
 #include "common/program.h"
+#include "common/text/text_reader.h"
+#include "common/text/typing.h"
 #include "common/units.h"
 
 namespace sm4d::cli {
@@ -40,15 +42,14 @@ std::optional<uint64_t> ParseCursor(const std::string& text) {
 absl::StatusOr<uint64_t> FirstCursor(const TelemetryFlags& options) {
   if (!options.cursor.empty()) return *ParseCursor(options.cursor);
   if (options.cursor_file.empty()) return 0;
-  const absl::StatusOr<File> file = File::Open(options.cursor_file, O_RDONLY);
-  if (absl::IsNotFound(file.status())) return 0;
-  SM4D_RETURN_IF_ERROR(file.status());
-  std::array<uint8_t, 64> start = {};
-  SM4D_ASSIGN_OR_RETURN(const size_t size, file->ReadFull(start));
-  if (size == 0) return 0;
-  const auto cursor =
-      ParseCursor(std::string(AsText(Utf8Text(Bytes(start).first(size)))));
-  if (cursor && size < start.size()) return *cursor;
+  const auto text = ReadTextFile(options.cursor_file, kKibibyte);
+  if (text.ok() ? text->empty() : absl::IsNotFound(text.status())) return 0;
+  if (text.ok()) {
+    const auto cursor = ParseCursor(std::string(Trimmed(AsText(*text))));
+    if (cursor) return *cursor;
+  } else if (!absl::IsInvalidArgument(text.status())) {
+    return text.status();
+  }
   return Error(Code::kInvalidArgument,
                "{} holds no cursor; name a new file, or one that holds only a "
                "number",

@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "common/bytes.h"
+#include "common/text/text_reader.h"
+#include "common/text/typing.h"
 
 namespace sm4d::cli {
 
@@ -23,14 +24,30 @@ CLI::Option* AddHex(CLI::App& command, const std::string& name,
           name, fmt::format("it has {} hex digits; give two for each byte",
                             hex.size()));
     }
-    bytes.resize(hex.size() / 2);
-    for (size_t i = 0; i < bytes.size(); ++i) {
-      std::from_chars(&hex[2 * i], &hex[2 * i + 2], AsMutableBytes(bytes)[i],
-                      16);
-    }
+    bytes = FromHex(hex).value_or("");
   };
   return command.add_option_function<std::string>(name, parse, help)
       ->type_name("HEX");
+}
+
+void AddSheetOptions(CLI::App& command, CLI::Option* file,
+                     SheetOptions& options) {
+  const auto add = [&](const char* name, auto& target, const char* type,
+                       const char* help) {
+    command.add_option(name, target, help)
+        ->type_name(type)
+        ->allow_extra_args(false)
+        ->needs(file)
+        ->check([](const std::string& text) {
+          return std::string(IsUtf8(text) ? "" : "it is not UTF-8");
+        });
+  };
+  add("--column", options.columns, "HEADING=ROLE",
+      "Read that file's column HEADING as if it were headed ROLE");
+  add("--ignore-column", options.ignored_columns, "HEADING",
+      "Leave that column out");
+  add("--charset", options.charset, "NAME",
+      "That file's character set, such as gb18030 [utf-8]");
 }
 
 CLI::Option* AddPadding(CLI::App& command, v1::Padding& padding) {

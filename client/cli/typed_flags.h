@@ -11,6 +11,7 @@
 #include <limits>
 #include <string>
 
+#include "common/text/sheet_options.h"
 #include "sm4d/v1/raw.pb.h"
 
 namespace sm4d::cli {
@@ -18,6 +19,10 @@ namespace sm4d::cli {
 // An error does not repeat the value, which may be a key in the wrong place.
 CLI::Option* AddHex(CLI::App& command, const std::string& name,
                     std::string& bytes, const std::string& help);
+
+// --column, --ignore-column and --charset, for the sheet that `file` names.
+void AddSheetOptions(CLI::App& command, CLI::Option* file,
+                     SheetOptions& options);
 
 CLI::Option* AddPadding(CLI::App& command, v1::Padding& padding);
 

@@ -10,6 +10,7 @@
 #include "client/cpp/pages.h"
 #include "common/audit_files.h"
 #include "common/limits.h"
+#include "common/text/text_reader.h"
 #include "sm4d/v1/access.grpc.pb.h"
 
 namespace sm4d {
@@ -98,23 +99,29 @@ std::vector<std::string> OwnFiles(const std::string& log,
 absl::StatusOr<uint64_t> VerifyFile(Connection& connection, const File& file,
                                     v1::VerifyAuditRequest& request) {
   Unpacker unpacker(file);
-  std::string unsent;
+  std::string piece;
+  bool has_ended = false;
   uint64_t entries = 0;
+  const auto next = [&]() -> absl::StatusOr<Bytes> {
+    if (has_ended) return Bytes();
+    piece.resize(kMebibyte);
+    SM4D_ASSIGN_OR_RETURN(const size_t read,
+                          unpacker.ReadFull(AsMutableBytes(piece)));
+    if (entries == 0) SM4D_RETURN_IF_ERROR(CheckNotPacked(piece, file));
+    // Each call adds a line to the daemon's log, so a short read is its end.
+    has_ended = read < kMebibyte;
+    return AsBytes(piece).first(read);
+  };
+  // The log is ASCII. Any other byte is passed on, and shows as an edit.
+  TextReader reader(next, Quoted(file.name()), "ISO-8859-1");
   request.set_lines_before(0);
-  // Each call adds a line to the daemon's log, so a short read is its end.
-  for (bool more = true; more;) {
-    const size_t held = unsent.size();
-    unsent.resize(held + kMebibyte);
-    SM4D_ASSIGN_OR_RETURN(
-        const size_t read,
-        unpacker.ReadFull(AsMutableBytes(unsent).subspan(held)));
-    unsent.resize(held + read);
-    if (entries == 0) SM4D_RETURN_IF_ERROR(CheckNotPacked(unsent, file));
-    const bool takes_all = read == 0 || held > kMaxMessageBytes / 2;
-    const size_t size = takes_all ? unsent.size() : unsent.rfind('\n') + 1;
-    request.mutable_lines()->assign(unsent, 0, size);
-    unsent.erase(0, size);
-    more = read == kMebibyte || !unsent.empty();
+  while (true) {
+    SM4D_ASSIGN_OR_RETURN(std::string_view text, reader.Peek(kMebibyte));
+    if (text.empty()) return entries;
+    // With no line ending, all of it.
+    text = text.substr(0, std::min(text.rfind('\n'), text.size()) + 1);
+    request.mutable_lines()->assign(text);
+    reader.Skip(text.size());
     const auto response = connection.Call(&Access::VerifyAudit, request);
     if (absl::IsDataLoss(response.status())) {
       return Error(Code::kDataLoss, "{}, {}", Quoted(file.name()),
@@ -131,7 +138,6 @@ absl::StatusOr<uint64_t> VerifyFile(Connection& connection, const File& file,
       ++entries;
     }
   }
-  return entries;
 }
 
 }  // namespace

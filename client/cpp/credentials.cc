@@ -1,6 +1,5 @@
 #include "client/cpp/credentials.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -12,6 +11,7 @@
 #include "common/bytes.h"
 #include "common/key_file.h"
 #include "common/pem.h"
+#include "common/text/text_reader.h"
 #include "common/token_shape.h"
 
 namespace sm4d {
@@ -24,7 +24,7 @@ constexpr std::string_view kScheme = "Bearer ";
 // The value of the authorization header.
 absl::StatusOr<SecretBytes> HeaderFor(SecretBytes token,
                                       std::string_view origin) {
-  // White space, byte-order marks and the other half of UTF-16.
+  // White space, and whatever else pasting adds that a header cannot hold.
   std::erase_if(token, [](uint8_t byte) { return byte <= ' ' || byte > '~'; });
   if (!AsText(token).starts_with(kTokenPrefix)) {
     return Error(Code::kInvalidArgument,
@@ -38,8 +38,8 @@ absl::StatusOr<SecretBytes> HeaderFor(SecretBytes token,
 }
 
 absl::StatusOr<SecretBytes> HeaderFromFile(const std::filesystem::path& path) {
-  SM4D_ASSIGN_OR_RETURN(const File file, File::Open(path, O_RDONLY));
-  SM4D_ASSIGN_OR_RETURN(SecretBytes token, ReadKeyFile(file));
+  SM4D_ASSIGN_OR_RETURN(SecretBytes token,
+                        ReadTextFile(path, kMaxKeyFileBytes));
   return HeaderFor(std::move(token), Quoted(path.native()));
 }
 

@@ -130,10 +130,6 @@ std::optional<AuditPosition> PositionAfter(std::string_view line) {
 
 absl::Status VerifyChain(const AuditKeys& keys, AuditPosition& position,
                          std::string_view lines, uint64_t lines_before) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (lines_before == 0 && lines.starts_with(kByteOrderMark)) {
-    lines.remove_prefix(kByteOrderMark.size());
-  }
   Verifier verifier(keys, position);
   for (uint64_t number = lines_before + 1; !lines.empty(); ++number) {
     std::string_view line = lines.substr(0, lines.find('\n'));

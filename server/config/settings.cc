@@ -1,6 +1,5 @@
 #include "server/config/settings.h"
 
-#include <fcntl.h>
 #include <fmt/ranges.h>
 #include <toml++/toml.h>
 
@@ -9,8 +8,9 @@
 #include <set>
 #include <sstream>
 
-#include "common/file.h"
 #include "common/limits.h"
+#include "common/text/text_reader.h"
+#include "common/text/typing.h"
 #include "common/units.h"
 
 namespace sm4d {
@@ -80,28 +80,33 @@ void Flatten(const toml::table& table, const std::string& prefix,
   }
 }
 
+std::string HintAbout(std::string_view text, size_t line,
+                      std::string_view fault) {
+  while (line-- > 1) text.remove_prefix(text.find('\n') + 1);
+  text = text.substr(0, text.find('\n'));
+  // A comment may be in any language.
+  return fault.find("escape") != fault.npos
+             ? PathHint(text)
+             : PunctuationHint(text.substr(0, text.find('#')));
+}
+
 }  // namespace
 
 Settings::Settings(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
 absl::StatusOr<Settings> Settings::Load(const std::filesystem::path& file) {
-  SM4D_ASSIGN_OR_RETURN(const File opened, File::Open(file, O_RDONLY));
-  std::string text(kMebibyte + 1, '\0');
-  SM4D_ASSIGN_OR_RETURN(const size_t size,
-                        opened.ReadFull(AsMutableBytes(text)));
-  text.resize(size);
-  if (size > kMebibyte || text.find('\0') != std::string::npos) {
-    return Error(
-        Code::kInvalidArgument,
-        "{} is not a settings file: save it as UTF-8, in at most 1 MiB",
-        Quoted(file.native()));
-  }
+  SM4D_ASSIGN_OR_RETURN(const SecretBytes contents,
+                        ReadTextFile(file, kMebibyte));
+  const std::string_view text = AsText(contents);
   auto state = std::make_shared<State>();
   state->file = file;
   try {
     state->table = toml::parse(text);
   } catch (const toml::parse_error& error) {
-    return Mistake(file, error.source().begin.line, error.description());
+    const size_t number = error.source().begin.line;
+    return Mistake(file, number,
+                   fmt::format("{}{}", error.description(),
+                               HintAbout(text, number, error.description())));
   }
   return Settings(std::move(state));
 }
@@ -142,6 +147,10 @@ void Settings::Read(std::string_view name, std::filesystem::path& value) {
   std::string text;
   Read(name, text);
   if (text.starts_with("~/")) return Refuse(name, "must spell out its ~");
+  if (text.find_first_of("\b\f\n\r\t") != text.npos) {
+    return Refuse(name,
+                  "has a backslash that starts an escape; part folders with /");
+  }
   if (!text.empty()) value = state_->file.parent_path() / text;
 }
 
@@ -213,8 +222,10 @@ std::map<std::string, std::string> Settings::Given() const {
 
 void Settings::Refuse(std::string_view name, std::string_view why) {
   const toml::node* node = state_->Find(name);
-  state_->mistakes.emplace(node == nullptr ? 1 : node->source().begin.line,
-                           fmt::format("{} {}", name, why));
+  const std::string text = node == nullptr ? "" : node->value_or(std::string());
+  state_->mistakes.emplace(
+      node == nullptr ? 1 : node->source().begin.line,
+      fmt::format("{} {}{}", name, why, PunctuationHint(text)));
 }
 
 absl::Status Settings::Finish() {

@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "common/key_file.h"
+#include "common/text/text_reader.h"
+#include "common/text/typing.h"
 #include "server/db/database.h"
 #include "server/db/postgres_connection.h"
 
@@ -185,11 +187,9 @@ absl::StatusOr<std::string> DatabaseUrl(const DatabaseOptions& options) {
                  "the database's URL was given in place of a file; save it in "
                  "one, and name that");
   }
-  SM4D_ASSIGN_OR_RETURN(const File file,
-                        File::Open(options.url_file, O_RDONLY));
-  SM4D_ASSIGN_OR_RETURN(const SecretBytes contents, ReadKeyFile(file));
-  std::string url(AsText(Utf8Text(contents)));
-  absl::StripAsciiWhitespace(&url);
+  SM4D_ASSIGN_OR_RETURN(const SecretBytes text,
+                        ReadTextFile(options.url_file, kMaxKeyFileBytes));
+  std::string url(Trimmed(AsText(text)));
   if (!url.empty()) return url;
   return Error(Code::kInvalidArgument,
                "{} is empty; put the database's URL in it",

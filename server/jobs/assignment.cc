@@ -60,6 +60,10 @@ absl::Status CheckSpecLimits(const JobSpec& spec) {
                  "there is no shard {} of {}; they are numbered from 0",
                  spec.shard_index, spec.shard_count);
   }
+  if (spec.manifest_id.empty() && spec.sheet != SheetOptions()) {
+    return absl::InvalidArgumentError(
+        "--column, --ignore-column and --charset need --manifest");
+  }
   if (spec.include.size() + spec.exclude.size() > kMaxPatterns ||
       Pack(spec).size() > kMaxSpecTextBytes) {
     return Error(Code::kInvalidArgument,

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "common/limits.h"
-#include "server/jobs/hex.h"
+#include "common/text/typing.h"
 
 namespace sm4d {
 namespace {
@@ -14,24 +14,39 @@ namespace {
 constexpr size_t kTextBlockBytes = 64 * kKibibyte;
 
 // Some programs encode a buffer at a time, each with its own padding.
-bool DecodeBase64Digits(std::string digits, std::string& out) {
+std::optional<std::string> FromBase64(std::string digits) {
   std::ranges::replace(digits, '-', '+');
   std::ranges::replace(digits, '_', '/');
-  out.clear();
+  std::string out;
   std::string part;
   for (std::string_view rest = digits; !rest.empty();) {
     const size_t size =
         std::min(rest.size(), rest.find_first_not_of('=', rest.find('=')));
     if (!absl::Base64Unescape(std::string(rest.substr(0, size)), &part)) {
-      return false;
+      return std::nullopt;
     }
     out += part;
     rest.remove_prefix(size);
   }
-  return true;
+  return out;
 }
 
 }  // namespace
+
+DecodingReader::DecodingReader(StoredObject& stored, SourceEncoding encoding)
+    : stored_(stored),
+      encoding_(encoding),
+      text_(
+          [this]() -> absl::StatusOr<Bytes> {
+            block_.resize(
+                std::min<uint64_t>(kTextBlockBytes, stored_.size - offset_));
+            if (block_.empty()) return Bytes();
+            SM4D_RETURN_IF_ERROR(
+                stored_.ReadAt(offset_, AsMutableBytes(block_)));
+            offset_ += block_.size();
+            return AsBytes(block_);
+          },
+          "") {}
 
 uint64_t DecodingReader::most_bytes() const {
   const uint64_t unread = stored_.size - offset_ + digits_.size();
@@ -63,28 +78,34 @@ absl::StatusOr<size_t> DecodingReader::Read(MutableBytes buffer) {
 }
 
 absl::Status DecodingReader::DecodeMore() {
-  std::string text(std::min<uint64_t>(kTextBlockBytes, stored_.size - offset_),
-                   '\0');
-  SM4D_RETURN_IF_ERROR(stored_.ReadAt(offset_, AsMutableBytes(text)));
-  const bool has_bom = offset_ == 0 && text.starts_with("\ufeff");
-  offset_ += text.size();
-  if (has_bom) text.erase(0, 3);
+  const bool is_hex = encoding_ == SourceEncoding::kHex;
+  const auto refusal = [is_hex](const std::string& more) {
+    return Error(Code::kInvalidArgument,
+                 "it is not {}, or is cut short; check --encoding{}",
+                 is_hex ? "hex" : "Base64", more);
+  };
+  absl::StatusOr<std::string_view> block = text_.Peek(1);
+  // The end shows whether the last character is whole.
+  if (block.ok() && offset_ == stored_.size) block = text_.Peek(SIZE_MAX);
+  if (absl::IsInvalidArgument(block.status())) {
+    return refusal(" (" + MessageOf(block.status()) + ")");
+  }
+  SM4D_RETURN_IF_ERROR(block.status());
+  std::string text(*block);
+  text_.Skip(text.size());
   std::erase_if(text, absl::ascii_isspace);
   text.insert(0, digits_);
 
-  const bool is_hex = encoding_ == SourceEncoding::kHex;
   const size_t spare =
       offset_ == stored_.size ? 0 : text.size() % (is_hex ? 2 : 4);
   digits_ = text.substr(text.size() - spare);
   text.resize(text.size() - spare);
   taken_ = 0;
-  if (is_hex ? DecodeHexDigits(text, decoded_)
-             : DecodeBase64Digits(std::move(text), decoded_)) {
-    return absl::OkStatus();
-  }
-  return Error(Code::kInvalidArgument,
-               "it is not {}, or is cut short; check --encoding",
-               is_hex ? "hex" : "Base64");
+  std::optional<std::string> bytes =
+      is_hex ? FromHex(text) : FromBase64(std::move(text));
+  if (!bytes) return refusal(PunctuationHint(*block));
+  decoded_ = *std::move(bytes);
+  return absl::OkStatus();
 }
 
 }  // namespace sm4d

@@ -5,17 +5,17 @@
 
 #include <string>
 
+#include "common/text/text_reader.h"
 #include "server/jobs/job.h"
 #include "server/stores/store.h"
 
 namespace sm4d {
 
-// Text may have a BOM, and white space anywhere. Hex may be in either case;
+// Text may have white space anywhere. Hex may be in either case;
 // Base64 may be URL-safe, and may lack its padding.
 class DecodingReader {
  public:
-  DecodingReader(StoredObject& stored, SourceEncoding encoding)
-      : stored_(stored), encoding_(encoding) {}
+  DecodingReader(StoredObject& stored, SourceEncoding encoding);
 
   // No more than this is still to come.
   uint64_t most_bytes() const;
@@ -30,6 +30,9 @@ class DecodingReader {
   StoredObject& stored_;
   const SourceEncoding encoding_;
   uint64_t offset_ = 0;
+  std::string block_;
+  // It is left with nothing unread.
+  TextReader text_;
   // Less than one group of digits.
   std::string digits_;
   std::string decoded_;

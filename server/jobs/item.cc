@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/jobs/legacy.h"
+#include "server/jobs/manifest.h"
 #include "server/stores/names.h"
 
 namespace sm4d {
@@ -86,11 +87,13 @@ absl::Status JobItem::CheckBackedUp() const {
 
 // It may have been renamed, or its store unmounted, and so still need the work.
 absl::Status JobItem::ExcuseMissingSource(const absl::Status& status) {
-  absl::Status missing = job_.spec.manifest_id.empty()
-                             ? Error(Code::kNotFound,
-                                     "it has gone since it was listed; run the "
-                                     "job again, to list anew")
-                             : status;
+  absl::Status missing =
+      job_.spec.manifest_id.empty()
+          ? Error(Code::kNotFound,
+                  "it has gone since it was listed; run the "
+                  "job again, to list anew")
+          : ExplainMissingName(status, job_.Relative(entry_.name),
+                               job_.spec.sheet);
   if (!job_.spec.delete_source) return missing;
   const auto copy = desk_.copies.Open(destination_, "", Intent::kPeek);
   if (!copy.ok()) return missing;

@@ -11,6 +11,8 @@
 #include <string_view>
 #include <vector>
 
+#include "common/text/sheet_options.h"
+
 namespace sm4d {
 
 // These three are numbered as in jobs.proto, and stored by number.
@@ -67,6 +69,7 @@ struct JobSpec {
   std::string context;
   std::optional<std::string> new_context;
   std::string manifest_id;
+  SheetOptions sheet;
   std::vector<std::string> include;
   std::vector<std::string> exclude;
   uint32_t shard_index = 0;

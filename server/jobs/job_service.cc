@@ -412,12 +412,13 @@ void JobService::ListFailures(Call call, std::string id, std::string page_token,
   Serve(std::move(call), std::move(reply),
         [this, id = std::move(id), page_token = std::move(page_token),
          format](const Call& call) -> absl::StatusOr<FailurePage> {
-          SM4D_RETURN_IF_ERROR(FindFor(call, id).status());
+          SM4D_ASSIGN_OR_RETURN(const StoredJob job, FindFor(call, id));
           SM4D_ASSIGN_OR_RETURN(int64_t next, PlaceOf(page_token, 0));
           FailurePage page;
           SM4D_ASSIGN_OR_RETURN(page.items, table_->Failures(id, next));
           page.next_token = TokenFor(next);
-          page.report = ReportPage(page.items, format, page_token.empty());
+          page.report = ReportPage(page.items, format, page_token.empty(),
+                                   job.spec.sheet);
           return page;
         });
 }

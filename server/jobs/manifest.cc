@@ -2,219 +2,151 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/strings/str_replace.h>
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "common/text/sheet.h"
+#include "common/text/typing.h"
 #include "server/jobs/manifest_row.h"
-#include "server/jobs/manifest_text.h"
 
 namespace sm4d {
 namespace {
 
-// Titles and notes may stand above the headings.
-constexpr uint64_t kLinesSearchedForHeadings = 50;
-
-using ManifestCells = std::vector<std::optional<std::string>>;
-
-std::string_view WithoutByteOrderMark(std::string_view line) {
-  return line.substr(line.starts_with("\ufeff") ? 3 : 0);
+// One word with an extension.
+bool LooksLikeFileName(std::string_view cell) {
+  const size_t extension = cell.rfind('.') + 1;
+  return cell.find(' ') == cell.npos && extension > 0 &&
+         extension < cell.size() && absl::ascii_isalpha(cell[extension]);
 }
 
-// Moves on to the next line that is not blank. False at the end.
-absl::StatusOr<bool> AdvanceToText(ManifestLines& lines) {
-  while (true) {
-    SM4D_ASSIGN_OR_RETURN(const bool has_line, lines.Advance());
-    if (!has_line) return false;
-    if (!IsBlankText(WithoutByteOrderMark(lines.text()))) return true;
+absl::Status ReadCsvManifest(TextReader& reader, const SheetOptions& options,
+                             const ManifestVisitor& visit) {
+  return ReadSheet(reader, {kManifestRoles, LooksLikeFileName}, options,
+                   [&](std::span<const CsvCell> row, uint64_t line) {
+                     ManifestCells cells;
+                     for (size_t role = 0; role < cells.size(); ++role) {
+                       if (row[role].raw.empty()) continue;
+                       cells[role] = {row[role].Text(), row[role].quotes > 0,
+                                      reader.is_utf8_assumed()};
+                     }
+                     absl::StatusOr<JobEntry> entry = EntryOf(std::move(cells));
+                     if (!entry.ok())
+                       return reader.Fault(line, MessageOf(entry.status()));
+                     return visit(*std::move(entry), line);
+                   });
+}
+
+absl::StatusOr<nlohmann::json> JsonObjectOn(std::string_view line) {
+  std::string hint = "; write one whole object on each line";
+  try {
+    nlohmann::json object = nlohmann::json::parse(line);
+    if (object.is_object()) return object;
+  } catch (const nlohmann::json::exception& error) {
+    // Its own message would repeat a part of the line.
+    hint = absl::StrContains(error.what(), "after backslash")
+               ? PathHint(line)
+               : hint + PunctuationHint(line);
   }
-}
-
-absl::Status VisitRow(absl::StatusOr<JobEntry> entry, uint64_t line,
-                      const ManifestVisitor& visit) {
-  if (!entry.ok()) return ManifestFault(line, MessageOf(entry.status()));
-  return visit(*std::move(entry), line);
+  return absl::InvalidArgumentError("this is not a JSON object" + hint);
 }
 
 class JsonManifest {
  public:
-  absl::StatusOr<JobEntry> EntryOf(std::string_view line) {
-    auto object = nlohmann::json::parse(line, nullptr, false);
-    if (!object.is_object()) {
-      return absl::InvalidArgumentError(
-          "is not a JSON object in UTF-8; write one whole object on each line");
+  JsonManifest(Headings headings, bool is_utf8_assumed)
+      : headings_(std::move(headings)), is_utf8_assumed_(is_utf8_assumed) {}
+
+  absl::StatusOr<JobEntry> EntryOn(std::string_view line) {
+    SM4D_ASSIGN_OR_RETURN(const nlohmann::json object, JsonObjectOn(line));
+    std::vector<std::string_view> keys;
+    for (auto member = object.begin(); member != object.end(); ++member) {
+      keys.emplace_back(member.key());
     }
-    std::vector<std::string> headings;
-    for (const auto& member : object.items()) headings.push_back(member.key());
-    if (headings != headings_) {
-      SM4D_ASSIGN_OR_RETURN(layout_, ManifestLayout::Of(headings));
-      headings_ = std::move(headings);
+    if (keys.empty() || !std::ranges::equal(keys, keys_)) {
+      SM4D_ASSIGN_OR_RETURN(roles_, headings_.RolesOf(keys));
+      keys_.assign(keys.begin(), keys.end());
     }
     ManifestCells cells;
-    for (nlohmann::json& value : object) {
-      const size_t place = cells.size();
-      std::optional<std::string>& cell = cells.emplace_back();
-      if (!layout_.Reads(place) || value.is_null()) continue;
+    size_t place = 0;
+    for (const nlohmann::json& value : object) {
+      const size_t role = roles_[place++];
+      if (role >= cells.size() || value.is_null()) continue;
       if (!value.is_string()) {
         return Error(Code::kInvalidArgument,
-                     "has a JSON {} for its {}; give a string",
-                     value.type_name(), Quoted(headings_[place]));
+                     "the {} is a JSON {}; give a string",
+                     kManifestRoles[role].name, value.type_name());
       }
-      cell = std::move(value.get_ref<std::string&>());
+      // Escapes mean the same in any character set.
+      cells[role] = {
+          value.get<std::string>(), /*is_quoted=*/true,
+          is_utf8_assumed_ && !std::ranges::all_of(line, absl::ascii_isascii)};
     }
-    return layout_.EntryOf(cells);
+    return EntryOf(std::move(cells));
   }
 
  private:
+  const Headings headings_;
+  const bool is_utf8_assumed_;
   // Of the line before, which the next is likely to share.
-  std::vector<std::string> headings_;
-  ManifestLayout layout_;
+  std::vector<std::string> keys_;
+  std::vector<size_t> roles_;
 };
 
-absl::Status ReadJsonManifest(ManifestLines& lines,
+absl::Status ReadJsonManifest(TextReader& reader, const SheetOptions& options,
                               const ManifestVisitor& visit) {
-  JsonManifest manifest;
-  for (bool has_line = true; has_line;) {
-    SM4D_RETURN_IF_ERROR(
-        VisitRow(manifest.EntryOf(lines.text()), lines.number(), visit));
-    SM4D_ASSIGN_OR_RETURN(has_line, AdvanceToText(lines));
-  }
-  return absl::OkStatus();
-}
-
-struct CsvHeadings {
-  CsvDialect dialect;
-  std::string line;
-  size_t count = 0;
-  ManifestLayout layout;
-};
-
-// Absent unless `line` has a heading for names.
-absl::StatusOr<std::optional<CsvHeadings>> HeadingsIn(std::string_view line,
-                                                      char separator) {
-  CsvRow row({separator, /*is_spaced=*/true});
-  if (!row.Add(line, "") || row.is_open()) return std::nullopt;
-  const size_t count = row.cells().size();
-  if (count == 1 && separator != CsvDialect::kNoSeparator) return std::nullopt;
-  SM4D_ASSIGN_OR_RETURN(ManifestLayout layout, ManifestLayout::Of(row.cells()));
-  if (!layout.has_names()) return std::nullopt;
-  // Typed by hand, as in "name, context".
-  bool is_spaced = true;
-  for (size_t i = 0; i < line.size(); ++i) {
-    is_spaced &= line[i] != separator || line.substr(i + 1).starts_with(' ');
-  }
-  return CsvHeadings{
-      {separator, is_spaced}, std::string(line), count, std::move(layout)};
-}
-
-absl::StatusOr<CsvHeadings> FindCsvHeadings(ManifestLines& lines) {
-  const uint64_t first = lines.number();
-  std::string separators = ",;\t|";
-  // Where a lone heading may stand. Straight after other text, it is more
-  // likely a file of that name in a list with no heading.
-  bool is_set_apart = true;
-  for (bool has_line = true;
-       has_line && lines.number() < first + kLinesSearchedForHeadings;) {
-    const std::string_view line = WithoutByteOrderMark(lines.text());
-    const std::string_view unquoted =
-        line.substr(line.starts_with('"') ? 1 : 0);
-    const bool names_separator =
-        absl::StartsWithIgnoreCase({unquoted.data(), unquoted.size()},
-                                   "sep=") &&
-        unquoted.size() > 4;
-    if (names_separator) separators = unquoted[4];
-    for (const char separator : separators + CsvDialect::kNoSeparator) {
-      if (separator == CsvDialect::kNoSeparator && !is_set_apart) continue;
-      auto headings = HeadingsIn(line, separator);
-      if (!headings.ok()) {
-        return ManifestFault(lines.number(), MessageOf(headings.status()));
-      }
-      if (std::optional<CsvHeadings>& found = *headings) return *found;
-    }
-    is_set_apart = names_separator || IsBlankText(line) || line[0] == '#';
-    SM4D_ASSIGN_OR_RETURN(has_line, lines.Advance());
-  }
-  return absl::InvalidArgumentError(
-      "the manifest has no column headed name; start it with a line of "
-      "headings, such as name,context");
-}
-
-// Reads on to the end of the row that starts on the current line.
-absl::StatusOr<std::vector<std::string>> TakeCsvRow(ManifestLines& lines,
-                                                    CsvDialect dialect) {
-  const uint64_t first = lines.number();
-  CsvRow row(dialect);
-  for (size_t size = 0; size <= kMaxManifestRowBytes;) {
-    if (!row.Add(lines.text(), lines.ending())) {
-      return ManifestFault(first,
-                           "has text after a closing quote; inside quotes, "
-                           "write each quote twice");
-    }
-    if (!row.is_open()) return std::move(row.cells());
-    size += lines.text().size() + lines.ending().size();
-    SM4D_ASSIGN_OR_RETURN(const bool has_line, lines.Advance());
-    if (!has_line) break;
-  }
-  return ManifestFault(first, "opens a quote that is not closed within 1 MiB");
-}
-
-absl::StatusOr<JobEntry> EntryOfCsvRow(std::span<std::string> row,
-                                       const CsvHeadings& headings) {
-  ManifestCells cells(headings.count);
-  for (size_t place = 0; place < row.size(); ++place) {
-    std::string& cell = row[place];
-    if (place >= cells.size()) {
-      if (IsBlankText(cell)) continue;
-      return absl::InvalidArgumentError(
-          "has more cells than there are headings; put quotes around a cell "
-          "that holds the separator");
-    }
-    // How an export keeps a spreadsheet from reading 0012 as 12.
-    if (cell.size() >= 3 && cell.starts_with("=\"") && cell.ends_with('"')) {
-      cell = absl::StrReplaceAll(cell.substr(2, cell.size() - 3),
-                                 {{"\"\"", "\""}});
-    }
-    if (!cell.empty()) cells[place] = std::move(cell);
-  }
-  return headings.layout.EntryOf(cells);
-}
-
-absl::Status ReadCsvManifest(ManifestLines& lines,
-                             const ManifestVisitor& visit) {
-  SM4D_ASSIGN_OR_RETURN(const CsvHeadings headings, FindCsvHeadings(lines));
+  SM4D_ASSIGN_OR_RETURN(Headings headings,
+                        Headings::Make(kManifestRoles, options));
+  JsonManifest manifest(std::move(headings), reader.is_utf8_assumed());
   while (true) {
-    SM4D_ASSIGN_OR_RETURN(const bool has_line, AdvanceToText(lines));
-    if (!has_line) return absl::OkStatus();
-    // Files that were joined repeat their headings.
-    if (headings.count > 1 &&
-        WithoutByteOrderMark(lines.text()) == headings.line) {
-      continue;
-    }
-    const uint64_t line = lines.number();
-    SM4D_ASSIGN_OR_RETURN(std::vector<std::string> row,
-                          TakeCsvRow(lines, headings.dialect));
-    if (std::ranges::all_of(row, IsBlankText)) continue;
-    SM4D_RETURN_IF_ERROR(VisitRow(EntryOfCsvRow(row, headings), line, visit));
+    SM4D_ASSIGN_OR_RETURN(const std::string_view text, PeekRow(reader));
+    if (text.empty()) return absl::OkStatus();
+    const uint64_t number = reader.line();
+    const absl::StatusOr<std::string_view> line = FirstLine(text);
+    if (!line.ok()) return reader.Fault(number, MessageOf(line.status()));
+    reader.Skip(line->size());
+    if (Trimmed(*line) == kNoJsonRows) continue;
+    absl::StatusOr<JobEntry> entry = manifest.EntryOn(*line);
+    if (!entry.ok()) return reader.Fault(number, MessageOf(entry.status()));
+    SM4D_RETURN_IF_ERROR(visit(*std::move(entry), number));
   }
 }
 
 }  // namespace
 
 absl::Status ReadManifest(const ManifestBytes& next,
+                          const SheetOptions& options,
                           const ManifestVisitor& visit) {
-  ManifestLines lines(next);
-  SM4D_ASSIGN_OR_RETURN(const bool has_line, AdvanceToText(lines));
-  if (!has_line) return absl::OkStatus();
-  std::string start(WithoutByteOrderMark(lines.text()));
-  absl::StripAsciiWhitespace(&start);
-  if (start == "[" || start.starts_with("[{")) {
+  std::string piece;
+  TextReader reader(
+      [&]() -> absl::StatusOr<Bytes> {
+        SM4D_ASSIGN_OR_RETURN(piece, next());
+        return AsBytes(piece);
+      },
+      "the manifest", options.charset);
+  SM4D_ASSIGN_OR_RETURN(const std::string_view text, PeekRow(reader));
+  if (text.empty()) {
+    return absl::InvalidArgumentError(
+        "the manifest is empty; start it with a line of headings, such as "
+        "name,context");
+  }
+  const std::string_view start = WithoutLeadingSpace(text);
+  if (start.starts_with('[') &&
+      WithoutLeadingSpace(start.substr(1)).starts_with('{')) {
     return absl::InvalidArgumentError(
         "the manifest is a JSON array; write one object on each line, as "
         "`jq -c '.[]'` does");
   }
-  return start.starts_with('{') ? ReadJsonManifest(lines, visit)
-                                : ReadCsvManifest(lines, visit);
+  return start.starts_with('{') ? ReadJsonManifest(reader, options, visit)
+                                : ReadCsvManifest(reader, options, visit);
+}
+
+absl::Status ExplainMissingName(const absl::Status& missing,
+                                std::string_view name,
+                                const SheetOptions& options) {
+  std::string hint = PathHint(name);
+  if (hint.empty() && options.charset.empty() && ReadsOtherwiseInGb2312(name)) {
+    hint = "; if the manifest is not UTF-8 but GBK, give --charset gb18030";
+  }
+  return {missing.code(), MessageOf(missing) + hint};
 }
 
 }  // namespace sm4d

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "common/status.h"
+#include "common/text/sheet_options.h"
 #include "server/jobs/entry.h"
 
 namespace sm4d {
@@ -18,17 +19,24 @@ namespace sm4d {
 using ManifestBytes = std::function<absl::StatusOr<std::string>()>;
 using ManifestVisitor = std::function<absl::Status(JobEntry, uint64_t line)>;
 
-// Tells the format and the text encoding by itself, and holds one row at a
-// time. Its errors name the line. It leaves each entry's size and error empty.
+// Tells the format by itself, and holds a few MiB at most. Its errors name the
+// line. It leaves each entry's size and error empty.
 absl::Status ReadManifest(const ManifestBytes& next,
+                          const SheetOptions& options,
                           const ManifestVisitor& visit);
+
+// Adds to `missing` what may be amiss with the name that a manifest gave.
+absl::Status ExplainMissingName(const absl::Status& missing,
+                                std::string_view name,
+                                const SheetOptions& options);
 
 // Numbered as in jobs.proto.
 enum class ReportFormat : uint8_t { kNone, kCsv, kJsonLines };
 
-// Joined, the pages are a manifest of the same entries.
+// Joined, the pages are a manifest of the same entries, also if it is read with
+// `options`, those of the job.
 std::string ReportPage(std::span<const JobEntry> failures, ReportFormat format,
-                       bool is_first);
+                       bool is_first, const SheetOptions& options);
 
 }  // namespace sm4d
 

@@ -5,58 +5,13 @@
 
 #include <algorithm>
 
-#include "server/jobs/hex.h"
-#include "server/jobs/manifest_text.h"
+#include "common/text/typing.h"
 
 namespace sm4d {
 namespace {
 
-// Its letters and digits, in lower case.
-std::string BareHeading(std::string_view heading) {
-  std::string bare;
-  for (const char c : heading) {
-    if (absl::ascii_isalnum(c)) bare += absl::ascii_tolower(c);
-  }
-  return bare;
-}
-
-std::optional<ManifestColumn> ManifestColumnNamed(std::string_view bare) {
-  using enum ManifestColumn;
-  constexpr std::pair<std::string_view, ManifestColumn> kSpellings[] = {
-      {"name", kName},
-      {"path", kName},
-      {"file", kName},
-      {"filename", kName},
-      {"filepath", kName},
-      {"relativepath", kName},
-      {"object", kName},
-      {"objectname", kName},
-      {"objectkey", kName},
-      {"context", kContext},
-      {"oldcontext", kContext},
-      {"encryptioncontext", kContext},
-      {"newcontext", kNewContext},
-      {"revision", kRevision},
-      {"iv", kIv},
-      {"nonce", kIv},
-      {"initializationvector", kIv},
-      {"initialisationvector", kIv},
-      {"aad", kAad},
-      {"associateddata", kAad},
-      {"sha256", kSha256},
-      {"sha256sum", kSha256},
-      {"plaintextsha256", kSha256},
-      {"sm3", kSm3},
-      {"sm3sum", kSm3},
-      {"plaintextsm3", kSm3},
-      {"md5", kMd5},
-      {"md5sum", kMd5},
-      {"plaintextmd5", kMd5}};
-  for (const auto& [spelling, column] : kSpellings) {
-    if (bare == spelling) return column;
-  }
-  return std::nullopt;
-}
+// A spreadsheet keeps no more of a number.
+constexpr size_t kSignificantDigits = 15;
 
 size_t DigestBytesIn(ManifestColumn column) {
   if (column == ManifestColumn::kMd5) return 16;
@@ -74,12 +29,30 @@ bool WasTakenForNumber(std::string_view cell, ManifestColumn column) {
          cell.size() != 32 && std::ranges::all_of(cell, absl::ascii_isdigit);
 }
 
+// Such as 2.02612E+11, or 2,02612E+11.
+bool IsScientificNumber(std::string_view text) {
+  const size_t e = text.find_first_of("Ee");
+  if (e == 0 || e == text.npos || e + 2 >= text.size()) return false;
+  return text.find_first_not_of("-0123456789.,") == e &&
+         absl::ascii_isdigit(text[e - 1]) &&
+         (text[e + 1] == '+' ||
+          (text[e + 1] == '-' && text.find_first_of(".,") < e)) &&
+         std::ranges::all_of(text.substr(e + 2), absl::ascii_isdigit);
+}
+
+// Such as 110101199003077000.
+bool IsRoundedNumber(std::string_view text) {
+  return text.size() > kSignificantDigits && text[0] != '0' &&
+         text.find_first_not_of('0', kSignificantDigits) == text.npos &&
+         std::ranges::all_of(text, absl::ascii_isdigit);
+}
+
 // Absent if the cell is blank. An error does not repeat the cell, which may be
 // a key in the wrong column.
 absl::StatusOr<std::optional<std::string>> BytesOfHexCell(
     std::string_view cell, ManifestColumn column) {
   const std::string_view heading =
-      kManifestHeadings[static_cast<size_t>(column)];
+      kManifestRoles[static_cast<size_t>(column)].name;
   const std::string bare =
       absl::StrReplaceAll(std::string(cell), {{" ", ""},
                                               {"\t", ""},
@@ -91,7 +64,7 @@ absl::StatusOr<std::optional<std::string>> BytesOfHexCell(
                                               {"\u3000", ""}});
   if (WasTakenForNumber(bare, column)) {
     return Error(Code::kInvalidArgument,
-                 "has a number for its {}, as when a spreadsheet has rewritten "
+                 "the {} is a number, as when a spreadsheet has rewritten "
                  "hex; format that column as text or put 0x in front, and "
                  "enter the values again",
                  heading);
@@ -103,103 +76,90 @@ absl::StatusOr<std::optional<std::string>> BytesOfHexCell(
       column < ManifestColumn::kIv || column == ManifestColumn::kAad;
   if (digits.empty() && !may_be_empty) return std::nullopt;
   if (bare.empty() && !cell.empty()) return std::nullopt;
-  std::string bytes;
-  if (!DecodeHexDigits(digits, bytes)) {
+  std::optional<std::string> bytes = FromHex(digits);
+  if (!bytes) {
     return Error(Code::kInvalidArgument,
-                 "does not have hex for its {}; give two hex digits for each "
-                 "byte",
-                 heading);
+                 "the {} is not hex, with two digits for each byte{}", heading,
+                 PunctuationHint(bare));
   }
   if (const size_t size = DigestBytesIn(column);
-      size != 0 && bytes.size() != size) {
+      size != 0 && bytes->size() != size) {
     return Error(Code::kInvalidArgument,
-                 "has {} hex digits for its {}, which takes {}", digits.size(),
-                 heading, 2 * size);
+                 "the {} has {} hex digits, and takes {}", heading,
+                 digits.size(), 2 * size);
   }
   return bytes;
 }
 
 }  // namespace
 
-std::optional<ManifestLayout::Field> ManifestLayout::FieldHeaded(
-    std::string_view heading) {
-  const std::string bare = BareHeading(heading);
-  std::string_view word = bare;
-  const bool says_hex = word.ends_with("hex");
-  if (says_hex) word.remove_suffix(3);
-  const std::optional<ManifestColumn> column = ManifestColumnNamed(word);
-  if (!column) return std::nullopt;
-  return Field{*column, says_hex || *column >= ManifestColumn::kIv};
-}
-
-absl::StatusOr<ManifestLayout> ManifestLayout::Of(
-    std::span<const std::string> headings) {
-  ManifestLayout layout;
-  for (const std::string& heading : headings) {
-    const std::optional<Field> field = FieldHeaded(heading);
-    const auto twin =
-        field ? std::ranges::find(layout.fields_, field) : layout.fields_.end();
-    if (twin != layout.fields_.end()) {
-      return Error(Code::kInvalidArgument,
-                   "has both {} and {}, which mean the same; rename one",
-                   Quoted(headings[twin - layout.fields_.begin()]),
-                   Quoted(heading));
-    }
-    layout.fields_.push_back(field);
+bool ReadsOtherwiseInGb2312(std::string_view utf8) {
+  // Beside ASCII it has pairs of bytes from A1 to FE, none from row AA to AF.
+  bool has_pair = false;
+  for (size_t i = 0; i < utf8.size(); ++i) {
+    const uint8_t row = utf8[i];
+    if (row < 0x80) continue;
+    const uint8_t cell = ++i < utf8.size() ? utf8[i] : 0;
+    if (row < 0xa1 || cell < 0xa1 || (row >= 0xaa && row <= 0xaf)) return false;
+    has_pair = true;
   }
-  // S3 calls a name a key; but beside a name, that is an encryption key.
-  const auto key = std::ranges::find(headings, "key", BareHeading);
-  if (key != headings.end() && !layout.has_names()) {
-    layout.fields_[key - headings.begin()] = {ManifestColumn::kName, false};
+  return has_pair;
+}
+
+std::string_view DoubtAboutContext(const ManifestCell& cell) {
+  if (cell.is_utf8_assumed && ReadsOtherwiseInGb2312(cell.text)) {
+    return "reads as one text in UTF-8 and as another in GB2312 (GBK); say "
+           "which with --charset utf-8 or --charset gb18030";
   }
-  return layout;
+  if (IsScientificNumber(Trimmed(cell.text))) {
+    return "is a number that a spreadsheet rewrote; format that column as "
+           "text, and enter the values again";
+  }
+  if (cell.is_quoted) return "";
+  if (Trimmed(cell.text) != cell.text) {
+    return "has white space at an edge; remove it or, if it is meant, put the "
+           "cell in quotes";
+  }
+  if (IsRoundedNumber(cell.text)) {
+    return "is a number with only zeros past 15 digits, as when a spreadsheet "
+           "rewrote it; enter it again as text or, if it is whole, put the "
+           "cell in quotes";
+  }
+  return "";
 }
 
-bool ManifestLayout::has_names() const {
-  return std::ranges::any_of(fields_, [](const std::optional<Field>& field) {
-    return field && field->column == ManifestColumn::kName;
-  });
-}
-
-absl::StatusOr<JobEntry> ManifestLayout::EntryOf(
-    std::span<std::optional<std::string>> cells) const {
+absl::StatusOr<JobEntry> EntryOf(ManifestCells cells) {
   ManifestValues values;
-  ManifestValues texts;
-  for (size_t place = 0; place < cells.size(); ++place) {
-    const std::optional<Field>& field = fields_[place];
-    std::optional<std::string>& cell = cells[place];
-    if (!field || !cell) continue;
-    const auto column = static_cast<size_t>(field->column);
-    if (field->is_hex) {
-      SM4D_ASSIGN_OR_RETURN(values[column],
-                            BytesOfHexCell(*cell, field->column));
-    } else {
-      texts[column] = std::move(cell);
-    }
+  for (size_t column = 0; column < kManifestColumns; ++column) {
+    const bool is_text = column < kManifestTextColumns;
+    const auto& hex = cells[is_text ? kManifestColumns + column : column];
+    if (!hex) continue;
+    SM4D_ASSIGN_OR_RETURN(
+        values[column],
+        BytesOfHexCell(hex->text, static_cast<ManifestColumn>(column)));
   }
   auto& [name, context, new_context, revision, iv, aad, sha256, sm3, md5] =
       values;
   // Beside name_hex, a name is only for people to read.
-  if (std::optional<std::string>& text = texts[0];
-      !name && text && !text->empty()) {
-    name = text->starts_with("./") ? text->substr(2) : *std::move(text);
+  if (const auto& cell = cells[0]; !name && cell && !cell->text.empty()) {
+    name = cell->text.substr(cell->text.starts_with("./") ? 2 : 0);
   }
-  if (!name) return absl::InvalidArgumentError("has no name");
+  if (!name) return absl::InvalidArgumentError("the row has no name");
   for (size_t column = 1; column < kManifestTextColumns; ++column) {
-    std::optional<std::string>& text = texts[column];
-    if (!text) continue;
+    std::optional<ManifestCell>& cell = cells[column];
+    if (!cell) continue;
+    const std::string_view heading = kManifestRoles[column].name;
     if (values[column]) {
-      return Error(Code::kInvalidArgument, "has both {0} and {0}_hex; keep one",
-                   kManifestHeadings[column]);
-    }
-    // Data sealed under such a context would not open under the text as typed.
-    if (WithValidUtf8(*text) != *text) {
       return Error(Code::kInvalidArgument,
-                   "has a {0} that is not UTF-8; save the file as CSV in "
-                   "UTF-8, or give the bytes as {0}_hex",
-                   kManifestHeadings[column]);
+                   "the row has both {0} and {0}_hex; keep one", heading);
     }
-    values[column] = std::move(text);
+    if (const std::string_view doubt = DoubtAboutContext(*cell);
+        !doubt.empty() && &values[column] != &revision) {
+      return Error(Code::kInvalidArgument,
+                   "the {0} {1}, or give its bytes under {0}_hex", heading,
+                   doubt);
+    }
+    values[column] = std::move(cell->text);
   }
   return JobEntry{.name = *std::move(name),
                   .revision = std::move(revision).value_or(""),

@@ -1,12 +1,11 @@
-// What a manifest's headings and cells mean, in either format.
+// What a manifest's cells mean, in either format.
 
 #ifndef SERVER_JOBS_MANIFEST_ROW_H_
 #define SERVER_JOBS_MANIFEST_ROW_H_
 
+#include <array>
 #include <optional>
-#include <span>
 #include <string>
-#include <vector>
 
 #include "common/status.h"
 #include "server/jobs/entry.h"
@@ -14,32 +13,25 @@
 
 namespace sm4d {
 
-// Its errors are worded to follow "line N of the manifest".
-class ManifestLayout {
- public:
-  // Headings that mean nothing here are passed over.
-  static absl::StatusOr<ManifestLayout> Of(
-      std::span<const std::string> headings);
-
-  bool has_names() const;
-  bool Reads(size_t place) const { return fields_[place].has_value(); }
-
-  // There is a cell for each heading, which is absent if it says nothing.
-  absl::StatusOr<JobEntry> EntryOf(
-      std::span<std::optional<std::string>> cells) const;
-
- private:
-  struct Field {
-    bool operator==(const Field&) const = default;
-
-    ManifestColumn column;
-    bool is_hex;
-  };
-
-  static std::optional<Field> FieldHeaded(std::string_view heading);
-
-  std::vector<std::optional<Field>> fields_;
+struct ManifestCell {
+  std::string text;
+  bool is_quoted = false;
+  // Whether it is the file's own bytes, which nothing says are UTF-8.
+  bool is_utf8_assumed = true;
 };
+
+// By role. A cell is absent if it says nothing.
+using ManifestCells =
+    std::array<std::optional<ManifestCell>, kManifestRoles.size()>;
+
+absl::StatusOr<JobEntry> EntryOf(ManifestCells cells);
+
+// Data that is sealed under a context which the user never typed is lost. So
+// this says why `cell` may not be what was typed, and the way out; or nothing.
+std::string_view DoubtAboutContext(const ManifestCell& cell);
+
+// Whether the same bytes are other text in GB2312.
+bool ReadsOtherwiseInGb2312(std::string_view utf8);
 
 }  // namespace sm4d
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/big_endian.h"
+#include "common/text/typing.h"
 #include "server/db/database.h"
 #include "server/format/primitives.h"
 #include "server/jobs/packing.h"
@@ -167,33 +168,32 @@ class Planner {
     return Error(listed.code(), "cannot list {}: {}{}",
                  Quoted(job_.spec.source), MessageOf(listed),
                  absl::IsNotFound(listed)
-                     ? "; the prefix is a path within the store"
+                     ? "; the prefix is a path within the store" +
+                           PathHint(job_.source.prefix)
                      : "");
   }
 
   absl::Status FromManifest() {
     SM4D_ASSIGN_OR_RETURN(SeenRows seen, SeenRows::Open(tools_.scratch));
-    return ReadManifest(
-        tools_.manifest, [&](JobEntry entry, uint64_t line) -> absl::Status {
-          entry.name = NameInStore(entry.name);
-          SM4D_ASSIGN_OR_RETURN(
-              const bool is_new,
-              seen.Add(entry, job_.Relative(entry.name), line));
-          if (!is_new) return absl::OkStatus();
-          if (entry.name == sample_.name) sample_ = entry;
-          if (!store_.is_remote()) {
-            const auto stored = session_->Open(entry.name, "", Intent::kPeek);
-            entry.size = stored.ok() ? (*stored)->size : 0;
-          }
-          if (entry.is_folder() && !IsEmptyFolder(entry.name)) {
-            entry.error =
-                "it is not an empty folder; a manifest names each file";
-          }
-          if (IsCopy(entry.name)) {
-            entry.error = "it lies in the job's destination";
-          }
-          return Add(entry, false);
-        });
+    const auto add = [&](JobEntry entry, uint64_t line) -> absl::Status {
+      entry.name = NameInStore(entry.name);
+      SM4D_ASSIGN_OR_RETURN(const bool is_new,
+                            seen.Add(entry, job_.Relative(entry.name), line));
+      if (!is_new) return absl::OkStatus();
+      if (entry.name == sample_.name) sample_ = entry;
+      if (!store_.is_remote()) {
+        const auto stored = session_->Open(entry.name, "", Intent::kPeek);
+        entry.size = stored.ok() ? (*stored)->size : 0;
+      }
+      if (entry.is_folder() && !IsEmptyFolder(entry.name)) {
+        entry.error = "it is not an empty folder; a manifest names each file";
+      }
+      if (IsCopy(entry.name)) {
+        entry.error = "it lies in the job's destination";
+      }
+      return Add(entry, false);
+    };
+    return ReadManifest(tools_.manifest, job_.spec.sheet, add);
   }
 
   bool IsEmptyFolder(const std::string& name) const {

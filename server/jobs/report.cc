@@ -4,12 +4,15 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "common/bytes.h"
+#include "common/text/text_reader.h"
+#include "common/text/typing.h"
 #include "server/jobs/manifest.h"
 #include "server/jobs/manifest_columns.h"
-#include "server/jobs/manifest_text.h"
+#include "server/jobs/manifest_row.h"
 
 namespace sm4d {
 namespace {
@@ -21,9 +24,12 @@ ManifestValues ReportValuesOf(const JobEntry& entry) {
           entry.aad,  entry.sha256,  entry.sm3,         entry.md5};
 }
 
-// Whether the reader would take a name otherwise than it is written.
-bool NameNeedsHex(std::string_view name) {
-  return IsBlankText(name) || name.starts_with("./");
+// Whether the reader would refuse it, or take it otherwise than it is written.
+bool NeedsHex(size_t column, const std::string& text, bool is_quoted) {
+  if (!IsUtf8(text)) return true;
+  if (column > 0) return !DoubtAboutContext({text, is_quoted}).empty();
+  return Trimmed(text).empty() || text.starts_with("./") ||
+         text.starts_with("\ufeff");
 }
 
 // With 0x in front of what would pass for a number, or for an empty cell.
@@ -59,12 +65,9 @@ std::string CsvReportLine(std::span<const std::string> cells) {
 
 // The columns are the manifest's, then their twins; and the error is second.
 std::string CsvReportHeadings() {
-  std::vector<std::string> cells(kManifestHeadings.begin(),
-                                 kManifestHeadings.end());
-  for (size_t column = 0; column < kManifestTextColumns; ++column) {
-    cells.push_back(cells[column] + "_hex");
-  }
-  cells.insert(cells.begin() + 1, "error");
+  std::vector<std::string> cells;
+  for (const SheetRole& role : kManifestRoles) cells.emplace_back(role.name);
+  std::rotate(cells.begin() + 1, cells.end() - 1, cells.end());
   return CsvReportLine(cells);
 }
 
@@ -81,7 +84,7 @@ std::string CsvReportRow(const JobEntry& entry) {
     const bool is_name = column == 0;
     const std::string shown = ForSpreadsheet(*value);
     const bool needs_hex =
-        shown != *value || (is_name ? NameNeedsHex(shown) : shown.empty());
+        shown != *value || shown.empty() || NeedsHex(column, shown, false);
     if (is_name || !needs_hex) cells[column] = shown;
     if (needs_hex) cells[values.size() + column] = ReportHex(*value);
   }
@@ -89,35 +92,41 @@ std::string CsvReportRow(const JobEntry& entry) {
   return CsvReportLine(cells);
 }
 
-std::string JsonReportRow(const JobEntry& entry) {
+std::string JsonReportRow(const JobEntry& entry, bool in_ascii) {
   const ManifestValues values = ReportValuesOf(entry);
   nlohmann::ordered_json row = {{"name", WithValidUtf8(entry.name)},
                                 {"error", WithValidUtf8(entry.error)}};
   for (size_t column = 0; column < values.size(); ++column) {
     const std::optional<std::string>& value = values[column];
     if (!value) continue;
-    const std::string heading(kManifestHeadings[column]);
+    const std::string heading(kManifestRoles[column].name);
     if (column >= kManifestTextColumns) {
       row[heading] = ReportHex(*value);
-    } else if (WithValidUtf8(*value) != *value ||
-               (column == 0 && NameNeedsHex(*value))) {
+    } else if (NeedsHex(column, *value, true)) {
       row[heading + "_hex"] = ReportHex(*value);
     } else {
       row[heading] = *value;
     }
   }
-  return row.dump() + '\n';
+  return row.dump(-1, ' ', in_ascii) + '\n';
 }
 
 }  // namespace
 
 std::string ReportPage(std::span<const JobEntry> failures, ReportFormat format,
-                       bool is_first) {
+                       bool is_first, const SheetOptions& options) {
   if (format == ReportFormat::kNone) return "";
   const bool is_csv = format == ReportFormat::kCsv;
-  std::string page = is_csv && is_first ? CsvReportHeadings() : "";
+  // The same command may be given the report, and its --charset must not apply.
+  const bool has_charset = !options.charset.empty();
+  std::string page;
+  if (is_first && is_csv) {
+    page = (has_charset ? "\ufeff" : "") + CsvReportHeadings();
+  } else if (is_first && failures.empty()) {
+    page = fmt::format("{}\n", kNoJsonRows);
+  }
   for (const JobEntry& entry : failures) {
-    page += is_csv ? CsvReportRow(entry) : JsonReportRow(entry);
+    page += is_csv ? CsvReportRow(entry) : JsonReportRow(entry, has_charset);
   }
   return page;
 }

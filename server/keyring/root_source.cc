@@ -8,6 +8,7 @@
 
 #include "common/atomic_file.h"
 #include "common/key_file.h"
+#include "common/text/text_reader.h"
 #include "server/format/primitives.h"
 #include "server/keyring/secret_command.h"
 #include "sm4/key.h"
@@ -19,7 +20,7 @@ namespace {
 constexpr size_t kMaxRootKeys = 900;
 constexpr size_t kLineBytes = 2 * sm4::kKeyBytes + 1;
 
-// The same in UTF-8 and UTF-16. No branch tells one digit from another.
+// No branch tells one digit from another.
 size_t FilledLines(Bytes text) {
   size_t lines = 0;
   bool filled = false;
@@ -53,7 +54,8 @@ absl::StatusOr<SecretBytes> ReadText(const RootKeySource& source) {
 
 }  // namespace
 
-absl::StatusOr<RootKeys> ParseRootKeys(Bytes text) {
+absl::StatusOr<RootKeys> ParseRootKeys(Bytes contents) {
+  SM4D_ASSIGN_OR_RETURN(const SecretBytes text, DecodeText(contents));
   // One key may be spread over several lines.
   absl::StatusOr<SecretBytes> all =
       DecodeKey(text, KeyEncoding::kHex, sm4::kKeyBytes);

@@ -46,7 +46,7 @@ struct RootKeySource {
 };
 
 // An error never repeats the text.
-absl::StatusOr<RootKeys> ParseRootKeys(Bytes text);
+absl::StatusOr<RootKeys> ParseRootKeys(Bytes contents);
 
 }  // namespace sm4d
 

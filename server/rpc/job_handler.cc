@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "common/text/text_reader.h"
 #include "server/jobs/job_service.h"
-#include "server/jobs/manifest_text.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/handlers.h"
 #include "sm4d/v1/jobs.grpc.pb.h"
@@ -34,6 +34,10 @@ absl::StatusOr<JobSpec> JobSpecOf(const v1::JobSpec& given) {
                          ? std::optional(given.new_context())
                          : std::nullopt,
       .manifest_id = given.manifest_id(),
+      .sheet = {{given.columns().begin(), given.columns().end()},
+                {given.ignored_columns().begin(),
+                 given.ignored_columns().end()},
+                given.charset()},
       .include = {given.include().begin(), given.include().end()},
       .exclude = {given.exclude().begin(), given.exclude().end()},
       .shard_index = given.shard_index(),
@@ -81,6 +85,11 @@ void Describe(const JobSpec& spec, v1::JobSpec& out) {
   out.set_context(spec.context);
   if (spec.new_context) out.set_new_context(*spec.new_context);
   out.set_manifest_id(spec.manifest_id);
+  const SheetOptions& sheet = spec.sheet;
+  out.mutable_columns()->Assign(sheet.columns.begin(), sheet.columns.end());
+  out.mutable_ignored_columns()->Assign(sheet.ignored_columns.begin(),
+                                        sheet.ignored_columns.end());
+  out.set_charset(sheet.charset);
   out.mutable_include()->Assign(spec.include.begin(), spec.include.end());
   out.mutable_exclude()->Assign(spec.exclude.begin(), spec.exclude.end());
   out.set_shard_index(spec.shard_index);

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "common/key_file.h"
+#include "common/text/text_reader.h"
 
 namespace sm4d {
 namespace {
@@ -32,10 +33,9 @@ bool Consume(std::string_view& text, std::string_view start) {
 
 absl::StatusOr<SecretBytes> ReadPassword(const std::filesystem::path& path) {
   if (path.empty()) return SecretBytes();
-  SM4D_ASSIGN_OR_RETURN(const File file, File::Open(path, O_RDONLY));
-  SM4D_ASSIGN_OR_RETURN(const SecretBytes contents, ReadKeyFile(file));
-  std::string_view text = AsText(contents);
-  Consume(text, "\xef\xbb\xbf");
+  SM4D_ASSIGN_OR_RETURN(const SecretBytes contents,
+                        ReadTextFile(path, kMaxKeyFileBytes));
+  const std::string_view text = AsText(contents);
   const Bytes line = AsBytes(text.substr(0, text.find_first_of("\r\n")));
   SecretBytes password(line.begin(), line.end());
   password.push_back(0);

@@ -87,6 +87,7 @@ def test_any_edit_shows(busy, folder):
     assert verify(lines, "--partial").returncode == 0
     saved_on_windows = [b"\xef\xbb\xbf", *(line[:-1] + b"\r\n" for line in lines), b"\r\n"]
     assert verify(saved_on_windows, "--partial").returncode == 0
+    assert verify([b"".join(lines).decode().encode("utf-16")], "--partial").returncode == 0
     assert_refused(verify([], "--partial"), "emptied")
     assert_refused(verify(lines[1:], "--partial"), "line 1", "first lines were removed")
     assert_refused(verify(lines[:5] + lines[6:], "--partial"), "line 6", "entry 7 follows entry 5")

@@ -137,7 +137,9 @@ def test_csv_files_as_spreadsheets_save_them(hub):
     for i, (form, encoding) in enumerate(forms):
         one, two = Device(2 * i, "gcm"), Device(2 * i + 1, "ccm")
         text = form.format(a=one.number, b=two.number, x=one.key.hex(), y=two.key.hex().upper())
-        hub.ctl("device", "add", "--csv", "-", data=text.encode(encoding))
+        flags = "--ignore-column", "note", "--ignore-column", "site"
+        flags += ("--charset", encoding) if encoding == "cp1252" else ()
+        hub.ctl("device", "add", "--csv", "-", *flags, data=text.encode(encoding))
         assert works(hub, one, two), form
 
 

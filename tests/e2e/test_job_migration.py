@@ -67,6 +67,15 @@ def sm3(data):
     return digest.finalize().hex()
 
 
+@pytest.mark.parametrize("encoding", ["hex", "base64"])
+def test_encoded_sources_as_windows_saves_them(jobs, encoding):
+    files = {"utf-16": noise(100_000), "utf-8-sig": noise(100)}
+    for name, data in encrypted("ecb", files).items():
+        write(jobs.src, {name: ENCODINGS[encoding](data).decode().encode(name)})
+    jobs.run(*migrating(jobs, "ecb", "--encoding", encoding, "--unchecked"))
+    assert opened(jobs.dst) == files
+
+
 @pytest.mark.parametrize("encoding", ENCODINGS)
 @pytest.mark.parametrize("mode", MODES)
 def test_each_mode_and_encoding_with_the_iv_in_front(jobs, mode, encoding):

@@ -292,7 +292,8 @@ def test_a_manifest_selects_objects_and_gives_their_contexts(jobs, tmp_path):
     write(jobs.src, dict.fromkeys([*contexts, "unlisted"], b"data"))
     rows = [("Size", "File Name", "Context"), *((4, *row) for row in contexts.items())]
     manifest = write_csv(tmp_path / "m.txt", *rows, encoding="utf-16", dialect="excel-tab")
-    jobs.run("encrypt", "--key", "k", *jobs.to, "--manifest", manifest, "--context", "usual")
+    flags = "--manifest", manifest, "--ignore-column", "size", "--context", "usual"
+    jobs.run("encrypt", "--key", "k", *jobs.to, *flags)
     written = contents(jobs.dst)
     assert written.keys() == contexts.keys()
     for name, context in contexts.items():
@@ -301,7 +302,7 @@ def test_a_manifest_selects_objects_and_gives_their_contexts(jobs, tmp_path):
 
 def test_a_manifest_may_come_in_several_parts(jobs, tmp_path):
     files = write(jobs.src, some_files(30))
-    rows = [json.dumps({"name": name, "context": name, "note": "x" * 99_999}) for name in files]
+    rows = [json.dumps({"name": name, "context": name, "error": "x" * 99_999}) for name in files]
     (tmp_path / "m.jsonl").write_text("\n".join(rows))
     jobs.run("encrypt", "--key", "k", *jobs.to, "--manifest", tmp_path / "m.jsonl")
     written = contents(jobs.dst).items()

@@ -10,15 +10,16 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 cmake_path(SET root NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
 
 find_package(OpenSSL 3.0 REQUIRED COMPONENTS Crypto)
+find_package(ICU REQUIRED COMPONENTS uc)
 find_package(ZLIB REQUIRED)
 find_package(absl REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 set(parsers
-  client/cli/device_list.cc client/cli/files.cc client/cli/interrupts.cc client/edge/src/*.c
-  common/atomic_file.cc common/backup_layout.cc common/disk_header.cc common/file.cc
-  common/key_file.cc common/layout.cc common/status.cc common/units.cc
+  client/cli/device_list.cc client/edge/src/*.c
+  common/backup_layout.cc common/disk_header.cc common/file.cc
+  common/key_file.cc common/layout.cc common/status.cc common/text/*.cc common/units.cc
   server/engine/buffer_pool.cc server/engine/thread_pool.cc
   server/format/disk_key.cc server/format/frame.cc server/format/hmac.cc
   server/format/key_material.cc server/format/object.cc server/format/primitives.cc
@@ -36,7 +37,7 @@ target_include_directories(fuzzer PRIVATE
 target_link_options(fuzzer PRIVATE ${sanitizers})
 target_link_libraries(fuzzer PRIVATE ${SM4D_BUILD}/cpu/libsm4.a
   absl::cord absl::status absl::statusor absl::strings fmt::fmt nlohmann_json::nlohmann_json
-  OpenSSL::Crypto ZLIB::ZLIB)
+  ICU::uc OpenSSL::Crypto ZLIB::ZLIB)
 
 set(headers absl/status/statusor.h absl/strings/cord.h fmt/format.h algorithm chrono filesystem
   functional map span thread)

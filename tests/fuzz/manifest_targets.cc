@@ -21,6 +21,7 @@ absl::StatusOr<Entries> EntriesIn(std::string_view text, size_t piece_bytes) {
         text.remove_prefix(piece.size());
         return piece;
       },
+      {},
       [&](JobEntry entry, uint64_t line) {
         Require(line > std::exchange(line_before, line), "lines count upwards");
         entries.push_back(std::move(entry));
@@ -29,14 +30,16 @@ absl::StatusOr<Entries> EntriesIn(std::string_view text, size_t piece_bytes) {
   return entries;
 }
 
-void RequireReportsReadBack(const Entries& failures) {
+void RequireReportsReadBack(Entries failures) {
   Entries expected = failures;
+  // No real error is a heading.
+  for (JobEntry& entry : failures) entry.error += " at all";
   for (JobEntry& entry : expected) entry.error.clear();
   const std::span<const JobEntry> all = failures;
   for (const auto format : {ReportFormat::kCsv, ReportFormat::kJsonLines}) {
     const std::string report =
-        ReportPage(all.first(all.size() / 2), format, /*is_first=*/true) +
-        ReportPage(all.subspan(all.size() / 2), format, /*is_first=*/false);
+        ReportPage(all.first(all.size() / 2), format, /*is_first=*/true, {}) +
+        ReportPage(all.subspan(all.size() / 2), format, /*is_first=*/false, {});
     Require(Must(EntriesIn(report, SIZE_MAX)) == expected,
             "a report reads back as its entries");
   }

@@ -29,7 +29,7 @@ MANIFESTS = [
     f"Key\tcontext_hex\tsm3\n样本\t00ff\t{HEX * 2}\n",
     "# objects\nname\none\ntwo\n",
     "name, context\na, b\n",
-    f'{{"name":"a\\u6837","context":"","iv":"{HEX}","size":1}}\n{{"name_hex":"ff","aad":null}}\n',
+    f'{{"name":"a\\u6837","context":"","iv":"{HEX}","error":"x"}}\n{{"name_hex":"ff","aad":null}}\n',
 ]
 DEVICE_LISTS = [
     f"id,suite,key\n7,ccm,{HEX}\n8,SM4-GCM,\n",
@@ -43,13 +43,13 @@ KEY_FILES = [
     base64.b64encode(KEY).decode(),
     "0123456789abcdef\r\n",
 ]
-ENCODED_SOURCES = [f"\ufeff{HEX.upper()}\r\n{HEX}\n", "QUJD RA==\r\nRUY=\n", "-_-_QQ"]
+ENCODED_SOURCES = [f"{HEX.upper()}\r\n{HEX}\n", "QUJD RA==\r\nRUY=\n", "-_-_QQ"]
 UNITS = ["1d12h30m5s", "36525d", "512 KiB", "8GB 1b", "8388607TiB", "[::1]:7443", "host:65535"]
 
 
 def as_saved(texts):
     """Each in UTF-8, and in one other encoding."""
-    others = ["utf-16", "utf-8-sig", "utf-16-be"]
+    others = ["utf-16", "utf-8-sig", "utf-32"]
     return [text.encode(e) for i, text in enumerate(texts) for e in ("utf-8", others[i % 3])]
 
 
@@ -85,7 +85,7 @@ def main(folder):
         "device-image": [bytes.fromhex(IMAGE) + bytes([mend]) + b"a reading" for mend in (0, 7)],
         "manifest": as_saved(MANIFESTS),
         "report": [text.replace(",", "\\ ").encode() + b"\x01" * 20 for text in MANIFESTS],
-        "encoded-source": [text.encode() for text in ENCODED_SOURCES],
+        "encoded-source": as_saved(ENCODED_SOURCES),
         "key-file": as_saved(KEY_FILES),
         "device-list": as_saved(DEVICE_LISTS),
         "units": [text.encode() for text in UNITS],

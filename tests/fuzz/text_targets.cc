@@ -3,11 +3,13 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <set>
 
 #include "client/cli/device_list.h"
 #include "common/key_file.h"
+#include "common/text/text_reader.h"
 #include "common/units.h"
 #include "tests/fuzz/targets.h"
 
@@ -38,7 +40,7 @@ void RequireKeyReadsBack(Bytes key) {
 // What is left of a hex file without its prefixes and separators.
 std::string HexDigitsIn(Bytes file) {
   std::string digits;
-  for (const char c : Utf8Text(file)) {
+  for (const char c : Must(DecodeText(file))) {
     if (absl::ascii_isxdigit(c)) digits += absl::ascii_tolower(c);
     if (absl::ascii_tolower(c) == 'x') digits.pop_back();
   }
@@ -47,9 +49,9 @@ std::string HexDigitsIn(Bytes file) {
 
 absl::StatusOr<std::vector<DeviceToEnrol>> DevicesListedIn(Bytes text) {
   const File file(memfd_create("list", 0), "list");
-  Require(file.Write(text).ok(), "a file in memory can be written");
-  return cli::ReadDeviceList(
-      fmt::format("/proc/self/fd/{}", file.descriptor()));
+  Require(file.Write(text).ok() && lseek(file.descriptor(), 0, SEEK_SET) == 0,
+          "a file in memory can be written");
+  return cli::ReadDeviceList(file, {});
 }
 
 std::string ListOf(const std::vector<DeviceToEnrol>& devices) {
@@ -70,7 +72,7 @@ void FuzzKeyFile(Bytes input) {
   for (const KeyEncoding encoding : {kHex, kBase64, kText, kBinary}) {
     const absl::StatusOr<SecretBytes> key = DecodeKey(input, encoding, 16);
     if (!Accepted(key.status())) {
-      Require(key.status().message().size() < 100,
+      Require(key.status().message().size() < 160,
               "an error is too short to repeat the file");
       continue;
     }

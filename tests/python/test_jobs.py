@@ -91,6 +91,19 @@ def test_a_report_is_fed_back_as_a_manifest(jobs, tmp_path, name):
     assert contents(store, lambda data: open_object(NEW, data)) == TEXTS
 
 
+@pytest.mark.parametrize(
+    "column", [{"文件": "name", "租户": "context"}, ["文件=name", "租户=context"]]
+)
+def test_a_manifest_with_columns_and_a_character_set_of_its_own(jobs, tmp_path, column):
+    fill(tmp_path, lambda name, text: seal_object(KEY, text, "医院".encode()))
+    manifest = "文件,租户,备注\na.txt,医院,无\n".encode("gbk")
+    options = {"column": column, "charset": "gb18030"}
+    job = jobs.run("verify", "s:", manifest=io.BytesIO(manifest), **options)
+    assert '"备注" is not understood' in job.error
+    job = jobs.run("verify", "s:", manifest=io.BytesIO(manifest), ignore_column="备注", **options)
+    assert (job.state, job.changed_objects) == ("done", 1)
+
+
 def test_a_manifest_of_several_parts_gives_each_object_its_context(jobs, tmp_path):
     fill(tmp_path, lambda name, text: seal_object(KEY, text, name.encode()))
     rows = [json.dumps({"name": name, "context": name}) + "\n" for name in TEXTS]

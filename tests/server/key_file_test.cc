@@ -1,6 +1,7 @@
 #include "common/key_file.h"
 
 #include <absl/strings/escaping.h>
+#include <absl/strings/str_replace.h>
 
 #include "tests/support/bytes.h"
 #include "tests/support/property.h"
@@ -35,10 +36,9 @@ std::vector<std::string> AsSaved(const std::string& text) {
   std::vector<std::string> files;
   for (const std::string& line : {text, text + "\n", text + "\r\n"}) {
     const std::u16string wide(line.begin(), line.end());
-    files.insert(
-        files.end(),
-        {line, "\xef\xbb\xbf" + line, Utf16(wide, false), Utf16(wide, true),
-         Utf16(u"\ufeff" + wide, false), Utf16(u"\ufeff" + wide, true)});
+    files.insert(files.end(),
+                 {line, "\xef\xbb\xbf" + line, Utf16(u"\ufeff" + wide, false),
+                  Utf16(u"\ufeff" + wide, true)});
   }
   return files;
 }
@@ -96,6 +96,39 @@ TEST(KeyFile, AListOfDecimalNumbersIsNotTakenForHex) {
         "1, 23, 45, 67, 89, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 100"}) {
     EXPECT_THAT(Decoded(list, kHex), ::testing::HasSubstr("not a hex digit"));
   }
+}
+
+TEST(KeyFile, NumbersThatCouldAllBeDecimalAreRefused) {
+  const std::string list = "75 55 77 50 81 57 88 52 66 56 84 51 90 54 87 49";
+  for (const char* separator : {" ", ", ", "\r\n", "，"}) {
+    EXPECT_THAT(Decoded(absl::StrReplaceAll(list, {{" ", separator}}), kHex),
+                ::testing::HasSubstr("look decimal"));
+  }
+  EXPECT_THAT(Decoded("7 155" + list.substr(5), kHex),
+              ::testing::HasSubstr("look decimal"));
+  const std::string digits = absl::StrReplaceAll(list, {{" ", ""}});
+  for (const char* separator : {"", ":", "-", ", 0x"}) {
+    EXPECT_EQ(Decoded(absl::StrReplaceAll(list, {{" ", separator}}), kHex),
+              digits);
+  }
+  for (const std::string first : {"05", "7a"}) {
+    EXPECT_EQ(Decoded(first + list.substr(2), kHex), first + digits.substr(2));
+  }
+}
+
+TEST(KeyFile, TextThatIsNotAsItSaysIsRefused) {
+  for (const bool big_endian : {false, true}) {
+    EXPECT_THAT(Decoded(Utf16(u"01234567", big_endian), kText),
+                ::testing::HasSubstr("UTF-16 with no byte-order mark"));
+  }
+  EXPECT_THAT(Decoded("0123456789abcd\xc3\xdc", kText),
+              ::testing::HasSubstr("not UTF-8"));
+  EXPECT_THAT(Decoded("０123", kHex), ::testing::HasSubstr("full-width"));
+}
+
+TEST(KeyFile, Base64ThatStartsLikeTheMarkOfUtf7IsStillBase64) {
+  EXPECT_EQ(Decoded("+/v8AAAAAAAAAAAAAAAAAA==", kBase64),
+            "fbfbfc" + std::string(26, '0'));
 }
 
 TEST(KeyFile, AgreesWithAbseilsEncoders) {

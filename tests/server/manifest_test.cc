@@ -18,6 +18,7 @@ namespace manifest_test {
 namespace {
 
 using std::string_literals::operator""s;
+using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using Entries = std::vector<JobEntry>;
@@ -28,7 +29,8 @@ struct Reading {
   std::vector<uint64_t> lines;
 };
 
-Reading ReadInPieces(std::string_view text, size_t piece) {
+Reading ReadInPieces(std::string_view text, size_t piece,
+                     const SheetOptions& options = {}) {
   Reading reading;
   reading.status = ReadManifest(
       [&] {
@@ -36,6 +38,7 @@ Reading ReadInPieces(std::string_view text, size_t piece) {
         text.remove_prefix(next.size());
         return next;
       },
+      options,
       [&](JobEntry entry, uint64_t line) {
         reading.entries.push_back(std::move(entry));
         reading.lines.push_back(line);
@@ -45,19 +48,19 @@ Reading ReadInPieces(std::string_view text, size_t piece) {
 }
 
 // Where the bytes are cut must make no difference.
-Entries Read(std::string_view text) {
-  const Reading whole = ReadInPieces(text, text.size());
+Entries Read(std::string_view text, const SheetOptions& options = {}) {
+  const Reading whole = ReadInPieces(text, text.size(), options);
   EXPECT_EQ(whole.status, absl::OkStatus()) << text;
   for (const size_t piece : {1, 3}) {
-    const Reading cut = ReadInPieces(text, piece);
+    const Reading cut = ReadInPieces(text, piece, options);
     EXPECT_EQ(cut.entries, whole.entries) << "in pieces of " << piece;
     EXPECT_EQ(cut.lines, whole.lines) << "in pieces of " << piece;
   }
   return whole.entries;
 }
 
-std::string Refusal(std::string_view text) {
-  const absl::Status status = ReadInPieces(text, 4096).status;
+std::string Refusal(std::string_view text, const SheetOptions& options = {}) {
+  const absl::Status status = ReadInPieces(text, 4096, options).status;
   EXPECT_EQ(status.code(), Code::kInvalidArgument) << text.substr(0, 100);
   return MessageOf(status);
 }
@@ -85,25 +88,28 @@ TEST(ManifestTest, ReadsTheSameRowsHoweverTheyWereSaved) {
            "\ufeff\"name\",\"context\",\"iv\"\n\"a/报告😀.txt\",\"0012\",\"\"\n"
            "\"b\",\"\",\"00ab\"\n",
            "sep=^\nname^context^iv\na/报告😀.txt^0012^\nb^^00ab\n",
-           "Old files, 2024,,\n\nSize,IV (hex),File Name,Context,\n"
+           "Old files, 2024,,\n\nSize,IV Hex,File Name,Context,\n"
            "5,,./a/报告😀.txt,=\"0012\",\n \n7,0x00 0xAB,b,,\n",
            "name, context, iv\na/报告😀.txt, \"=\"\"0012\"\"\",\nb, , '00:ab\n",
            "Key,context,nonce\na/报告😀.txt,0012,\n"
            "\ufeffKey,context,nonce\nb,,\\x00ab\n",
-           "key,path,context,iv\nk,a/报告😀.txt,0012,\nk,b,,00ab\n",
+           "File,December "
+           "archive\nname,context,iv\na/报告😀.txt,0012,\nb,,00ab",
+           "File\n\"name\"\tcontext\tiv\na/报告😀.txt\t0012\nb\t\t00ab",
            "\ufeff{\"name\": \"a/报告\\ud83d\\ude00.txt\", \"context\": "
            "\"0012\", "
            "\"iv\": \"\"}\r\n\r\n"
            R"({"Path":"b","context":null,"iv":"00ab","more":[1,{}]})",
            Utf16(kWide, false), Utf16(kWide, true)}) {
     // NOLINTEND(bugprone-suspicious-missing-comma)
-    EXPECT_EQ(Read(text), expected) << text;
+    EXPECT_EQ(Read(text, {.ignored_columns = {"size", "more"}}), expected)
+        << text;
   }
 }
 
 TEST(ManifestTest, NamesAndContextsAreExact) {
   EXPECT_THAT(
-      Read("name,context\n a ,' b\t\n\"c,\"\"\r\n\nd\",5\" disk\n#e,-\n"),
+      Read("name,context\n a ,\"' b\t\"\n\"c,\"\"\r\n\nd\",5\" disk\n#e,-\n"),
       ElementsAre(JobEntry{.name = " a ", .context = "' b\t"},
                   JobEntry{.name = "c,\"\r\n\nd", .context = "5\" disk"},
                   JobEntry{.name = "#e", .context = "-"}));
@@ -124,7 +130,7 @@ TEST(ManifestTest, AnEmptyCellSaysNothingButAnEmptyValueCanBeGiven) {
 }
 
 TEST(ManifestTest, MayListNothing) {
-  for (const char* text : {"", "\r\n", "\ufeff", "name,iv\n"}) {
+  for (const char* text : {"name,iv\n", "{}\n"}) {
     EXPECT_EQ(Read(text), Entries());
   }
 }
@@ -142,28 +148,44 @@ TEST(ManifestTest, TakesAnIvOfDigitsAloneIfItIsWhole) {
 
 TEST(ManifestTest, RefusesWhatItCouldOnlyGuessAt) {
   const std::pair<std::string, const char*> cases[] = {
-      {"name,iv\na,1.23457E+31\n", "line 2 of the manifest has a number"},
-      {"name;iv\na;1,23457E+31\n", "a number for its iv"},
-      {"name,iv\na,0\n", "a number for its iv"},
-      {"name,iv\na,102030405060708091011121314151\n", "a number for its iv"},
-      {"name,iv\na,abc\n", "does not have hex for its iv"},
-      {"name,aad\na,header\n", "does not have hex for its aad"},
-      {"name,sha256\na,abcd\n", "4 hex digits for its sha256, which takes 64"},
-      {"name,context\na,b,c\n", "more cells than there are headings"},
-      {"name,context\n\n,b\n", "line 3 of the manifest has no name"},
-      {"name,context\n\"a,b\nc,d\n", "line 2 of the manifest opens a quote"},
-      {"name,context\n\"a\"b,c\n", "text after a closing quote"},
-      {"name,context\na,caf\xe9\n", "context that is not UTF-8"},
+      {"", "the manifest is empty"},
+      {"\ufeff\r\n ", "the manifest is empty"},
+      {"name,iv\na,1.23457E+31\n", "manifest, line 2: the iv is a number"},
+      {"name;iv\na;1,23457E+31\n", "the iv is a number"},
+      {"name,iv\na,0\n", "the iv is a number"},
+      {"name,iv\na,102030405060708091011121314151\n", "the iv is a number"},
+      {"name,iv\na,abc\n", "the iv is not hex"},
+      {"name,iv\na,ab：cd\n", "full-width colon"},
+      {"name,aad\na,header\n", "the aad is not hex"},
+      {R"({"name":"a","aad":"ab\u00000"})", "the aad is not hex"},
+      {"name,sha256\na,abcd\n", "the sha256 has 4 hex digits, and takes 64"},
+      {"name,context\na,b,c\n", "column 3 has no heading"},
+      {"name,,context\na,b,c\n", "column 2 has no heading"},
+      {"name,context\n\n,b\n", "line 3: the row has no name"},
+      {"name,context\n\"a,b\nc,d\n", "line 2: a quote is never closed"},
+      {"name,context\n\"a\"b,c\n", "text follows a closing quote"},
+      {"name,context\n\"a\"，c\n", "full-width comma"},
+      {"name,context\r\ra,caf\xe9\r", "line 3: the text is not UTF-8"},
       {"name,context,context_hex\na,b,62\n", "both context and context_hex"},
       {"Name,Path\na,b\n", R"(both "Name" and "Path")"},
+      {"key,path\nk,b\n", R"(both "key" and "path")"},
+      {"T\n\nname,上下文,size\na,b,1", R"(line 3: "上下文", "size" are not)"},
+      {"文件name,context\na,b\n", "no column headed name"},
+      {"name,context?\na,b\n", R"("context?" is not understood)"},
+      {"name，context\na，b\n", "full-width comma"},
+      {"name,context\na,b\nname,new_context\nc,d", "line 3: these headings"},
       {"a.txt,b\n", "no column headed name"},
-      {"a.txt\nfile\nb.txt\n", "no column headed name"},
-      {"PK\x03\x04\x14\x00"s, "is not text"},
-      {"\xff\xfen\x00x"s, "in the middle of a character"},
-      {R"([{"name":"a"}])", "a JSON array"},
-      {"{\n\"name\":\"a\"}", "line 1 of the manifest is not a JSON object"},
-      {"{\"name\":\"a\"}\n7\n", "line 2 of the manifest is not a JSON object"},
-      {R"({"name":"a","iv":1000})", R"(a JSON number for its "iv")"},
+      {"a.txt\nfile\nb.txt\n", "line 1: this looks like a row"},
+      {"PK\x03\x04\x14\x00\xff"s, "not plain text"},
+      {"n\0a\0m\0e\0"s, "UTF-16 with no byte-order mark"},
+      {"\xff\xfen\x00x"s, "not UTF-16LE"},
+      {"[\n {\"name\":\"a\"}]", "a JSON array"},
+      {"{\n\"name\":\"a\"}", "line 1: this is not a JSON object"},
+      {"{\"name\":\"a\"}\n7\n", "line 2: this is not a JSON object"},
+      {"{“name”:“a”}", "curly quotes"},
+      {R"({"name":"d\a.txt"})", "backslash"},
+      {R"({"name":"a","iv":1000})", "the iv is a JSON number"},
+      {R"({"name":"a","tenant":"b"})", R"("tenant" is not understood)"},
       {R"({"name":""})", "has no name"},
       {"name\n" + std::string(kMebibyte + 1, 'a'), "longer than 1 MiB"}};
   for (const auto& [text, cause] : cases) {
@@ -171,29 +193,107 @@ TEST(ManifestTest, RefusesWhatItCouldOnlyGuessAt) {
   }
 }
 
+TEST(ManifestTest, RefusesAContextInDoubt) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"\xd2\xbd\xd4\xba", "GB2312"},
+      {"café", "GB2312"},
+      {" tenant 7", "white space"},
+      {"tenant 7\t", "white space"},
+      {"租户\u3000", "white space"},
+      {"\u200ba", "white space"},
+      {" ", "white space"},
+      {"2.02612E+11", "spreadsheet"},
+      {"\"2,02612E+11\"", "spreadsheet"},
+      {"1e+16", "spreadsheet"},
+      {"1.5E-07", "spreadsheet"},
+      {"110101199003077000", "spreadsheet"}};
+  for (const auto& [cell, cause] : cases) {
+    for (const std::string column : {"context", "new_context"}) {
+      EXPECT_THAT(Refusal("name," + column + "\na,b\nc," + cell),
+                  AllOf(HasSubstr("line 3: the " + column), HasSubstr(cause),
+                        HasSubstr(column + "_hex")));
+    }
+  }
+  EXPECT_THAT(Refusal(R"({"name":"a","context":"café"})"), HasSubstr("GB2312"));
+}
+
+TEST(ManifestTest, TakesAContextOnceTheDoubtIsSettled) {
+  const std::tuple<const char*, const char*, const char*> cases[] = {
+      {"name,context\na,\xd2\xbd\xd4\xba", "GB18030", "医院"},
+      {"name,context\na,\xd2\xbd\xd4\xba", "utf8", "ҽԺ"},
+      {"name,context\na,\x81\x40\xa1\xa4", "gb2312", "丂·"},
+      {"\ufeffname,context\na,café", "", "café"},
+      {"\ufeffname,context\na,café", "gbk", "café"},
+      {R"({"name":"a","context":"caf\u00e9 "})", "", "café "},
+      {"name,context\na,\" b\"", "", " b"},
+      {"name,context\na,\"110101199003077000\"", "", "110101199003077000"},
+      {"name,context_hex\na,31452b3136", "", "1E+16"},
+      // These were never in doubt.
+      {"name,context\na,医院", "", "医院"},
+      {"name,context\na,110101199003077758", "", "110101199003077758"},
+      {"name,context\na,12E-7", "", "12E-7"}};
+  for (const auto& [text, charset, context] : cases) {
+    EXPECT_THAT(Read(text, {.charset = charset}),
+                ElementsAre(JobEntry{.name = "a", .context = context}));
+  }
+}
+
+TEST(ManifestTest, TheUserSaysWhatAColumnIs) {
+  const SheetOptions options = {.columns = {"文件=name", "a=b=New Context"},
+                                .ignored_columns = {"KEY", ""}};
+  const JobEntry expected = {.name = "f", .new_context = "c"};
+  EXPECT_THAT(Read(",key,文件,A = B\n0,k,f,c\n", options),
+              ElementsAre(expected));
+  EXPECT_THAT(Read(R"({"文件":"f","a=b":"c","key":[]})", options),
+              ElementsAre(expected));
+  const std::pair<SheetOptions, const char*> cases[] = {
+      {{.columns = {"a=tenant"}}, "one of name, context"},
+      {{.columns = {"name"}}, "is not HEADING=ROLE"},
+      {{.columns = {"a＝name"}}, "full-width equals sign"},
+      {{.columns = {"a=name"}, .ignored_columns = {"A"}}, "two things"},
+      {{.charset = "/tmp/table"}, "no character set"}};
+  for (const auto& [wrong, cause] : cases) {
+    EXPECT_THAT(Refusal("name\na\n", wrong), HasSubstr(cause));
+  }
+}
+
+TEST(ManifestTest, CountsLinesAndFindsFaultsFarIntoTheFile) {
+  std::string text = "name,context\r\n";
+  const std::string row = "a,\"" + std::string(9001, 'b') + "\r\n报\"\r\n";
+  for (int i = 0; i < 300; ++i) text += row;
+  const Reading reading = ReadInPieces(text, 4099);
+  ASSERT_EQ(reading.lines.size(), 300);
+  EXPECT_EQ(reading.lines.back(), 600);
+  EXPECT_EQ(reading.entries.back(), reading.entries[0]);
+  EXPECT_THAT(Refusal(text + "a,\xff"), HasSubstr("line 602"));
+}
+
 TEST(ManifestTest, AnOpenQuoteDoesNotSwallowAnEndlessFile) {
   size_t pieces = 0;
   const absl::Status status = ReadManifest(
       [&] { return pieces++ == 0 ? "name\n\"" : std::string(999, 'a') + "\n"; },
-      [](const JobEntry&, uint64_t) { return absl::OkStatus(); });
-  EXPECT_THAT(MessageOf(status), HasSubstr("opens a quote"));
+      {}, [](const JobEntry&, uint64_t) { return absl::OkStatus(); });
+  EXPECT_THAT(MessageOf(status), HasSubstr("never closed"));
   EXPECT_LT(pieces, 1100);
 }
 
 TEST(ManifestTest, StopsAtAnErrorOfItsSourceOrItsVisitor) {
   absl::Status lost = absl::UnavailableError("lost");
   const auto refuse = [&](const JobEntry&, uint64_t) { return lost; };
-  EXPECT_EQ(ReadManifest([&] { return lost; }, nullptr), lost);
-  EXPECT_EQ(ReadManifest([] { return "name\n"s; }, refuse), lost);
+  EXPECT_EQ(ReadManifest([&] { return lost; }, {}, nullptr), lost);
+  EXPECT_EQ(
+      ReadManifest([] { return "name\n"s + std::string(999, 'a') + "\n"; }, {},
+                   refuse),
+      lost);
 }
 
 // Pieces of what means something to CSV, JSON or a spreadsheet.
 std::string AwkwardText(std::mt19937& random) {
   constexpr std::string_view kPieces[] = {
-      "a",    "0",  "1e5",  ",",    ";",       "\t",    "\"",   "'",
-      "\n",   "\r", " ",    "=",    "+",       "-",     "@",    "./",
-      "\\",   "{",  "=\"",  "0x",   "报",      "😀",    "\xff", "\xe6",
-      "name", "|",  "sep=", "\x7f", {"\0", 1}, "\ufeff"};
+      "a",    "0",       "1e5",    ",",  ";",    "\t",    "\"",   "'",  "\n",
+      "\r",   " ",       "=",      "+",  "-",    "@",     "./",   "\\", "{",
+      "=\"",  "0x",      "报",     "😀", "\xff", "\xe6",  "name", "|",  "sep=",
+      "\x7f", {"\0", 1}, "\ufeff", "é",  "1E+5", "\u3000"};
   std::string text;
   for (size_t left = random() % 5; left > 0; --left) {
     text += kPieces[random() % std::size(kPieces)];
@@ -217,7 +317,7 @@ JobEntry AwkwardEntry(std::mt19937& random) {
           .sha256 = digest(32),
           .sm3 = digest(32),
           .md5 = digest(16),
-          .error = AwkwardText(random)};
+          .error = "x" + AwkwardText(random)};
 }
 
 TEST(ReportTest, ReadsBackAsTheSameEntries) {
@@ -229,10 +329,11 @@ TEST(ReportTest, ReadsBackAsTheSameEntries) {
     for (JobEntry& entry : expected) entry.error.clear();
     for (const auto format : {ReportFormat::kCsv, ReportFormat::kJsonLines}) {
       const std::span all(failures);
+      const SheetOptions options = {.charset = seed % 2 == 0 ? "" : "gb18030"};
       const std::string report =
-          ReportPage(all.first(seed % 20), format, true) +
-          ReportPage(all.subspan(seed % 20), format, false);
-      const Reading reading = ReadInPieces(report, 1 + random() % 500);
+          ReportPage(all.first(seed % 20), format, true, options) +
+          ReportPage(all.subspan(seed % 20), format, false, options);
+      const Reading reading = ReadInPieces(report, 1 + random() % 500, options);
       ASSERT_EQ(reading.status, absl::OkStatus()) << "seed " << seed;
       ASSERT_EQ(reading.entries, expected) << "seed " << seed;
     }
@@ -243,13 +344,13 @@ TEST(ReportTest, IsPlainWhereItCanBeAndHoldsNoFormula) {
   const Entries failures = {
       {.name = "a b", .context = "c", .iv = "\xab", .error = "locked, now"},
       {.name = "=1", .context = "@x", .iv = "\x01", .error = "x;-2"}};
-  EXPECT_EQ(ReportPage(failures, ReportFormat::kCsv, false),
+  EXPECT_EQ(ReportPage(failures, ReportFormat::kCsv, false, {}),
             "a b,\"locked, now\",c,,,ab,,,,,,,,\n"
             "'=1,\"x;'-2\",,,,0x01,,,,,3d31,0x4078,,\n");
-  EXPECT_EQ(
-      ReportPage(std::span(failures).first(1), ReportFormat::kJsonLines, true),
-      R"({"name":"a b","error":"locked, now","context":"c","iv":"ab"})"
-      "\n");
+  EXPECT_EQ(ReportPage(std::span(failures).first(1), ReportFormat::kJsonLines,
+                       true, {}),
+            R"({"name":"a b","error":"locked, now","context":"c","iv":"ab"})"
+            "\n");
 }
 
 TEST(ManifestTest, JunkReadsAlikeHoweverItIsCut) {

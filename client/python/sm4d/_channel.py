@@ -1,7 +1,7 @@
 """Turns an address and credentials, or their defaults, into a gRPC channel."""
 
-import codecs
 import ipaddress
+import json
 import os
 import re
 from contextlib import suppress
@@ -150,15 +150,16 @@ def _default_state_folder() -> Path:
 def _read_text(path: PathName) -> str:
     with open(path, "rb") as file:
         data = file.read(16 * MIB)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def _read_pem(path: PathName | None, variable: str, label: str) -> bytes | None:
     path = path or os.environ.get(variable)
     if not path:
         return None
-    text = "".join(f"{line.strip()}\n" for line in _read_text(path).splitlines() if line.strip())
+    # A file that was joined to another keeps its byte-order mark.
+    lines = _read_text(path).replace("\ufeff", "").splitlines()
+    text = "".join(f"{line.strip()}\n" for line in lines if line.strip())
     # OpenSSL would ask for the password on the terminal.
     if label == "PRIVATE KEY" and re.search(r"BEGIN ENCRYPTED|4,ENCRYPTED", text):
         raise ValueError(f"{path} has a password; remove it with `openssl pkey`")

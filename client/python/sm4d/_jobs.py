@@ -5,7 +5,7 @@ import contextlib
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict, cast, get_args
@@ -58,6 +58,10 @@ class JobOptions(TypedDict, total=False):
     context: Context
     new_context: Context | None
     manifest: PathName | Readable | None
+    column: Mapping[str, str] | str | Iterable[str]
+    """The role of each heading: as a mapping, or as HEADING=ROLE."""
+    ignore_column: str | Iterable[str]
+    charset: str
     include: str | Iterable[str]
     exclude: str | Iterable[str]
     shard: tuple[int, int]
@@ -246,8 +250,11 @@ def start_job(
         key_name=options.get("key"),
         context=context_bytes(options.get("context", b"")),
         new_context=None if new_context is None else context_bytes(new_context),
-        include=_patterns(options.get("include", ())),
-        exclude=_patterns(options.get("exclude", ())),
+        columns=_strings(options.get("column", ())),
+        ignored_columns=_strings(options.get("ignore_column", ())),
+        charset=options.get("charset"),
+        include=_strings(options.get("include", ())),
+        exclude=_strings(options.get("exclude", ())),
         shard_index=shard_index,
         shard_count=shard_count,
         dry_run=options.get("dry_run", False),
@@ -303,8 +310,10 @@ def _check_choice(name: str, value: str, choices: Iterable[str]) -> None:
         raise ValueError(f"the {name} must be one of {', '.join(choices)}")
 
 
-def _patterns(patterns: str | Iterable[str]) -> Iterable[str]:
-    return [patterns] if isinstance(patterns, str) else patterns
+def _strings(given: Mapping[str, str] | str | Iterable[str]) -> Iterable[str]:
+    if isinstance(given, Mapping):
+        return [f"{heading}={role}" for heading, role in given.items()]
+    return [given] if isinstance(given, str) else given
 
 
 def _legacy(legacy: Legacy) -> pb.LegacySource:

@@ -75,6 +75,9 @@ def _parse() -> dict[str, Any]:
         add(flag, type=os.fsencode, metavar="TEXT")
     for flag in ("--manifest", "--report"):
         add(flag, type=Path, metavar="FILE")
+    add("--column", action="append", metavar="HEADING=ROLE")
+    add("--ignore-column", action="append", metavar="HEADING")
+    add("--charset", metavar="NAME")
     for flag in ("--include", "--exclude"):
         add(flag, action="append", metavar="GLOB")
     add("--rate", type=_size, metavar="SIZE", help="a second, for each daemon")
