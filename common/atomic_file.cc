@@ -14,20 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Unlike fs::canonical, this also follows a link to a file not yet made.
-absl::StatusOr<fs::path> FollowLinks(const fs::path& path) {
-  constexpr int kMaxLinks = 40;
-  fs::path target = path.has_parent_path() ? path : "." / path;
-  for (int links = 0; links < kMaxLinks; ++links) {
-    std::error_code not_a_link;
-    const fs::path next = fs::read_symlink(target, not_a_link);
-    if (not_a_link) return target;
-    target = target.parent_path() / next;
-  }
-  errno = ELOOP;
-  return FileError("create", path.native());
-}
-
 fs::path HiddenNameBeside(const fs::path& target) {
   std::random_device random;
   return target.parent_path() /
@@ -96,6 +82,19 @@ bool RenameToFreeName(int folder, const char* from, const char* to) {
   unlinkat(folder, to, 0);
   errno = cause;
   return false;
+}
+
+absl::StatusOr<fs::path> FollowLinks(const fs::path& path) {
+  constexpr int kMaxLinks = 40;
+  fs::path target = path.has_parent_path() ? path : "." / path;
+  for (int links = 0; links < kMaxLinks; ++links) {
+    std::error_code not_a_link;
+    const fs::path next = fs::read_symlink(target, not_a_link);
+    if (not_a_link) return target;
+    target = target.parent_path() / next;
+  }
+  errno = ELOOP;
+  return FileError("create", path.native());
 }
 
 absl::StatusOr<std::unique_ptr<AtomicFile>> AtomicFile::Create(

@@ -13,6 +13,11 @@ namespace sm4d {
 // As renameat, but fails with EEXIST if `to` is taken, on any file system.
 bool RenameToFreeName(int folder, const char* from, const char* to);
 
+// Unlike std::filesystem::canonical, this also follows a link to a file not yet
+// made. The result has a parent.
+absl::StatusOr<std::filesystem::path> FollowLinks(
+    const std::filesystem::path& path);
+
 // Until it is published, the file has no name, so not even a killed process
 // leaves it behind. On a file system that cannot do that it has a hidden one.
 class AtomicFile {

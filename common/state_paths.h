@@ -16,6 +16,12 @@ inline std::filesystem::path SocketIn(const std::filesystem::path& state) {
   return state / "sm4d.sock";
 }
 
+// The list of the files that the daemon cannot lose.
+inline std::filesystem::path ProtectedFilesIn(
+    const std::filesystem::path& state) {
+  return state / "protected-files";
+}
+
 }  // namespace sm4d
 
 #endif  // COMMON_STATE_PATHS_H_

@@ -14,6 +14,7 @@
 #include "common/state_paths.h"
 #include "common/units.h"
 #include "server/jobs/job_service.h"
+#include "server/protected_files.h"
 #include "server/rpc/rpc_server.h"
 
 namespace sm4d {
@@ -110,6 +111,7 @@ absl::Status Serve(const std::string& settings_file, const Overrides& flags) {
   SM4D_ASSIGN_OR_RETURN(Gpus gpus, GpusFor(config, stop));
   SM4D_ASSIGN_OR_RETURN(const auto daemon,
                         Daemon::Start(options, std::move(gpus)));
+  ListProtectedFiles(config, settings_file);
   const std::filesystem::path socket = SocketIn(options.state);
   SM4D_ASSIGN_OR_RETURN(const auto server,
                         RpcServer::Start(*daemon, socket, config.rpc));
@@ -130,6 +132,11 @@ absl::Status Serve(const std::string& settings_file, const Overrides& flags) {
     if (!warning.empty()) spdlog::warn("{}", warning);
     daemon->Reload(current.daemon, std::move(warning));
     server->Reload(current.rpc);
+    // Of the files that the settings name, only these change without a restart.
+    Config in_use = config;
+    in_use.rpc.tls.cert = current.rpc.tls.cert;
+    in_use.rpc.tls.key = current.rpc.tls.key;
+    ListProtectedFiles(in_use, settings_file);
     spdlog::info("reloaded on SIGHUP");
   }
   spdlog::info(

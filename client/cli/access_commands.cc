@@ -6,6 +6,7 @@
 
 #include "client/cli/command.h"
 #include "client/cli/files.h"
+#include "client/cli/protected_files.h"
 #include "client/cpp/access_admin.h"
 #include "common/token_shape.h"
 #include "common/units.h"
@@ -61,6 +62,7 @@ absl::Status CreateToken(const AccessAdmin& admin, const Printer& printer,
   std::unique_ptr<AtomicFile> file;
   if (!options.output.empty() && options.output != kStandardStream) {
     SM4D_RETURN_IF_ERROR(CheckHoldsOnlyToken(options.output));
+    SM4D_RETURN_IF_ERROR(CheckNotProtected(options.output));
     SM4D_ASSIGN_OR_RETURN(file, AtomicFile::Create(options.output, 0600));
     if (fchmod(file->file().descriptor(), 0600) != 0) {
       return FileError("protect", options.output);

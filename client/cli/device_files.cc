@@ -11,6 +11,7 @@
 
 #include "client/cli/device_list.h"
 #include "client/cli/interrupts.h"
+#include "client/cli/protected_files.h"
 #include "common/big_endian.h"
 #include "common/file.h"
 
@@ -127,6 +128,7 @@ absl::Status KeyFiles::MakeFolder(const fs::path& folder) {
 }
 
 absl::Status KeyFiles::Write(const fs::path& path, Bytes contents) {
+  SM4D_RETURN_IF_ERROR(CheckNotProtected(path));
   const auto deferred = DeferInterrupts();
   // Such as mktemp leaves.
   struct stat info = {};

@@ -10,6 +10,7 @@
 #include "client/cli/files.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/progress.h"
+#include "client/cli/protected_files.h"
 #include "client/cpp/disk_maker.h"
 #include "common/program.h"
 
@@ -41,6 +42,7 @@ class Target {
   }
 
   absl::Status Open(const DiskFlags& options) {
+    SM4D_RETURN_IF_ERROR(CheckNotProtected(options.image));
     std::error_code unknown;
     if (!std::filesystem::exists(options.image, unknown)) {
       const auto deferred = DeferInterrupts();

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "client/cli/interrupts.h"
+#include "client/cli/protected_files.h"
 
 namespace sm4d::cli {
 namespace {
@@ -56,6 +57,7 @@ std::optional<uint64_t> BytesLeftIn(const File& input) {
 absl::StatusOr<std::unique_ptr<Output>> Output::Open(const std::string& path,
                                                      mode_t mode,
                                                      const File& input) {
+  if (path != kStandardStream) SM4D_RETURN_IF_ERROR(CheckNotProtected(path));
   std::unique_ptr<Output> output(new Output(input));
   SM4D_ASSIGN_OR_RETURN(output->input_at_start_, input.Stat());
   struct stat existing = {};

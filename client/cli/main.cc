@@ -2,6 +2,7 @@
 
 #include "client/cli/command.h"
 #include "client/cli/interrupts.h"
+#include "client/cli/protected_files.h"
 #include "common/channel_settings.h"
 #include "common/program.h"
 
@@ -53,10 +54,14 @@ int Main(int argc, char** argv) {
   TuneProcessForGrpc();
   HandleInterrupts();
   const absl::StatusOr<Client> client = Client::Connect(options);
-  const absl::Status status =
-      client.ok()
-          ? actions.at(ChosenCommands(app).back())(*client, Printer(json))
-          : client.status();
+  absl::Status status = client.status();
+  if (status.ok()) {
+    ProtectFilesOfDaemon(client->address());
+    status = CheckNotProtected("/dev/stdout");
+  }
+  if (status.ok()) {
+    status = actions.at(ChosenCommands(app).back())(*client, Printer(json));
+  }
   IgnoreInterrupts();
   return status.ok() ? 0 : Complain("sm4ctl", MessageOf(status));
 }

@@ -10,6 +10,7 @@
 
 #include "client/cli/command.h"
 #include "client/cli/device_list.h"
+#include "client/cli/protected_files.h"
 #include "client/cli/verdict_printing.h"
 #include "common/atomic_file.h"
 #include "common/limits.h"
@@ -40,6 +41,9 @@ std::optional<uint64_t> ParseCursor(const std::string& text) {
 }
 
 absl::StatusOr<uint64_t> FirstCursor(const TelemetryFlags& options) {
+  if (!options.cursor_file.empty()) {
+    SM4D_RETURN_IF_ERROR(CheckNotProtected(options.cursor_file));
+  }
   if (!options.cursor.empty()) return *ParseCursor(options.cursor);
   if (options.cursor_file.empty()) return 0;
   const auto text = ReadTextFile(options.cursor_file, kKibibyte);

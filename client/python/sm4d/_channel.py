@@ -12,6 +12,7 @@ from urllib.parse import quote
 import grpc
 
 from sm4d._files import PathName
+from sm4d._protected import default_state_folder
 from sm4d._values import MIB
 
 Metadata = tuple[tuple[str, str], ...]
@@ -50,7 +51,7 @@ _WHOLE_TOKEN = re.compile(r"sm4d_[0-9a-f]{16}_[0-9a-f]{64}")
 def resolve_address(address: PathName | None) -> str:
     """Returns unix: and an absolute path, or HOST:PORT."""
     if address is None:
-        address = os.environ.get("SM4D_SERVER") or _default_state_folder() / "sm4d.sock"
+        address = os.environ.get("SM4D_SERVER") or default_state_folder() / "sm4d.sock"
     if isinstance(address, str):
         if address.startswith("unix:"):
             address = address.removeprefix("unix:").removeprefix("//")
@@ -140,11 +141,6 @@ def _stamp_of(path: PathName) -> _Stamp | None:
     except OSError:
         return None
     return (about.st_ino, about.st_size, about.st_ctime_ns) if S_ISREG(about.st_mode) else None
-
-
-def _default_state_folder() -> Path:
-    state = Path(os.environ.get("XDG_STATE_HOME", ""))
-    return (state if state.is_absolute() else Path.home() / ".local/state") / "sm4d"
 
 
 def _read_text(path: PathName) -> str:

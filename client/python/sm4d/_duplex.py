@@ -40,6 +40,7 @@ class Duplex:
     """Does nothing until it is first used."""
 
     def __init__(self, connection: Connection, opening: Request, response: type[Response]) -> None:
+        self.address = connection.address
         self._connection = connection
         self._request = type(opening)
         self._response = response

@@ -9,6 +9,7 @@ import stat
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
+from sm4d._protected import check_not_protected
 from sm4d._values import as_bytes
 
 PathName: TypeAlias = str | os.PathLike[str]
@@ -151,7 +152,8 @@ class _AtomicFile(Target):
         self._opened.close()
 
 
-def open_target(target: PathName | Writable) -> Target:
+def open_target(target: PathName | Writable, address: str) -> Target:
+    """`address` is that of the daemon, whose own files are refused."""
     if not isinstance(target, str | os.PathLike):
         if not hasattr(target, "write"):
             raise TypeError("the target must be a path or a binary file")
@@ -162,6 +164,7 @@ def open_target(target: PathName | Writable) -> Target:
         existing = None
     if existing is not None and not stat.S_ISREG(existing.st_mode):
         return _Device(target, "w")
+    check_not_protected(Path(target), address)
     if os.fsdecode(target).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")):
         return _Device(target, "a")
     return _AtomicFile(Path(target).resolve(), existing)

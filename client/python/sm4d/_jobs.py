@@ -212,7 +212,7 @@ class Jobs:
             format = "jsonl" if name.lower().endswith(".jsonl") else "csv"
         _check_choice("format", format, _REPORT_FORMATS)
         request = pb.ListJobFailuresRequest(id=job_id, format=_REPORT_FORMATS[format])
-        output = open_target(target)
+        output = open_target(target, self._connection.address)
         try:
             for page in self._failure_pages(request):
                 output.write(page.report)

@@ -19,7 +19,7 @@ def open_reader(duplex: Duplex, source: PathName | Readable) -> io.BufferedReade
 
 def copy(duplex: Duplex, source: PathName | Readable, target: PathName | Writable) -> None:
     with _Reader(duplex, Source(source)) as reader:
-        output = open_target(target)
+        output = open_target(target, duplex.address)
         try:
             while piece := reader.next_piece():
                 output.write(piece)
@@ -79,7 +79,7 @@ class Writer(io.BufferedIOBase):
 
     def __init__(self, duplex: Duplex, target: PathName | Writable) -> None:
         self._ended = True  # In case the target cannot be opened.
-        self._target = open_target(target)
+        self._target = open_target(target, duplex.address)
         self._ended = False
         self._duplex = duplex
         self._pending = bytearray()
