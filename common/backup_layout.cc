@@ -1,7 +1,7 @@
 #include "common/backup_layout.h"
 
 #include "common/big_endian.h"
-#include "common/text/typing.h"
+#include "common/typing.h"
 
 namespace sm4d {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "common/disk_header.h"
-#include "common/text/typing.h"
+#include "common/typing.h"
 
 namespace sm4d {
 namespace {

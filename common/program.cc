@@ -10,7 +10,7 @@
 
 #include "common/completion.h"
 #include "common/status.h"
-#include "common/text/typing.h"
+#include "common/typing.h"
 
 namespace sm4d {
 namespace {

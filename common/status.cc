@@ -6,8 +6,8 @@
 #include <cerrno>
 #include <system_error>
 
-#include "common/text/typing.h"
 #include "common/token_shape.h"
+#include "common/typing.h"
 
 namespace sm4d {
 namespace {

@@ -4,8 +4,8 @@
 #include <iterator>
 #include <set>
 
-#include "common/pem.h"
 #include "common/state_paths.h"
+#include "common/transport/pem.h"
 #include "common/unix_socket.h"
 
 namespace sm4d {

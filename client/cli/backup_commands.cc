@@ -9,9 +9,9 @@
 #include "client/cli/files.h"
 #include "client/cpp/key_admin.h"
 #include "common/backup_layout.h"
-#include "common/key_file.h"
 #include "common/limits.h"
 #include "common/program.h"
+#include "common/text/key_file.h"
 
 namespace sm4d::cli {
 namespace {

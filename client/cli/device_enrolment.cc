@@ -7,7 +7,7 @@
 #include "client/cli/device_files.h"
 #include "client/cli/device_list.h"
 #include "client/cli/files.h"
-#include "common/key_file.h"
+#include "common/text/key_file.h"
 
 namespace sm4d::cli {
 namespace {

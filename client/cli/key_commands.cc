@@ -7,7 +7,7 @@
 #include "client/cli/command.h"
 #include "client/cli/files.h"
 #include "client/cpp/key_admin.h"
-#include "common/key_file.h"
+#include "common/text/key_file.h"
 #include "common/units.h"
 
 namespace sm4d::cli {

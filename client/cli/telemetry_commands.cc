@@ -16,7 +16,7 @@
 #include "common/limits.h"
 #include "common/program.h"
 #include "common/text/text_reader.h"
-#include "common/text/typing.h"
+#include "common/typing.h"
 #include "common/units.h"
 
 namespace sm4d::cli {

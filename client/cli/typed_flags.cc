@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "common/text/text_reader.h"
-#include "common/text/typing.h"
+#include "common/typing.h"
 
 namespace sm4d::cli {
 

@@ -9,10 +9,10 @@
 #include <utility>
 
 #include "common/bytes.h"
-#include "common/key_file.h"
-#include "common/pem.h"
+#include "common/text/key_file.h"
 #include "common/text/text_reader.h"
 #include "common/token_shape.h"
+#include "common/transport/pem.h"
 
 namespace sm4d {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/text/typing.h"
+#include "common/typing.h"
 
 namespace sm4d {
 namespace {

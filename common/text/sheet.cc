@@ -4,7 +4,7 @@
 #include <numeric>
 #include <tuple>
 
-#include "common/text/typing.h"
+#include "common/typing.h"
 
 namespace sm4d {
 namespace {

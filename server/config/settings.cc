@@ -10,7 +10,7 @@
 
 #include "common/limits.h"
 #include "common/text/text_reader.h"
-#include "common/text/typing.h"
+#include "common/typing.h"
 #include "common/units.h"
 
 namespace sm4d {

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "common/limits.h"
-#include "common/text/typing.h"
+#include "common/typing.h"
 
 namespace sm4d {
 namespace {

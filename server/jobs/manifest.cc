@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/text/sheet.h"
-#include "common/text/typing.h"
+#include "common/typing.h"
 #include "server/jobs/manifest_row.h"
 
 namespace sm4d {

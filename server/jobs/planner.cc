@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "common/big_endian.h"
-#include "common/text/typing.h"
+#include "common/typing.h"
 #include "server/db/database.h"
 #include "server/format/primitives.h"
 #include "server/jobs/packing.h"

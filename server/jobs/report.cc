@@ -9,7 +9,7 @@
 
 #include "common/bytes.h"
 #include "common/text/text_reader.h"
-#include "common/text/typing.h"
+#include "common/typing.h"
 #include "server/jobs/manifest.h"
 #include "server/jobs/manifest_columns.h"
 #include "server/jobs/manifest_row.h"

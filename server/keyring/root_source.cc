@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "common/atomic_file.h"
-#include "common/key_file.h"
+#include "common/text/key_file.h"
 #include "common/text/text_reader.h"
 #include "server/format/primitives.h"
 #include "server/keyring/secret_command.h"

@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-#include "common/pem.h"
+#include "common/transport/pem.h"
 #include "server/format/primitives.h"
 
 namespace sm4d {

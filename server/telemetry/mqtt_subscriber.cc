@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/key_file.h"
+#include "common/text/key_file.h"
 #include "common/text/text_reader.h"
 
 namespace sm4d {

@@ -19,7 +19,7 @@ find_package(nlohmann_json REQUIRED)
 set(parsers
   client/cli/device_list.cc client/edge/src/*.c
   common/backup_layout.cc common/disk_header.cc common/file.cc
-  common/key_file.cc common/layout.cc common/status.cc common/text/*.cc common/units.cc
+  common/typing.cc common/layout.cc common/status.cc common/text/*.cc common/units.cc
   server/engine/buffer_pool.cc server/engine/thread_pool.cc
   server/format/disk_key.cc server/format/frame.cc server/format/hmac.cc
   server/format/key_material.cc server/format/object.cc server/format/primitives.cc

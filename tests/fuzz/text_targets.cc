@@ -8,7 +8,7 @@
 #include <set>
 
 #include "client/cli/device_list.h"
-#include "common/key_file.h"
+#include "common/text/key_file.h"
 #include "common/text/text_reader.h"
 #include "common/units.h"
 #include "tests/fuzz/targets.h"

@@ -1,4 +1,4 @@
-#include "common/key_file.h"
+#include "common/text/key_file.h"
 
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_replace.h>

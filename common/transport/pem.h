@@ -1,8 +1,8 @@
 // TLS certificates and keys, read from PEM files. They are checked here because
 // gRPC would say only that a handshake failed.
 
-#ifndef COMMON_PEM_H_
-#define COMMON_PEM_H_
+#ifndef COMMON_TRANSPORT_PEM_H_
+#define COMMON_TRANSPORT_PEM_H_
 
 #include <ctime>
 #include <filesystem>
@@ -28,4 +28,4 @@ absl::StatusOr<std::string> ReadAuthorities(const std::filesystem::path& file);
 
 }  // namespace sm4d
 
-#endif  // COMMON_PEM_H_
+#endif  // COMMON_TRANSPORT_PEM_H_

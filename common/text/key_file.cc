@@ -1,9 +1,9 @@
-#include "common/key_file.h"
+#include "common/text/key_file.h"
 
 #include <algorithm>
 
 #include "common/text/text_reader.h"
-#include "common/text/typing.h"
+#include "common/typing.h"
 
 namespace sm4d {
 namespace {

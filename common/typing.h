@@ -1,7 +1,7 @@
 // What typing, pasting and shells do to text.
 
-#ifndef COMMON_TEXT_TYPING_H_
-#define COMMON_TEXT_TYPING_H_
+#ifndef COMMON_TYPING_H_
+#define COMMON_TYPING_H_
 
 #include <optional>
 #include <string>
@@ -25,9 +25,9 @@ std::string PathHint(std::string_view path);
 std::string RewritingHint(std::string_view start, std::string_view magic);
 
 // Pairs of hex digits and nothing else. This is not constant-time: for keys,
-// see key_file.h.
+// see text/key_file.h.
 std::optional<std::string> FromHex(const std::string& digits);
 
 }  // namespace sm4d
 
-#endif  // COMMON_TEXT_TYPING_H_
+#endif  // COMMON_TYPING_H_

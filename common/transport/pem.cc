@@ -1,4 +1,4 @@
-#include "common/pem.h"
+#include "common/transport/pem.h"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>

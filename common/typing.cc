@@ -1,11 +1,12 @@
-#include "common/text/typing.h"
+#include "common/typing.h"
 
+#include <fmt/format.h>
 #include <openssl/crypto.h>
 #include <openssl/err.h>
 
 #include <algorithm>
 
-#include "common/text/text_reader.h"
+#include "common/bytes.h"
 
 namespace sm4d {
 namespace {
@@ -74,16 +75,16 @@ std::string PathHint(std::string_view path) {
 }
 
 std::string RewritingHint(std::string_view start, std::string_view magic) {
-  // As many bytes as a mark and the magic take in UTF-8, and in UTF-16.
-  for (const size_t size : {3 + magic.size(), 2 + 2 * magic.size()}) {
-    const auto text = DecodeText(AsBytes(start.substr(0, size)));
-    if (!text.ok() || AsText(*text) != magic) continue;
-    return fmt::format(
-        "; it was one, but was rewritten as {} text, as PowerShell 5 does with "
-        "> and |, which damages it; write it again with -o",
-        size % 2 == 0 ? "UTF-16" : "UTF-8");
-  }
-  return "";
+  const size_t found = start.substr(0, 4).find(magic[0]);
+  if (found == 0 || found == start.npos) return "";
+  // What follows a byte-order mark, with or without a zero after each letter.
+  std::string letters(start.substr(found, 2 * magic.size()));
+  const bool is_wide = std::erase(letters, '\0') == magic.size();
+  if (!letters.starts_with(magic) || AsBytes(start)[0] < 0xef) return "";
+  return fmt::format(
+      "; it was one, but was rewritten as {} text, as PowerShell 5 does with > "
+      "and |, which damages it; write it again with -o",
+      is_wide ? "UTF-16" : "UTF-8");
 }
 
 std::optional<std::string> FromHex(const std::string& digits) {

@@ -1,8 +1,8 @@
 // Reading a key from a file as people save it. The user always names the
 // encoding: the same 16 characters can be a text key or half of a hex one.
 
-#ifndef COMMON_KEY_FILE_H_
-#define COMMON_KEY_FILE_H_
+#ifndef COMMON_TEXT_KEY_FILE_H_
+#define COMMON_TEXT_KEY_FILE_H_
 
 #include <cstdint>
 
@@ -39,4 +39,4 @@ absl::StatusOr<SecretBytes> DecodeKey(Bytes contents, KeyEncoding encoding,
 
 }  // namespace sm4d
 
-#endif  // COMMON_KEY_FILE_H_
+#endif  // COMMON_TEXT_KEY_FILE_H_
