@@ -4,6 +4,7 @@
 #include <charconv>
 #include <ctime>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "server/format/primitives.h"
 
@@ -32,6 +33,16 @@ std::string_view FieldOf(std::string_view line, std::string_view name) {
   if (at == std::string_view::npos) return {};
   line.remove_prefix(at + opening.size());
   return line.substr(0, line.find('"'));
+}
+
+// As "2026-12-25T14:03:11". Thousands of lines may share one.
+std::string_view SecondText(std::time_t second) {
+  thread_local std::time_t known = -1;
+  thread_local std::array<char, 32> text = {};
+  if (std::tm utc = {}; std::exchange(known, second) != second) {
+    std::strftime(text.data(), text.size(), "%FT%T", gmtime_r(&second, &utc));
+  }
+  return text.data();
 }
 
 absl::Status Edited(std::string_view how) {
@@ -96,12 +107,12 @@ absl::StatusOr<std::string> ChainLine(HmacSm3& hmac, AuditPosition& position,
                                       std::string_view fields) {
   std::timespec now = {};
   std::timespec_get(&now, TIME_UTC);
-  std::tm utc = {};
-  gmtime_r(&now.tv_sec, &utc);
-  std::string line = fmt::format(
-      R"({}{},"time":"{}-{:02}-{:02}T{:02}:{:02}:{:02}.{:06}Z"{})", kStart,
-      position.entry + 1, utc.tm_year + 1900, utc.tm_mon + 1, utc.tm_mday,
-      utc.tm_hour, utc.tm_min, utc.tm_sec, now.tv_nsec / 1000, fields);
+  std::string line;
+  line.reserve(fields.size() + 2 * kTailBytes);
+  line.append(kStart).append(std::to_string(position.entry + 1));
+  line.append(R"(,"time":")").append(SecondText(now.tv_sec)).push_back('.');
+  line.append(std::to_string(1'000'000 + now.tv_nsec / 1000), 1);
+  line.append("Z\"").append(fields);
   SM4D_ASSIGN_OR_RETURN(position.mac, MacOf(hmac, position.mac, line));
   ++position.entry;
   line.append(kBeforeMac).append(position.mac).append(kEnd).push_back('\n');
@@ -143,14 +154,21 @@ absl::Status VerifyChain(const AuditKeys& keys, AuditPosition& position,
   return absl::OkStatus();
 }
 
-std::string JsonText(std::string_view text) {
+void AppendJsonText(std::string_view text, std::string& out) {
   if (std::ranges::all_of(text, [](char c) {
         return c >= ' ' && c <= '~' && c != '"' && c != '\\';
       })) {
-    return fmt::format("\"{}\"", text);
+    out.append(1, '"').append(text).push_back('"');
+  } else {
+    out += nlohmann::json(text).dump(-1, ' ', /*ensure_ascii=*/true,
+                                     nlohmann::json::error_handler_t::replace);
   }
-  return nlohmann::json(text).dump(-1, ' ', /*ensure_ascii=*/true,
-                                   nlohmann::json::error_handler_t::replace);
+}
+
+std::string JsonText(std::string_view text) {
+  std::string quoted;
+  AppendJsonText(text, quoted);
+  return quoted;
 }
 
 }  // namespace sm4d

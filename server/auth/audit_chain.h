@@ -32,6 +32,7 @@ absl::Status VerifyChain(const AuditKeys& keys, AuditPosition& position,
 
 // With its quotes.
 std::string JsonText(std::string_view text);
+void AppendJsonText(std::string_view text, std::string& out);
 
 }  // namespace sm4d
 

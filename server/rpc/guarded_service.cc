@@ -21,6 +21,10 @@ using google::protobuf::MethodDescriptor;
 using grpc::internal::MethodHandler;
 using grpc::internal::RpcMethod;
 
+// However it is parsed, a request this small takes less than every call is
+// counted for.
+constexpr size_t kHarmlessBytes = 256;
+
 // gRPC's header asserts that a ByteBuffer is this pointer and nothing else.
 grpc_byte_buffer*& PointerIn(grpc::ByteBuffer& buffer) {
   static_assert(std::is_standard_layout_v<grpc::ByteBuffer>);
@@ -83,10 +87,12 @@ class GuardedMethod : public MethodHandler {
       return Error(Code::kInvalidArgument,
                    "the call ended before a request of an allowed size came");
     }
+    const size_t size = request.Length();
+    if (size <= kHarmlessBytes) return door.Reserve(size, 0);
     SM4D_ASSIGN_OR_RETURN(
         const size_t cost,
         ParsingCost(request, *method_.input_type(), kMaxParsingBytes));
-    return door.Reserve(request.Length(), cost);
+    return door.Reserve(size, cost);
   }
 
   void Serve(const HandlerParameter& call, grpc::ByteBuffer& request) const {

@@ -3,7 +3,6 @@
 #include <absl/strings/match.h>
 
 #include <ctime>
-#include <iterator>
 
 #include "server/auth/access_store.h"
 #include "server/auth/audit_log.h"
@@ -114,31 +113,37 @@ std::string AuditFields(const Visit& visit, const absl::Status& status) {
   const Receipt& receipt = *visit.call.receipt;
   std::string fields;
   fields.reserve(256);
-  const auto out = std::back_inserter(fields);
+  // Appending is much faster than formatting, and every call pays for this.
+  const auto add = [&](std::string_view name) -> std::string& {
+    return fields.append(",\"").append(name).append("\":");
+  };
   const auto add_text = [&](std::string_view name, std::string_view text) {
-    if (!text.empty()) fmt::format_to(out, R"(,"{}":{})", name, JsonText(text));
+    if (!text.empty()) AppendJsonText(text, add(name));
   };
   const auto add_count = [&](std::string_view name, uint64_t count) {
-    if (count > 0) fmt::format_to(out, R"(,"{}":{})", name, count);
+    if (count > 0) add(name).append(std::to_string(count));
   };
   const auto add_list = [&](std::string_view name, const auto& items,
-                            const auto& text_of) {
+                            const auto& add_item) {
     if (items.empty()) return;
-    fmt::format_to(out, R"(,"{}":[)", name);
-    for (const auto& item : items) fields.append(text_of(item)).push_back(',');
+    add(name).push_back('[');
+    for (const auto& item : items) {
+      add_item(item);
+      fields.push_back(',');
+    }
     fields.back() = ']';
   };
   add_text("caller", visit.call.caller.name);
   add_text("token", visit.call.token_id);
   add_text("peer", visit.peer);
   add_text("method", visit.method.name);
-  add_list("keys", receipt.keys, [](const auto& key) {
-    return key.second == 0
-               ? fmt::format(R"({{"name":{}}})", JsonText(key.first))
-               : fmt::format(R"({{"name":{},"version":{}}})",
-                             JsonText(key.first), key.second);
+  add_list("keys", receipt.keys, [&](const auto& key) {
+    AppendJsonText(key.first, fields.append(R"({"name":)"));
+    add_count("version", key.second);
+    fields.push_back('}');
   });
-  add_list("refused_keys", receipt.refused_keys, JsonText);
+  add_list("refused_keys", receipt.refused_keys,
+           [&](const std::string& name) { AppendJsonText(name, fields); });
   add_text("subject", receipt.subject);
   add_count("items", receipt.items);
   add_count("failed_items", receipt.failed_items);

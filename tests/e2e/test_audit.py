@@ -9,6 +9,7 @@ import resource
 import shutil
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 from formats import open_record
@@ -35,7 +36,7 @@ def test_a_line_says_who_did_what_with_which_key_and_no_secret(site):
     plaintexts = {"data": b64(secret * 3), "lengths": [len(secret)] * 3}
     odd = 'x"\n{"entry":1}\u2028'
     request = {"keys": ["k", odd], "keyIndexes": [0, 1, 0], "plaintexts": plaintexts}
-    before = len(site.entries())
+    before, began = len(site.entries()), datetime.now(UTC)
     app.call("RecordService.EncryptRecords", request)
     (entry,) = site.entries()[before:]
     assert (
@@ -53,6 +54,9 @@ def test_a_line_says_who_did_what_with_which_key_and_no_secret(site):
         }.items()
     )
     assert "127.0.0.1" in entry["peer"]
+    written = datetime.strptime(entry["time"], "%Y-%m-%dT%H:%M:%S.%f%z")
+    assert len(entry["time"]) == 27
+    assert began <= written <= datetime.now(UTC)
     text = site.audit.read_text()
     assert not any(s in text for s in (secret.decode(), b64(secret), KEY.hex(), app.token[-64:]))
     assert [e["subject"] for e in site.entries() if e.get("method") == "AddGrants"] == [

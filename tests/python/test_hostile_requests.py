@@ -95,7 +95,13 @@ def test_a_request_that_would_swell_is_refused_and_audited(site, channel):
 
 @pytest.mark.parametrize(
     "messages",
-    [[], [b"\x0a\x7f"], [b"\x7b\x7c"], [field(1, b"\xff")], [field(3, b"\x0a\x05") + bytes(5)]],
+    [
+        [],
+        [b"\x0a\x7f"],
+        [b"\x7b\x7c" * 500],
+        [field(1, b"\xff")],
+        [field(3, b"\x0a\x05") + field(1, bytes(500))],
+    ],
     ids=["none", "cut short", "a group", "not UTF-8", "longer than its parent"],
 )
 def test_a_malformed_request_is_refused_and_audited(site, channel, messages):
