@@ -44,6 +44,8 @@ dependencies:
   - grpcurl=1.9
   - python=3.13
   - pip
+  - nanobind=2.12
   - pytest=9
+  - pytest-xdist=3
   - cryptography=50
   - hypothesis=6
