@@ -103,11 +103,11 @@ absl::Status TextReader::Start() {
 absl::Status TextReader::Convert(Bytes bytes) {
   Converter& c = *converter_;
   const char* in = bytes.empty() ? "" : AsText(bytes).data();
-  const char* const in_end = in + bytes.size();
+  const char* in_end = in + bytes.size();
   const size_t checked = unread().size();
-  UErrorCode error = U_BUFFER_OVERFLOW_ERROR;
-  while (error == U_BUFFER_OVERFLOW_ERROR) {
-    error = U_ZERO_ERROR;
+  bool is_valid = true;
+  for (bool has_more = true; has_more;) {
+    UErrorCode error = U_ZERO_ERROR;
     const size_t filled = text_.size();
     text_.resize(filled + bytes.size() + 16);
     char* const start = reinterpret_cast<char*>(text_.data());
@@ -118,9 +118,15 @@ absl::Status TextReader::Convert(Bytes bytes) {
                    c.pivot.data() + c.pivot.size(), /*reset=*/0,
                    /*flush=*/has_ended_ ? 1 : 0, &error);
     text_.resize(out - start);
+    has_more = error == U_BUFFER_OVERFLOW_ERROR;
+    if (!has_more && U_FAILURE(error) != 0) {
+      // The pivot still holds the text before the fault, which gives its line.
+      in_end = in;
+      has_more = std::exchange(is_valid, false);
+    }
   }
   const size_t zero = unread().find('\0', checked);
-  if (zero == std::string_view::npos && U_SUCCESS(error) != 0) {
+  if (zero == std::string_view::npos && is_valid) {
     return absl::OkStatus();
   }
   const uint64_t line = line_ + LineEndingsIn(unread(), zero);

@@ -1,12 +1,15 @@
 """Manifests, device lists and other files, as people type and save them."""
 
 import base64
+import csv
+import json
+import random
 
 import pytest
 from formats import open_object
 from frames import Device, exchange, listening
 from programs import DAEMON, KEY, assert_refused, run
-from stores import causes, contents, counts, write
+from stores import causes, contents, counts, write, write_csv
 
 ONE, TWO = "5d0e7a41c93b28f6e1a4b7d2096c3f58", "a27c19e04f6b83d5c8e2710b9f4d6a3e"
 GBK = "--charset", "gb18030"
@@ -53,6 +56,27 @@ def test_data_opens_under_the_context_as_it_was_typed(jobs, tmp_path, manifest, 
     write(jobs.src, {"合同": b"hello"})
     assert counts(jobs.run(*encrypting(jobs, tmp_path, manifest, *flags))) == (1, 0, 0)
     assert open_object(KEY, contents(jobs.dst)["合同"], context.encode()) == b"hello"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32", "gb18030"])
+def test_cells_are_read_as_python_wrote_them(jobs, tmp_path, encoding):
+    dice = random.Random(encoding)
+    pieces = [*",;|\t\"'\r\n 0\\医é😀", "\r\n", '""']
+    rows = {f"f{i}": f"<{''.join(dice.choices(pieces, k=i % 9))}>" for i in range(200)}
+    for delimiter in ",;|\t":
+        dialect = {
+            "delimiter": delimiter,
+            "quoting": dice.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+        }
+        path = write_csv(
+            tmp_path / "m", ("name", "context"), *rows.items(), encoding=encoding, **dialect
+        )
+        report = tmp_path / "absent.jsonl"
+        jobs.fail("verify", "--manifest", path, "--charset", encoding, "--report", report)
+        assert {
+            row["name"]: row.get("context") or bytes.fromhex(row["context_hex"]).decode()
+            for row in map(json.loads, report.read_bytes().splitlines())
+        } == rows
 
 
 def test_the_same_command_reads_its_own_report_rightly(jobs, tmp_path):

@@ -22,7 +22,8 @@ set(parsers
   common/typing.cc common/layout.cc common/status.cc common/text/*.cc common/units.cc
   server/engine/buffer_pool.cc server/engine/thread_pool.cc
   server/format/disk_key.cc server/format/frame.cc server/format/hmac.cc
-  server/format/key_material.cc server/format/object.cc server/format/primitives.cc
+  server/format/key_material.cc server/format/locked_memory.cc
+  server/format/object.cc server/format/primitives.cc
   server/format/record.cc server/jobs/decoding.cc server/jobs/manifest*.cc server/jobs/report.cc
   server/keyring/backup_contents.cc server/keyring/named_key.cc server/keyring/snapshot.cc)
 list(TRANSFORM parsers PREPEND ${root})

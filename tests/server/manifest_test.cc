@@ -179,6 +179,8 @@ TEST(ManifestTest, RefusesWhatItCouldOnlyGuessAt) {
       {"PK\x03\x04\x14\x00\xff"s, "not plain text"},
       {"n\0a\0m\0e\0"s, "UTF-16 with no byte-order mark"},
       {"\xff\xfen\x00x"s, "not UTF-16LE"},
+      {Utf16(u"name\na\n\xdc00\nb\n", true),
+       "line 3: the text is not UTF-16BE"},
       {"[\n {\"name\":\"a\"}]", "a JSON array"},
       {"{\n\"name\":\"a\"}", "line 1: this is not a JSON object"},
       {"{\"name\":\"a\"}\n7\n", "line 2: this is not a JSON object"},
@@ -246,6 +248,8 @@ TEST(ManifestTest, TheUserSaysWhatAColumnIs) {
               ElementsAre(expected));
   EXPECT_THAT(Read(R"({"文件":"f","a=b":"c","key":[]})", options),
               ElementsAre(expected));
+  EXPECT_THAT(Refusal("name\n\xd2\xbd\n\x81\n\n", {.charset = "gbk"}),
+              HasSubstr("line 3: the text is not gbk"));
   const std::pair<SheetOptions, const char*> cases[] = {
       {{.columns = {"a=tenant"}}, "one of name, context"},
       {{.columns = {"name"}}, "is not HEADING=ROLE"},
