@@ -121,8 +121,9 @@ absl::StatusOr<std::vector<DeviceToEnrol>> ReadDeviceList(
           [](std::string_view cell) { return IdIn(cell).has_value(); },
       .may_lack_headings = true};
   SM4D_ASSIGN_OR_RETURN(const std::string_view text, PeekRow(reader));
-  if (!text.empty())
+  if (!text.empty()) {
     SM4D_RETURN_IF_ERROR(ReadSheet(reader, kind, options, add));
+  }
   if (!devices.empty()) return devices;
   return Error(Code::kInvalidArgument, "{} lists no devices", name);
 }

@@ -41,8 +41,9 @@ absl::StatusOr<Owned<BIO>> ReadPem(const std::filesystem::path& path) {
   SM4D_RETURN_IF_ERROR(text.status());
   // Or OpenSSL would pass over a block that follows a joined file's mark.
   std::erase_if(*text, [](uint8_t byte) { return byte > 127; });
-  if (std::ranges::count(*text, '\n') == 0)
+  if (std::ranges::count(*text, '\n') == 0) {
     std::ranges::replace(*text, '\r', '\n');
+  }
   Owned<BIO> buffer = NewBuffer();
   BIO_write(buffer.get(), text->data(), static_cast<int>(text->size()));
   return buffer;

@@ -30,8 +30,9 @@ absl::Status ReadCsvManifest(TextReader& reader, const SheetOptions& options,
                                       reader.is_utf8_assumed()};
                      }
                      absl::StatusOr<JobEntry> entry = EntryOf(std::move(cells));
-                     if (!entry.ok())
+                     if (!entry.ok()) {
                        return reader.Fault(line, MessageOf(entry.status()));
+                     }
                      return visit(*std::move(entry), line);
                    });
 }

@@ -66,6 +66,7 @@ std::string CsvReportLine(std::span<const std::string> cells) {
 // The columns are the manifest's, then their twins; and the error is second.
 std::string CsvReportHeadings() {
   std::vector<std::string> cells;
+  cells.reserve(kManifestRoles.size());
   for (const SheetRole& role : kManifestRoles) cells.emplace_back(role.name);
   std::rotate(cells.begin() + 1, cells.end() - 1, cells.end());
   return CsvReportLine(cells);
