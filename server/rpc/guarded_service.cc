@@ -5,6 +5,7 @@
 
 #include <google/protobuf/descriptor.h>
 #include <grpcpp/impl/rpc_service_method.h>
+#include <grpcpp/impl/service_type.h>
 
 #include <deque>
 #include <string>

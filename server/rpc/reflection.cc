@@ -2,7 +2,9 @@
 
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/descriptor.pb.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
 #include <grpcpp/impl/server_callback_handlers.h>
+#include <grpcpp/impl/service_type.h>
 
 #include <atomic>
 #include <set>

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "common/pause.h"
+#include "common/units.h"
 #include "grpc/health/v1/health.pb.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/guarded_service.h"
@@ -71,6 +72,8 @@ absl::Status RpcServer::Listen(Daemon& daemon) {
   for (const auto& [name, value] : settings) {
     builder.AddChannelArgument(name, value);
   }
+  SM4D_ASSIGN_OR_RETURN(const HostPort place, ParseHostPort(options_.listen));
+  lingering_.emplace(place.port);
   builder.AddListeningPort(options_.listen, tls_->Credentials());
   network_ = builder.BuildAndStart();
   if (network_ == nullptr) {
@@ -137,6 +140,9 @@ RpcServer::~RpcServer() {
     server->GetHealthCheckService()->Shutdown();
     draining.emplace_back([server, deadline] { server->Shutdown(deadline); });
   }
+  draining.clear();
+  network_.reset();
+  if (lingering_) lingering_->Wait(deadline);
 }
 
 }  // namespace sm4d

@@ -8,12 +8,14 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <thread>
 #include <vector>
 
 #include "common/channel_settings.h"
 #include "server/config.h"
 #include "server/rpc/handlers.h"
+#include "server/rpc/lingering_close.h"
 #include "server/rpc/tls.h"
 
 namespace sm4d {
@@ -44,8 +46,9 @@ class RpcServer {
   void ReportHealth(const Daemon& daemon, const std::stop_token& stop);
 
   RpcOptions options_;
-  // Null unless it listens on the network.
+  // These two only if it listens on the network.
   std::shared_ptr<Tls> tls_;
+  std::optional<LingeringClose> lingering_;
   grpc::ResourceQuota quota_;
   std::vector<std::unique_ptr<grpc::Service>> services_;
   // The names of ours among those.

@@ -37,6 +37,7 @@ TEST(NetworkTest, NoCallFailsAsConnectionsReachTheirAge) {
       "ec_paramgen_curve:P-256 -addext subjectAltName=IP:127.0.0.1 "
       "-keyout key -out crt 2>/dev/null",
       folder.path().native());
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is our own.
   ASSERT_EQ(std::system(make_certificate.c_str()), 0);
   const auto daemon = Must(
       Daemon::Start({.state = path("state"), .audit_file = path("audit")}));

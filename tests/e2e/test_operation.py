@@ -12,6 +12,7 @@ from certificates import Authority, free_address
 from formats import open_object
 from network import PIPES, Site, stalled_stream
 from programs import DAEMON, KEY, PATIENCE, ROOT, assert_refused, run, wait_until
+from slow_link import slow_link
 
 
 @pytest.mark.parametrize(
@@ -128,6 +129,23 @@ def test_sigterm_lets_a_stream_on_the_network_finish_and_takes_no_new_call(start
     assert open_object(KEY, first + rest) == b"the last words"
     assert site.daemon.process.wait(PATIENCE) == 0
     assert (site.entries()[-1]["method"], site.entries()[-1]["code"]) == ("EncryptObject", "OK")
+
+
+@pytest.mark.parametrize("cause", ["age", "stopping"])
+def test_a_distant_caller_gets_the_end_of_a_stream_on_a_closing_connection(start, folder, cause):
+    settings = "limits.connection_age = '1s'" if cause == "age" else "drain = '2m'"
+    site = Site(start, folder, settings)
+    app, data = site.caller("app", "encrypt k"), os.urandom(8 << 20)
+    (folder / "in").write_bytes(data)
+    with slow_link(site.address, 4 << 20) as site.address:
+        command = app.command("encrypt", "--key", "k", folder / "in")
+        with subprocess.Popen(command, bufsize=0, **PIPES) as stream:
+            first = stream.stdout.read(4)
+            if cause == "stopping":
+                site.daemon.process.terminate()
+            rest, complaint = stream.communicate(timeout=PATIENCE)
+    assert complaint == b""
+    assert open_object(KEY, first + rest) == data
 
 
 def test_the_thread_count_follows_a_cgroups_quota(start, folder):
