@@ -39,6 +39,14 @@ if(SM4D_SANITIZE)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
+# A libstdc++ that was built for an old glibc times its waits by the wall clock,
+# so setting that back by a year would stop each periodic thread for a year.
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(pthread_cond_clockwait pthread.h SM4D_HAS_CLOCKWAIT)
+if(SM4D_HAS_CLOCKWAIT)
+  add_compile_definitions(_GLIBCXX_USE_PTHREAD_COND_CLOCKWAIT=1)
+endif()
+
 find_package(OpenSSL 3.0 REQUIRED COMPONENTS Crypto)
 find_package(ICU REQUIRED COMPONENTS uc)
 find_package(CLI11 REQUIRED)

@@ -215,6 +215,7 @@ void RunServiceSuite(const sm4::Backend& backend, const Report& report) {
   RunStorageCases(backend, report);
   RunIngestCases(backend, report);
   RunCallCases(backend, report);
+  RunChangeCases(backend, report);
 }
 
 }  // namespace sm4d::bench

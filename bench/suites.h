@@ -17,6 +17,7 @@ void RunServiceSuite(const sm4::Backend& backend, const Report& report);
 
 // These are its parts.
 void RunCallCases(const sm4::Backend& backend, const Report& report);
+void RunChangeCases(const sm4::Backend& backend, const Report& report);
 void RunStorageCases(const sm4::Backend& backend, const Report& report);
 void RunIngestCases(const sm4::Backend& backend, const Report& report);
 

@@ -109,7 +109,7 @@ absl::Status Daemon::StartServices() {
       telemetry_, TelemetryService::Start(options_.telemetry,
                                           {.state = options_.state,
                                            .backend = backend_,
-                                           .key_database = *database_,
+                                           .ledger = keyring_->ledger(),
                                            .master = keyring_->master(),
                                            .storage_thread = storage_threads_,
                                            .batcher = batcher_,
@@ -118,6 +118,7 @@ absl::Status Daemon::StartServices() {
       jobs_, JobService::Open(options_.jobs,
                               {.state = options_.state,
                                .database = options_.database,
+                               .ledger = keyring_->ledger(),
                                .keys = keys_,
                                .gate = *gate_,
                                .batcher = batcher_,
@@ -152,8 +153,9 @@ absl::Status Daemon::FollowOtherDaemons() {
                                   &telemetry_->device_revision()};
   // Loading many devices takes a while, and the rest was read before them.
   for (Revision* part : parts) SM4D_RETURN_IF_ERROR(part->Refresh());
-  follower_ = std::make_unique<Follower>(
-      std::move(connection), std::move(parts), options_.database.max_staleness);
+  follower_ = std::make_unique<Follower>(std::move(connection),
+                                         keyring_->ledger(), std::move(parts),
+                                         options_.database.max_staleness);
   return absl::OkStatus();
 }
 
@@ -186,7 +188,9 @@ void Daemon::Tick(bool is_last) {
   lock.unlock();
 
   std::packaged_task<void()> work([this, is_last] {
-    keys_.Tick([this](std::string_view event) { access_->AuditEvent(event); });
+    keys_.Tick([this](std::string_view event) { access_->AuditEvent(event); },
+               is_last);
+    keyring_->ledger().SaveCheckpoint();
     access_->Tick(is_last);
     if (follower_ && follower_->TakeNews()) backups_.NoteChange();
     backups_.Tick(is_last);
@@ -226,6 +230,10 @@ DaemonStatus Daemon::Status() const {
   if (const absl::Status locked = LockedMemory::Get().Health();
       !locked.ok() && HasSwap()) {
     warnings.push_back(MessageOf(locked));
+  }
+  if (const absl::Status saved = keyring_->ledger().checkpoint_status();
+      !saved.ok()) {
+    warnings.push_back(MessageOf(saved));
   }
   if (follower_) {
     absl::Status health = follower_->Health();

@@ -182,6 +182,11 @@ void AddFlags(CLI::App& app, Overrides& overrides) {
         c.daemon.database.url.clear();
         c.daemon.database.url_file = v;
       });
+  add("--accept-database", "CODE",
+      "Take a database that sm4d has refused as it is; the refusal gives the "
+      "code",
+      NotEmpty(),
+      [](Config& c, Text v) { c.daemon.keyring.accept_database = v; });
   add("--listen", "HOST:PORT", "Serve on the network too, with TLS",
       IsHostPort(), [](Config& c, Text v) { c.rpc.listen = v; });
   add("--tls-cert", "FILE", "The daemon's certificate chain, in PEM",

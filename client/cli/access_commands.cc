@@ -105,11 +105,10 @@ absl::Status ListTokens(const AccessAdmin& admin, const Printer& printer,
 
 absl::Status ListGrants(const AccessAdmin& admin, const Printer& printer,
                         const AccessFlags& options) {
-  SM4D_ASSIGN_OR_RETURN(const auto grants, admin.ListGrants());
+  SM4D_ASSIGN_OR_RETURN(const auto grants, admin.ListGrants(options.caller));
   Json json = {{"grants", Json::array()}};
   Table table = {{"CALLER", "OPERATION", "KEYS"}};
   for (const v1::Grant& grant : grants) {
-    if (!options.caller.empty() && grant.caller() != options.caller) continue;
     json["grants"].push_back({{"caller", grant.caller()},
                               {"operation", grant.operation()},
                               {"pattern", grant.pattern()}});

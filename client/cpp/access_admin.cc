@@ -181,10 +181,13 @@ absl::Status AccessAdmin::RemoveGrants(std::string_view caller,
   return connection_->Call(&Access::RemoveGrants, request).status();
 }
 
-absl::StatusOr<std::vector<v1::Grant>> AccessAdmin::ListGrants() const {
+absl::StatusOr<std::vector<v1::Grant>> AccessAdmin::ListGrants(
+    std::string_view caller) const {
+  v1::ListGrantsRequest request;
+  SM4D_ASSIGN_OR_RETURN(*request.mutable_caller(), ForWire(caller));
   return AllPages<v1::Grant>(
       *connection_, &Access::ListGrants,
-      [](const auto& page) -> auto& { return page.grants(); });
+      [](const auto& page) -> auto& { return page.grants(); }, request);
 }
 
 absl::Status AccessAdmin::RemoveCaller(std::string_view caller) const {

@@ -39,7 +39,9 @@ class AccessAdmin {
   absl::Status RemoveGrants(std::string_view caller,
                             std::span<const std::string> operations,
                             std::string_view pattern) const;
-  absl::StatusOr<std::vector<v1::Grant>> ListGrants() const;
+  // Everyone's, if `caller` is empty.
+  absl::StatusOr<std::vector<v1::Grant>> ListGrants(
+      std::string_view caller = {}) const;
   absl::Status RemoveCaller(std::string_view caller) const;
 
   // Checks the files, oldest first, as one log; with none, the daemon's own.

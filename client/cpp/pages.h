@@ -15,9 +15,8 @@ absl::StatusOr<std::vector<Item>> AllPages(
     Connection& connection,
     grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
                                  Response*),
-    const auto& items_of) {
+    const auto& items_of, Request request = {}) {
   std::vector<Item> all;
-  Request request;
   do {
     SM4D_ASSIGN_OR_RETURN(const Response page,
                           connection.Call(method, request));

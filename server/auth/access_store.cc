@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <ctime>
 #include <nlohmann/json.hpp>
 
 #include "server/db/migrations.h"
@@ -11,9 +10,6 @@ namespace sm4d {
 namespace {
 
 using Json = nlohmann::json;
-
-// Until then, its holder is told that it expired, and not that it is unknown.
-constexpr int64_t kExpiredTokenSeconds = 30 * 86400;
 
 std::span<const Migration> AccessMigrations() {
   static const std::vector<Migration> kMigrations = {{
@@ -36,35 +32,119 @@ std::span<const Migration> AccessMigrations() {
   return kMigrations;
 }
 
-int64_t Microseconds() {
-  return std::chrono::system_clock::now().time_since_epoch() /
-         std::chrono::microseconds(1);
+// So that other daemons load only what has changed.
+std::span<const Migration> SharedAccessMigrations() {
+  static const std::vector<Migration> kMigrations = {{
+      "ALTER TABLE tokens ADD changed_in BIGINT NOT NULL DEFAULT 0",
+      "CREATE INDEX tokens_by_change ON tokens (changed_in)",
+      "ALTER TABLE grants ADD changed_in BIGINT NOT NULL DEFAULT 0",
+      "CREATE INDEX grants_by_change ON grants (changed_in)",
+      R"(CREATE TABLE dropped_tokens (
+           changed_in BIGINT NOT NULL,
+           id TEXT NOT NULL,
+           PRIMARY KEY (changed_in, id)))",
+  }};
+  return kMigrations;
 }
 
-Database::Parameters ParametersOf(const Grant& grant) {
-  return {grant.caller, NameOf(grant.operation), grant.pattern, Microseconds()};
+GrantName NameOf(const Grant& grant) {
+  return {grant.caller, std::string(NameOf(grant.operation)), grant.pattern};
+}
+
+absl::Status CheckLimit(size_t count, size_t limit, std::string_view what) {
+  if (count <= limit) return absl::OkStatus();
+  return Error(Code::kResourceExhausted, "the limit is {} {}", limit, what);
 }
 
 }  // namespace
 
-Caller AccessSnapshot::CallerNamed(std::string_view name) const {
-  const auto found = grants.find(name);
-  return {std::string(name), found == grants.end() ? nullptr : found->second};
-}
+// Makes each change both in a draft and in the database.
+class AccessStore::Writer {
+ public:
+  Writer(Database& database, int64_t number, AccessDraft& draft)
+      : database_(database), number_(number), draft_(draft) {}
 
-AccessStore::AccessStore(Database& database)
-    : database_(database),
-      revision_(database, "tokens and grants", [this](int64_t) -> absl::Status {
-        SM4D_ASSIGN_OR_RETURN(auto loaded, Load());
-        Show(std::move(loaded));
-        return absl::OkStatus();
-      }) {}
+  AccessDraft& draft() const { return draft_; }
+  const AccessSnapshot& next() const { return draft_.next(); }
+
+  absl::Status Put(const TokenRecord& token) const {
+    draft_.Put(token);
+    return Upsert("tokens", "id", "revoked = $6",
+                  {token.id, token.hash, token.caller, token.created_at,
+                   token.expires_at, int64_t{token.revoked}});
+  }
+
+  absl::Status Revoke(TokenRecord token) const {
+    return std::exchange(token.revoked, true) ? absl::OkStatus() : Put(token);
+  }
+
+  absl::Status DropToken(const std::string& id) const {
+    draft_.DropToken(id);
+    SM4D_RETURN_IF_ERROR(
+        database_.Execute("DELETE FROM tokens WHERE id = $1", {id}));
+    if (!database_.is_shared()) return absl::OkStatus();
+    return database_.Execute("INSERT INTO dropped_tokens VALUES ($1, $2)",
+                             {number_, id});
+  }
+
+  absl::Status Put(const GrantName& name, GrantState state) const {
+    draft_.Put(name, state);
+    const auto& [caller, operation, pattern] = name;
+    return Upsert(
+        "grants", "caller, operation, pattern", "changed_at = $4, revoked = $5",
+        {caller, operation, pattern, state.changed_at, int64_t{state.revoked}});
+  }
+
+  // Dates it after its last change, even if the clock has gone back.
+  absl::Status Set(const GrantName& name, bool revoked) const {
+    int64_t now = std::chrono::system_clock::now().time_since_epoch() /
+                  std::chrono::microseconds(1);
+    const auto found = next().grant_records.find(name);
+    if (found != next().grant_records.end()) {
+      now = std::max(now, found->second.changed_at + 1);
+    }
+    return Put(name, {now, revoked});
+  }
+
+ private:
+  absl::Status Upsert(std::string_view table, std::string_view key,
+                      std::string update, Database::Parameters row) const {
+    if (database_.is_shared()) {
+      row.emplace_back(number_);
+      update += fmt::format(", changed_in = ${}", row.size());
+    }
+    std::string values = "$1";
+    for (size_t i = 2; i <= row.size(); ++i) values += fmt::format(", ${}", i);
+    return database_.Execute(
+        fmt::format(
+            "INSERT INTO {} VALUES ({}) ON CONFLICT ({}) DO UPDATE SET {}",
+            table, values, key, update),
+        row);
+  }
+
+  Database& database_;
+  const int64_t number_;
+  AccessDraft& draft_;
+};
+
+AccessStore::AccessStore(Ledger& ledger, size_t max_tokens)
+    : database_(ledger.database()),
+      max_tokens_(max_tokens),
+      revision_(ledger, Part::kAccess,
+                [this](int64_t since, SetDigest& digest) {
+                  return Load(since, digest);
+                }) {}
 
 absl::StatusOr<std::unique_ptr<AccessStore>> AccessStore::Open(
-    Database& database) {
+    Ledger& ledger, size_t max_tokens) {
+  Database& database = ledger.database();
   SM4D_RETURN_IF_ERROR(
       Migrate(database, "access_migrations", AccessMigrations()));
-  std::unique_ptr<AccessStore> store(new AccessStore(database));
+  if (database.is_shared()) {
+    SM4D_RETURN_IF_ERROR(Migrate(database, "shared_access_migrations",
+                                 SharedAccessMigrations()));
+  }
+  std::unique_ptr<AccessStore> store(new AccessStore(ledger, max_tokens));
   SM4D_RETURN_IF_ERROR(store->revision_.Refresh());
   return store;
 }
@@ -74,51 +154,47 @@ std::shared_ptr<const AccessSnapshot> AccessStore::snapshot() const {
   return snapshot_;
 }
 
-absl::StatusOr<std::shared_ptr<const AccessSnapshot>> AccessStore::Load() {
-  auto loaded = std::make_shared<AccessSnapshot>();
-  SM4D_RETURN_IF_ERROR(database_.Execute(
-      "SELECT id, hash, caller, created_at, expires_at, revoked FROM tokens",
-      {}, [&](const SqlRow& row) {
-        const std::string id(row.Text(0));
-        loaded->tokens[id] = {id,
-                              std::string(row.Text(1)),
-                              std::string(row.Text(2)),
-                              row.Integer(3),
-                              row.Integer(4),
-                              row.Integer(5) != 0};
-        return absl::OkStatus();
-      }));
-  std::map<std::string, Grants> grants;
-  SM4D_RETURN_IF_ERROR(database_.Execute(
-      "SELECT caller, operation, pattern, changed_at, revoked FROM grants "
-      "ORDER BY caller, operation, pattern",
-      {}, [&](const SqlRow& row) {
-        loaded->grant_rows.emplace_back(row.Text(0), row.Text(1), row.Text(2),
-                                        row.Integer(3), row.Integer(4));
-        if (row.Integer(4) != 0) return absl::OkStatus();
-        // One from a newer sm4d's backup allows nothing here.
-        if (const auto known = OperationNamed(row.Text(1)); known.ok()) {
-          grants[std::string(row.Text(0))][static_cast<size_t>(*known)]
-              .emplace_back(row.Text(2));
-        }
-        return absl::OkStatus();
-      }));
-  for (auto& [caller, held] : grants) {
-    loaded->grants[caller] = std::make_shared<const Grants>(std::move(held));
+absl::StatusOr<Revision::Loaded> AccessStore::Load(int64_t since,
+                                                   SetDigest& digest) {
+  AccessDraft draft(*snapshot(), digest);
+  const std::string changed =
+      since < 0 ? "" : fmt::format(" WHERE changed_in > {}", since);
+  if (since >= 0) {
+    SM4D_RETURN_IF_ERROR(database_.Execute(
+        "SELECT id FROM dropped_tokens" + changed, {}, [&](const SqlRow& row) {
+          draft.DropToken(row.Text(0));
+          return absl::OkStatus();
+        }));
   }
-  return loaded;
+  SM4D_RETURN_IF_ERROR(database_.Execute(
+      "SELECT id, hash, caller, created_at, expires_at, revoked FROM tokens" +
+          changed,
+      {}, [&](const SqlRow& row) {
+        draft.Put({std::string(row.Text(0)), std::string(row.Text(1)),
+                   std::string(row.Text(2)), row.Integer(3), row.Integer(4),
+                   row.Integer(5) != 0});
+        return absl::OkStatus();
+      }));
+  SM4D_RETURN_IF_ERROR(database_.Execute(
+      "SELECT caller, operation, pattern, changed_at, revoked FROM grants" +
+          changed,
+      {}, [&](const SqlRow& row) {
+        draft.Put(GrantName(row.Text(0), row.Text(1), row.Text(2)),
+                  {row.Integer(3), row.Integer(4) != 0});
+        return absl::OkStatus();
+      }));
+  return Revision::Loaded{[this, next = draft.Finish()] { Show(next); }};
 }
 
 absl::Status AccessStore::Change(
-    const std::function<absl::Status()>& statements) {
+    const std::function<absl::Status(Writer&)>& plan) {
   std::shared_ptr<const AccessSnapshot> next;
-  const auto write = [&](int64_t /*revision*/) -> absl::StatusOr<bool> {
-    SM4D_RETURN_IF_ERROR(
-        database_.Execute("DELETE FROM tokens WHERE expires_at < $1",
-                          {std::time(nullptr) - kExpiredTokenSeconds}));
-    SM4D_RETURN_IF_ERROR(statements());
-    SM4D_ASSIGN_OR_RETURN(next, Load());
-    return true;
+  const auto write = [&](int64_t number, SetDigest& digest) -> absl::Status {
+    AccessDraft draft(*snapshot(), digest);
+    Writer writer(database_, number, draft);
+    SM4D_RETURN_IF_ERROR(plan(writer));
+    next = draft.Finish();
+    return absl::OkStatus();
   };
   return revision_.Change(write, [&] { Show(std::move(next)); });
 }
@@ -128,39 +204,27 @@ void AccessStore::Show(std::shared_ptr<const AccessSnapshot> next) {
   snapshot_.swap(next);
 }
 
-// `sql` gives a row if something is past the limit, which is its $1.
-absl::Status AccessStore::RefuseIfAny(std::string_view sql, size_t limit,
-                                      std::string_view what) {
-  return database_.Execute(sql, {static_cast<int64_t>(limit)},
-                           [&](const SqlRow& /*row*/) {
-                             return Error(Code::kResourceExhausted,
-                                          "the limit is {} {}", limit, what);
-                           });
-}
-
-absl::Status AccessStore::MergeToken(const TokenRecord& token) {
-  return database_.Execute(
-      "INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6) "
-      "ON CONFLICT (id) DO UPDATE SET revoked = 1 WHERE excluded.revoked = 1",
-      {token.id, token.hash, token.caller, token.created_at, token.expires_at,
-       int64_t{token.revoked}});
-}
-
+// A record goes for want of room and not by age, since the clock may be wrong.
 absl::Status AccessStore::AddToken(const TokenRecord& token) {
-  return Change([&]() -> absl::Status {
-    SM4D_RETURN_IF_ERROR(MergeToken(token));
-    return RefuseIfAny(
-        "SELECT 1 WHERE (SELECT COUNT(*) FROM tokens WHERE revoked = 0) > $1",
-        kMaxTokens, "tokens; revoke some");
+  return Change([&](Writer& writer) -> absl::Status {
+    const AccessSnapshot& next = writer.next();
+    while (next.tokens.size() >= 2 * max_tokens_) {
+      const auto [expires_at, id] = next.tokens_by_expiry.begin()->first;
+      if (expires_at > token.created_at) break;
+      SM4D_RETURN_IF_ERROR(writer.DropToken(id));
+    }
+    writer.draft().NoteExpiry(token.created_at);
+    SM4D_RETURN_IF_ERROR(writer.Put(token));
+    return CheckLimit(next.live_tokens.size(), max_tokens_,
+                      "tokens; revoke some");
   });
 }
 
 absl::StatusOr<TokenRecord> AccessStore::RevokeToken(std::string_view id) {
   TokenRecord token;
-  const auto revoke = [&] {
-    const auto before = snapshot();
-    const auto found = before->tokens.find(id);
-    if (found == before->tokens.end()) {
+  const auto revoke = [&](Writer& writer) {
+    const auto found = writer.next().tokens.find(id);
+    if (found == writer.next().tokens.end()) {
       return Error(
           Code::kNotFound,
           "there is no token with id {}; `sm4ctl token list` shows the "
@@ -168,70 +232,73 @@ absl::StatusOr<TokenRecord> AccessStore::RevokeToken(std::string_view id) {
           Quoted(id));
     }
     token = found->second;
-    token.revoked = true;
-    return MergeToken(token);
+    return writer.Revoke(token);
   };
   SM4D_RETURN_IF_ERROR(Change(revoke));
+  token.revoked = true;
   return token;
 }
 
 absl::Status AccessStore::AddGrants(std::span<const Grant> grants) {
-  return Change([&]() -> absl::Status {
+  return Change([&](Writer& writer) -> absl::Status {
     for (const Grant& grant : grants) {
-      SM4D_RETURN_IF_ERROR(
-          database_.Execute("INSERT INTO grants VALUES ($1, $2, $3, $4, 0) "
-                            "ON CONFLICT (caller, operation, pattern) "
-                            "DO UPDATE SET changed_at = $4, revoked = 0",
-                            ParametersOf(grant)));
+      SM4D_RETURN_IF_ERROR(writer.Set(NameOf(grant), /*revoked=*/false));
     }
-    SM4D_RETURN_IF_ERROR(RefuseIfAny(
-        "SELECT 1 FROM grants WHERE revoked = 0 GROUP BY caller "
-        "HAVING COUNT(*) > $1",
-        kMaxGrantsOfCaller, "grants a caller; use patterns with *"));
-    return RefuseIfAny(
-        "SELECT 1 WHERE (SELECT COUNT(*) FROM grants WHERE revoked = 0) > $1",
-        kMaxGrants, "grants; use patterns with *");
+    const auto after = writer.draft().Finish();
+    for (const Grant& grant : grants) {
+      size_t held = 0;
+      for (const auto& patterns : *after->grants.find(grant.caller)->second) {
+        held += patterns.size();
+      }
+      SM4D_RETURN_IF_ERROR(CheckLimit(held, kMaxGrantsOfCaller,
+                                      "grants a caller; use patterns with *"));
+    }
+    return CheckLimit(after->live_grants, kMaxGrants,
+                      "grants; use patterns with *");
   });
 }
 
 absl::Status AccessStore::RemoveGrants(std::span<const Grant> grants) {
-  return Change([&]() -> absl::Status {
+  return Change([&](Writer& writer) -> absl::Status {
     const auto before = snapshot();
     for (const Grant& grant : grants) {
-      const auto held = before->CallerNamed(grant.caller).grants;
-      if (held == nullptr ||
-          std::ranges::count((*held)[static_cast<size_t>(grant.operation)],
-                             grant.pattern) == 0) {
+      const auto held = before->grant_records.find(NameOf(grant));
+      if (held == before->grant_records.end() || held->second.revoked) {
         return Error(Code::kNotFound,
                      "caller {} has no {} grant with the very pattern {}; "
                      "`sm4ctl grant list` shows the grants",
                      Quoted(grant.caller), NameOf(grant.operation),
                      Quoted(grant.pattern));
       }
-      SM4D_RETURN_IF_ERROR(database_.Execute(
-          "UPDATE grants SET changed_at = $4, revoked = 1 "
-          "WHERE caller = $1 AND operation = $2 AND pattern = $3",
-          ParametersOf(grant)));
+      SM4D_RETURN_IF_ERROR(writer.Set(held->first, /*revoked=*/true));
     }
     return absl::OkStatus();
   });
 }
 
 absl::Status AccessStore::RemoveCaller(std::string_view caller) {
-  return Change([&]() -> absl::Status {
+  return Change([&](Writer& writer) -> absl::Status {
     const auto before = snapshot();
-    if (!before->grants.contains(caller) &&
-        std::ranges::none_of(before->tokens, [caller](const auto& entry) {
-          return entry.second.caller == caller;
-        })) {
+    bool is_known = before->grants.contains(caller);
+    const auto& tokens = before->tokens_by_caller;
+    for (auto token = tokens.lower_bound(
+             std::pair<std::string, std::string>(caller, ""));
+         token != tokens.end() && token->first.first == caller; ++token) {
+      is_known = true;
+      SM4D_RETURN_IF_ERROR(
+          writer.Revoke(before->tokens.find(token->first.second)->second));
+    }
+    if (!is_known) {
       return Error(Code::kNotFound, "caller {} has neither tokens nor grants",
                    Quoted(caller));
     }
-    SM4D_RETURN_IF_ERROR(database_.Execute(
-        "UPDATE tokens SET revoked = 1 WHERE caller = $1", {caller}));
-    return database_.Execute(
-        "UPDATE grants SET changed_at = $2, revoked = 1 WHERE caller = $1",
-        {caller, Microseconds()});
+    const auto& grants = before->grant_records;
+    for (auto grant = grants.lower_bound(GrantName(caller, "", ""));
+         grant != grants.end() && std::get<0>(grant->first) == caller;
+         ++grant) {
+      SM4D_RETURN_IF_ERROR(writer.Set(grant->first, /*revoked=*/true));
+    }
+    return absl::OkStatus();
   });
 }
 
@@ -243,8 +310,13 @@ absl::StatusOr<SecretBytes> AccessStore::Export() {
     tokens.push_back({id, token.hash, token.caller, token.created_at,
                       token.expires_at, token.revoked});
   }
-  const std::string text =
-      Json::array({1, tokens, Json(now->grant_rows)}).dump();
+  Json grants = Json::array();
+  for (const auto& [name, state] : now->grant_records) {
+    const auto& [caller, operation, pattern] = name;
+    grants.push_back(
+        {caller, operation, pattern, state.changed_at, int64_t{state.revoked}});
+  }
+  const std::string text = Json::array({1, tokens, grants}).dump();
   return SecretBytes(text.begin(), text.end());
 }
 
@@ -268,20 +340,26 @@ absl::Status AccessStore::Merge(Bytes exported,
     notes.emplace_back(
         "its tokens and grants were merged; see `sm4ctl grant list`");
   }
-  return Change([&]() -> absl::Status {
+  return Change([&](Writer& writer) -> absl::Status {
+    const AccessSnapshot& next = writer.next();
     for (const auto& [id, hash, caller, created, expires, revoked] : tokens) {
-      SM4D_RETURN_IF_ERROR(
-          MergeToken({id, hash, caller, created, expires, revoked}));
+      const auto held = next.tokens.find(id);
+      if (held == next.tokens.end()) {
+        SM4D_RETURN_IF_ERROR(
+            writer.Put({id, hash, caller, created, expires, revoked}));
+      } else if (revoked) {
+        SM4D_RETURN_IF_ERROR(writer.Revoke(held->second));
+      }
     }
     // A backup can withdraw a grant that is older than it, and never the
     // reverse.
     for (const auto& [caller, operation, pattern, changed, revoked] : grants) {
-      SM4D_RETURN_IF_ERROR(database_.Execute(
-          "INSERT INTO grants VALUES ($1, $2, $3, $4, $5) "
-          "ON CONFLICT (caller, operation, pattern) "
-          "DO UPDATE SET changed_at = $4, revoked = $5 "
-          "WHERE grants.revoked = 0 AND grants.changed_at <= $4",
-          {caller, operation, pattern, changed, revoked}));
+      const GrantName name = {caller, operation, pattern};
+      const auto held = next.grant_records.find(name);
+      if (held == next.grant_records.end() ||
+          (!held->second.revoked && held->second.changed_at <= changed)) {
+        SM4D_RETURN_IF_ERROR(writer.Put(name, {changed, revoked != 0}));
+      }
     }
     return absl::OkStatus();
   });

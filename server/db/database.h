@@ -53,6 +53,10 @@ class Database {
   // kUnavailable, the commit may have happened all the same.
   virtual absl::Status Transact(const std::function<absl::Status()>& body) = 0;
 
+  // Runs `body`, which only reads, on the database as it is at one moment. It
+  // may run `body` again, and may be called within a transaction.
+  virtual absl::Status Read(const std::function<absl::Status()>& body) = 0;
+
   // Whether other daemons may be using it too.
   virtual bool is_shared() const { return false; }
 

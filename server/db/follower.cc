@@ -20,10 +20,11 @@ std::chrono::steady_clock::time_point SteadyNow() {
 
 }  // namespace
 
-Follower::Follower(std::unique_ptr<Database> database,
+Follower::Follower(std::unique_ptr<Database> database, Ledger& ledger,
                    std::vector<Revision*> parts,
                    std::chrono::seconds max_staleness)
     : database_(std::move(database)),
+      ledger_(ledger),
       parts_(std::move(parts)),
       max_staleness_(max_staleness),
       level_at_(SteadyNow()),
@@ -110,20 +111,11 @@ void Follower::Run() {
 }
 
 absl::Status Follower::Look() {
-  std::string sql;
-  for (const Revision* part : parts_) {
-    sql += fmt::format(
-        "{} (SELECT stamp FROM changes WHERE part = '{}' "
-        "ORDER BY revision DESC LIMIT 1)",
-        sql.empty() ? "SELECT" : ",", part->part_);
+  SM4D_ASSIGN_OR_RETURN(const Ledger::Head head, ledger_.ReadHead(*database_));
+  for (Revision* part : parts_) {
+    if (!part->Matches(head)) SM4D_RETURN_IF_ERROR(part->Refresh());
   }
-  return database_->Execute(sql, {}, [&](const SqlRow& row) {
-    absl::Status status;
-    for (int i = 0; status.ok() && i < std::ssize(parts_); ++i) {
-      if (row.Integer(i) != parts_[i]->stamp_) status = parts_[i]->Refresh();
-    }
-    return status;
-  });
+  return absl::OkStatus();
 }
 
 }  // namespace sm4d

@@ -20,8 +20,8 @@ namespace sm4d {
 class Follower {
  public:
   // `parts` have just been loaded, and must outlast this.
-  Follower(std::unique_ptr<Database> database, std::vector<Revision*> parts,
-           std::chrono::seconds max_staleness);
+  Follower(std::unique_ptr<Database> database, Ledger& ledger,
+           std::vector<Revision*> parts, std::chrono::seconds max_staleness);
   ~Follower();
 
   // kUnavailable once the parts may be more than `max_staleness` behind.
@@ -42,6 +42,7 @@ class Follower {
   absl::Status Look();
 
   const std::unique_ptr<Database> database_;
+  Ledger& ledger_;
   const std::vector<Revision*> parts_;
   const std::chrono::seconds max_staleness_;
   // When the latest look that succeeded began.

@@ -71,12 +71,27 @@ std::span<const Migration> SqliteMigrations() {
                id INTEGER PRIMARY KEY CHECK (id = 1),
                root_key_id BLOB NOT NULL))",
       },
+      {
+          // One row: the Ledger's head.
+          R"(CREATE TABLE state_digest (
+               id INTEGER PRIMARY KEY CHECK (id = 1),
+               sequence INTEGER NOT NULL,
+               stamp BLOB NOT NULL,
+               digests BLOB NOT NULL,
+               mac BLOB NOT NULL))",
+          // At most one row: the clock that `destroy_at` goes by.
+          R"(CREATE TABLE wait_clock (
+               id INTEGER PRIMARY KEY CHECK (id = 1),
+               milliseconds INTEGER NOT NULL))",
+          "ALTER TABLE keys ADD period_start INTEGER NOT NULL DEFAULT 0",
+      },
   };
   return kMigrations;
 }
 
 absl::Status Migrate(Database& database, std::string_view table,
-                     std::span<const Migration> migrations) {
+                     std::span<const Migration> migrations,
+                     const SchemaCheck& check) {
   return database.Transact([&]() -> absl::Status {
     SM4D_RETURN_IF_ERROR(database.Execute(fmt::format(
         "CREATE TABLE IF NOT EXISTS {} (version INTEGER PRIMARY KEY)", table)));
@@ -94,6 +109,7 @@ absl::Status Migrate(Database& database, std::string_view table,
           "only up to {}; use a newer sm4d",
           version, migrations.size());
     }
+    if (check) SM4D_RETURN_IF_ERROR(check(version));
     for (const Migration& migration : migrations.subspan(version)) {
       for (const std::string_view statement : migration) {
         SM4D_RETURN_IF_ERROR(database.Execute(

@@ -28,6 +28,7 @@ std::string BeginScript(std::string_view lock_name) {
   return fmt::format(
       "BEGIN ISOLATION LEVEL READ COMMITTED;"
       "SET LOCAL lock_timeout = '12s';"
+      "SET LOCAL client_min_messages = warning;"
       "SET LOCAL idle_in_transaction_session_timeout = '10s';"
       "SELECT set_config('synchronous_commit', 'on', true) "
       "WHERE current_setting('synchronous_commit') <> 'remote_apply';"
@@ -100,16 +101,22 @@ class Postgres : public Database {
       return Error(Code::kInternal, "a transaction was begun within another");
     }
     SM4D_RETURN_IF_ERROR(WithRetries([&] {
-      absl::Status status = connection_->RunScript(begin_).status();
-      in_transaction_ = true;
-      if (status.ok()) status = body();
-      in_transaction_ = false;
-      if (!status.ok() && connection_->is_open()) {
-        connection_->RunScript("ROLLBACK").IgnoreError();
-      }
+      absl::Status status = Begin(begin_, body);
+      if (!status.ok()) RollBack();
       return status;
     }));
     return Commit();
+  }
+
+  absl::Status Read(const std::function<absl::Status()>& body) override {
+    const std::scoped_lock lock(mutex_);
+    if (in_transaction_) return body();
+    return WithRetries([&] {
+      absl::Status status =
+          Begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", body);
+      RollBack();
+      return status;
+    });
   }
 
   absl::Status Connect() {
@@ -133,6 +140,20 @@ class Postgres : public Database {
   }
 
  private:
+  absl::Status Begin(const std::string& script,
+                     const std::function<absl::Status()>& body) {
+    SM4D_RETURN_IF_ERROR(connection_->RunScript(script).status());
+    in_transaction_ = true;
+    absl::Status status = body();
+    in_transaction_ = false;
+    return status;
+  }
+
+  void RollBack() {
+    if (connection_->is_open())
+      connection_->RunScript("ROLLBACK").IgnoreError();
+  }
+
   // `work` must leave nothing behind when it fails.
   absl::Status WithRetries(const std::function<absl::Status()>& work) {
     absl::Status status;
@@ -157,6 +178,15 @@ class Postgres : public Database {
                      MessageOf(result.status()));
       }
       SM4D_RETURN_IF_ERROR(result.status());
+      // A wait for the standby that is cancelled ends in success, with a
+      // warning that has no code of its own.
+      if (!connection_->warning().empty()) {
+        return Error(Code::kUnavailable,
+                     "PostgreSQL did not confirm that its standby has the "
+                     "change ({}); the change may have been made, so look "
+                     "before you repeat it",
+                     connection_->warning());
+      }
       // After a failed statement the answer is ROLLBACK, with no error.
       if (std::string_view(PQcmdStatus(result->get())) == "COMMIT") {
         return absl::OkStatus();

@@ -23,6 +23,14 @@ std::string FirstLine(const char* text) {
   return std::string(all.substr(0, all.find('\n')));
 }
 
+void KeepWarning(void* kept, const PGresult* notice) {
+  if (FirstLine(PQresultErrorField(notice, PG_DIAG_SEVERITY_NONLOCALIZED)) ==
+      "WARNING") {
+    *static_cast<std::string*>(kept) =
+        FirstLine(PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY));
+  }
+}
+
 // libpq's own complaints quote the text, and a password with a bare @ or / in
 // it spills into the fields that later errors name.
 absl::Status CheckUrl(const std::string& url) {
@@ -81,7 +89,7 @@ absl::StatusOr<PostgresConnection> PostgresConnection::Open(
                  "database's URL",
                  FirstLine(PQerrorMessage(connection)));
   }
-  PQsetNoticeProcessor(connection, [](void*, const char*) {}, nullptr);
+  PQsetNoticeReceiver(connection, KeepWarning, opened.warning_.get());
   SM4D_ASSIGN_OR_RETURN(const PostgresResult syncs,
                         opened.RunScript("SHOW fsync"));
   if (FirstLine(PQgetvalue(syncs.get(), 0, 0)) != "on") {
@@ -134,6 +142,7 @@ absl::StatusOr<PostgresResult> PostgresConnection::RunScript(
 
 // A failure is always the last result, since it ends a script.
 absl::StatusOr<PostgresResult> PostgresConnection::Collect() {
+  warning_->clear();
   PostgresResult last(nullptr, PQclear);
   while (true) {
     SM4D_RETURN_IF_ERROR(AwaitResult());

@@ -27,6 +27,9 @@ class PostgresConnection {
   // Several, in one round trip. Gives the last result.
   absl::StatusOr<PostgresResult> RunScript(const std::string& sql);
 
+  // What the server warned of during the last call. Empty if nothing.
+  const std::string& warning() const { return *warning_; }
+
   bool is_open() const { return connection_ != nullptr; }
   // Whether it was closed because the server had stopped answering.
   bool timed_out() const { return timed_out_; }
@@ -39,6 +42,8 @@ class PostgresConnection {
   absl::Status AwaitResult();
   absl::Status Close(const std::string& why);
 
+  // On the heap, since libpq holds its address.
+  std::unique_ptr<std::string> warning_ = std::make_unique<std::string>();
   std::unique_ptr<PGconn, decltype(&PQfinish)> connection_;
   bool timed_out_ = false;
 };

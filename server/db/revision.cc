@@ -1,93 +1,107 @@
 #include "server/db/revision.h"
 
-#include <random>
-
 #include "server/db/follower.h"
-#include "server/db/migrations.h"
 
 namespace sm4d {
-namespace {
-
-int64_t RandomStamp() {
-  std::random_device source;
-  return std::uniform_int_distribution<int64_t>(1)(source);
-}
-
-}  // namespace
 
 absl::Status Revision::Refresh() {
-  const std::scoped_lock lock(mutex_);
-  return Load();
+  absl::Status status = Exclusively([&] { return Load().status(); });
+  ledger_.SaveCheckpoint();
+  return status;
 }
 
 absl::Status Revision::Change(const Writer& write,
                               const std::function<void()>& show) {
-  const std::scoped_lock lock(mutex_);
+  Database& database = ledger_.database();
+  std::unique_lock lock(mutex_);
   // Beforehand too, so that other daemons do not wait for a long load.
-  SM4D_RETURN_IF_ERROR(Load());
-  int64_t stamp = 0;
-  SM4D_RETURN_IF_ERROR(database_.Transact([&]() -> absl::Status {
-    SM4D_RETURN_IF_ERROR(Load());
-    SM4D_ASSIGN_OR_RETURN(const bool is_news, write(number_ + 1));
-    stamp = is_news && database_.is_shared() ? RandomStamp() : 0;
-    if (stamp == 0) return absl::OkStatus();
-    return database_.Execute("INSERT INTO changes VALUES ($1, $2, $3)",
-                             {part_, number_ + 1, stamp});
+  if (database.is_shared()) SM4D_RETURN_IF_ERROR(Load().status());
+  Position position;
+  SetDigest::Sum sum = 0;
+  Mac mac = {};
+  SM4D_RETURN_IF_ERROR(database.Transact([&]() -> absl::Status {
+    SM4D_ASSIGN_OR_RETURN(const Ledger::Head head, Load());
+    SM4D_ASSIGN_OR_RETURN(SetDigest digest, ledger_.Digest(sum_));
+    position = head.position;
+    SM4D_RETURN_IF_ERROR(write(position.sequence + 1, digest));
+    SM4D_ASSIGN_OR_RETURN(mac, digest.Finish());
+    sum = digest.sum();
+    // PostgreSQL waits for its standby only if something was written.
+    if (sum == sum_ && !database.is_shared()) return absl::OkStatus();
+    SM4D_ASSIGN_OR_RETURN(position, ledger_.Append(head, part_, mac));
+    return absl::OkStatus();
   }));
   show();
-  if (stamp != 0) {
-    ++number_;
-    stamp_ = stamp;
-  }
+  Settle(position.sequence, sum, mac);
+  ledger_.Advance(position);
+  lock.unlock();
+  ledger_.SaveCheckpoint();
   return absl::OkStatus();
 }
 
-// Even a part that has never changed has a stamp, to tell databases apart by.
-absl::Status Revision::Join() {
-  static const std::vector<Migration> kMigrations = {{
-      R"(CREATE TABLE changes (
-           part TEXT NOT NULL,
-           revision BIGINT NOT NULL,
-           stamp BIGINT NOT NULL,
-           PRIMARY KEY (part, revision)))",
-  }};
-  SM4D_RETURN_IF_ERROR(Migrate(database_, "change_migrations", kMigrations));
-  return database_.Execute(
-      "INSERT INTO changes VALUES ($1, 0, $2) ON CONFLICT DO NOTHING",
-      {part_, RandomStamp()});
+absl::Status Revision::Exclusively(const std::function<absl::Status()>& work) {
+  const std::scoped_lock lock(mutex_);
+  return work();
 }
 
-absl::Status Revision::Load() {
+absl::StatusOr<Ledger::Head> Revision::Load() {
+  Database& database = ledger_.database();
   const bool is_first = number_ < 0;
-  int64_t newest = 0;
-  int64_t stamp = 0;
-  if (database_.is_shared()) {
-    if (is_first) SM4D_RETURN_IF_ERROR(Join());
-    bool continues = is_first;
-    SM4D_RETURN_IF_ERROR(database_.Execute(
-        "SELECT revision, stamp FROM changes WHERE part = $1 AND revision IN "
-        "($2, (SELECT MAX(revision) FROM changes WHERE part = $1)) "
-        "ORDER BY revision",
-        {part_, number_}, [&](const SqlRow& row) {
-          newest = row.Integer(0);
-          stamp = row.Integer(1);
-          continues |= newest == number_ && stamp == stamp_;
-          return absl::OkStatus();
-        }));
-    if (!continues) {
-      return Error(Code::kDataLoss,
-                   "the database has lost changes to the {} that this daemon "
-                   "still holds; run `sm4ctl backup create -o FILE` here, "
-                   "restart sm4d, and restore that backup",
-                   part_);
-    }
+  Ledger::Head head;
+  Loaded loaded;
+  SetDigest::Sum sum = 0;
+  Mac mac = {};
+  SM4D_RETURN_IF_ERROR(database.Read([&]() -> absl::Status {
+    loaded = {};
+    SM4D_ASSIGN_OR_RETURN(head, ledger_.ReadHead(database));
+    if (!is_first && Matches(head)) return absl::OkStatus();
+    SM4D_ASSIGN_OR_RETURN(SetDigest digest, ledger_.Digest(sum_));
+    // Only a shared database says when each row changed.
+    SM4D_ASSIGN_OR_RETURN(loaded,
+                          load_(database.is_shared() ? number_ : -1, digest));
+    SM4D_ASSIGN_OR_RETURN(mac, digest.Finish());
+    sum = digest.sum();
+    return absl::OkStatus();
+  }));
+  if (loaded.show == nullptr) return head;
+
+  if (const Mac& stored = head.of(part_); mac != stored) {
+    if (!is_first) return Ledger::AlteredWhileRunning(part_);
+    if (stored != Mac()) SM4D_RETURN_IF_ERROR(ledger_.AllowAltered(part_));
+    SM4D_ASSIGN_OR_RETURN(const bool was_first, Authenticate(stored, mac));
+    if (!was_first) return Load();
   }
-  if (newest == number_) return absl::OkStatus();
-  SM4D_RETURN_IF_ERROR(load_(number_));
-  if (!is_first) ++loads_;
-  number_ = newest;
-  stamp_ = stamp;
-  return absl::OkStatus();
+  loaded.show();
+  Settle(head.position.sequence, sum, mac);
+  if (!is_first && loaded.is_news) ++loads_;
+  return head;
+}
+
+absl::StatusOr<bool> Revision::Authenticate(const Mac& replaced,
+                                            const Mac& digest) {
+  Database& database = ledger_.database();
+  std::optional<Position> position;
+  SM4D_RETURN_IF_ERROR(database.Transact([&]() -> absl::Status {
+    position.reset();
+    SM4D_ASSIGN_OR_RETURN(const Ledger::Head head, ledger_.ReadHead(database));
+    if (head.of(part_) != replaced) return absl::OkStatus();
+    SM4D_ASSIGN_OR_RETURN(position, ledger_.Append(head, part_, digest));
+    return absl::OkStatus();
+  }));
+  if (position) ledger_.Advance(*position);
+  return position.has_value();
+}
+
+bool Revision::Matches(const Ledger::Head& head) const {
+  const std::scoped_lock lock(digest_mutex_);
+  return head.of(part_) == digest_;
+}
+
+void Revision::Settle(int64_t number, SetDigest::Sum sum, const Mac& digest) {
+  number_ = number;
+  sum_ = sum;
+  const std::scoped_lock lock(digest_mutex_);
+  digest_ = digest;
 }
 
 absl::Status Revision::Health() const {

@@ -1,42 +1,56 @@
-// Keeps a part's state in memory level with a database that other daemons may
-// change too.
+// Keeps one part's state in memory the same as the database's, which other
+// daemons may change too.
 
 #ifndef SERVER_DB_REVISION_H_
 #define SERVER_DB_REVISION_H_
 
+#include <absl/functional/any_invocable.h>
+
 #include <atomic>
 #include <functional>
 #include <mutex>
-#include <string>
 #include <utility>
 
-#include "server/db/database.h"
+#include "server/db/ledger.h"
 
 namespace sm4d {
 
 class Follower;
 
-// In a shared database, each change to a part adds a numbered row with a random
-// stamp to the table `changes`. So a daemon sees both that it is behind, and
-// that the database has lost a change which it knows of. Thread-safe; the
-// functions that it is given run one at a time.
+// The digest always describes what the part holds in memory, never what was
+// merely read. So a row that was altered is not used, and no later change
+// authenticates it. Thread-safe; the functions that it is given run one at a
+// time.
 class Revision {
  public:
-  // Takes in all that has changed after revision `since`, which is negative the
-  // first time. It may be given the same change twice.
-  using Loader = std::function<absl::Status(int64_t since)>;
+  struct Loaded {
+    // Called only if the rows match their digest.
+    absl::AnyInvocable<void()> show;
+    // Whether a backup should have it.
+    bool is_news = true;
+  };
+  // Reads the rows that have changed after `since`, or all if that is negative,
+  // and brings the digest in line with what `show` will hold. It may be given a
+  // row that it has already.
+  using Loader =
+      std::function<absl::StatusOr<Loaded>(int64_t since, SetDigest& digest)>;
 
-  Revision(Database& database, std::string part, Loader load)
-      : database_(database), part_(std::move(part)), load_(std::move(load)) {}
+  Revision(Ledger& ledger, Part part, Loader load)
+      : ledger_(ledger), part_(part), load_(std::move(load)) {}
 
   // Loads the part, or what other daemons have changed in it.
   absl::Status Refresh();
 
-  // Runs `write` in a transaction, on a part that is up to date, and then
-  // `show`, if that commits. `write` is given the revision that it is making,
-  // and says whether other daemons must hear of it. It may run more than once.
-  using Writer = std::function<absl::StatusOr<bool>(int64_t revision)>;
+  // After a Refresh. Runs `write` in a transaction, on a part that is up to
+  // date, and then `show`, if that commits. `write` is given the number of the
+  // change, and may run more than once. On success, a standby that PostgreSQL
+  // waits for has this change and all earlier ones, even if `write` did
+  // nothing.
+  using Writer = std::function<absl::Status(int64_t number, SetDigest& digest)>;
   absl::Status Change(const Writer& write, const std::function<void()>& show);
+
+  // Runs `work` while nothing is loaded or changed.
+  absl::Status Exclusively(const std::function<absl::Status()>& work);
 
   // As the Follower's. Both succeed at once if there is none.
   absl::Status Health() const;
@@ -46,16 +60,23 @@ class Revision {
  private:
   friend class Follower;
 
-  absl::Status Load();
-  absl::Status Join();
+  absl::StatusOr<Ledger::Head> Load();
+  // Stores `digest`, unless the head no longer has `replaced`.
+  absl::StatusOr<bool> Authenticate(const Mac& replaced, const Mac& digest);
+  bool Matches(const Ledger::Head& head) const;
+  void Settle(int64_t number, SetDigest::Sum sum, const Mac& digest);
 
-  Database& database_;
-  const std::string part_;
+  Ledger& ledger_;
+  const Part part_;
   const Loader load_;
   std::mutex mutex_;
   int64_t number_ = -1;
-  // Set only once that revision shows.
-  std::atomic<int64_t> stamp_ = 0;
+  SetDigest::Sum sum_ = 0;
+
+  // Apart, so that the Follower need not wait for a change.
+  mutable std::mutex digest_mutex_;
+  // Set only once its rows show.
+  Mac digest_ = {};
   std::atomic<uint64_t> loads_ = 0;
   std::atomic<Follower*> follower_ = nullptr;
 };

@@ -108,6 +108,15 @@ class Sqlite : public Database {
     return status;
   }
 
+  absl::Status Read(const std::function<absl::Status()>& body) override {
+    const std::scoped_lock lock(mutex_);
+    if (sqlite3_get_autocommit(connection_.get()) == 0) return body();
+    SM4D_RETURN_IF_ERROR(Execute("BEGIN"));
+    absl::Status status = body();
+    Execute("ROLLBACK").IgnoreError();
+    return status;
+  }
+
   absl::Status Failure(int result) const {
     if (result == SQLITE_READONLY_DBMOVED) {
       return Error(Code::kFailedPrecondition,

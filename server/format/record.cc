@@ -76,8 +76,13 @@ absl::StatusOr<std::shared_ptr<RecordBatch>> RecordBatch::Sealing(
     RecordType type, std::vector<RecordItem> items) {
   std::vector<uint8_t> random(items.size() * kRandomBytes);
   SM4D_RETURN_IF_ERROR(FillRandom(random));
-  const uint8_t* next_random = random.data();
+  return Sealing(type, std::move(items), random);
+}
 
+std::shared_ptr<RecordBatch> RecordBatch::Sealing(RecordType type,
+                                                  std::vector<RecordItem> items,
+                                                  Bytes random) {
+  const uint8_t* next_random = random.data();
   std::shared_ptr<RecordBatch> batch(
       new RecordBatch(sm4::Op::kDerivedGcmSeal, std::move(items)));
   MutableBytes rest = AsMutableBytes(batch->output_);

@@ -28,6 +28,10 @@ class RecordBatch : public Batch {
  public:
   static absl::StatusOr<std::shared_ptr<RecordBatch>> Sealing(
       RecordType type, std::vector<RecordItem> items);
+  // `random` has each item's salt and nonce.
+  static std::shared_ptr<RecordBatch> Sealing(RecordType type,
+                                              std::vector<RecordItem> items,
+                                              Bytes random);
   static std::shared_ptr<RecordBatch> Opening(std::vector<RecordItem> items);
 
   // Wipes what was not taken.

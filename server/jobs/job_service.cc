@@ -68,8 +68,9 @@ absl::StatusOr<std::unique_ptr<JobService>> JobService::Open(
   if (database->is_shared()) {
     SM4D_ASSIGN_OR_RETURN(runner, RunnerName(resources.state));
   }
-  SM4D_ASSIGN_OR_RETURN(std::unique_ptr<JobTable> table,
-                        JobTable::Open(std::move(database), runner));
+  SM4D_ASSIGN_OR_RETURN(
+      std::unique_ptr<JobTable> table,
+      JobTable::Open(std::move(database), resources.ledger, runner));
   return std::unique_ptr<JobService>(
       new JobService(options, resources, std::move(stores), std::move(table)));
 }
@@ -169,6 +170,7 @@ absl::StatusOr<StoredJob> JobService::FindFor(const Call& call,
 absl::StatusOr<StoredJob> JobService::FindDriven(const Call& call,
                                                  std::string_view id) {
   SM4D_ASSIGN_OR_RETURN(StoredJob job, FindFor(call, id));
+  SM4D_RETURN_IF_ERROR(CheckAuthentic(job));
   if (job.spec.driven && job.is_open && job.is_planned && !job.is_cancelled) {
     return job;
   }

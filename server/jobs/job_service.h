@@ -31,6 +31,7 @@ struct FailurePage : JobPage<JobEntry> {
 struct JobResources {
   std::filesystem::path state;
   const DatabaseOptions& database;
+  const Ledger& ledger;
   const KeyService& keys;
   Gate& gate;
   Batcher& batcher;

@@ -1,6 +1,7 @@
 #include "server/jobs/job_table.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "server/format/primitives.h"
 #include "server/jobs/ids.h"
@@ -23,6 +24,11 @@ constexpr int64_t NumberOf(JobState state) {
   return static_cast<int64_t>(state);
 }
 
+// Either way, since the clock may have been set back.
+int64_t SinceHeartbeat(const StoredJob& job) {
+  return std::abs(MillisecondsNow() - job.touched_at);
+}
+
 absl::StatusOr<StoredJob> JobFrom(const SqlRow& row) {
   StoredJob job;
   job.id = row.Text(0);
@@ -41,7 +47,7 @@ absl::StatusOr<StoredJob> JobFrom(const SqlRow& row) {
   job.is_open = !HasEnded(job.state);
   const int64_t silence =
       job.spec.driven && job.is_planned ? kDriverSilence : kDaemonSilence;
-  if (job.is_open && MillisecondsNow() - job.touched_at > silence) {
+  if (job.is_open && SinceHeartbeat(job) > silence) {
     job.state = JobState::kInterrupted;
   }
   return job;
@@ -58,10 +64,15 @@ absl::StatusOr<std::array<uint8_t, 32>> CommandDigest(JobSpec spec,
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<JobTable>> JobTable::Open(
-    std::unique_ptr<Database> database, std::string runner) {
+    std::unique_ptr<Database> database, const Ledger& ledger,
+    std::string runner) {
   SM4D_RETURN_IF_ERROR(MigrateJobTables(*database));
   std::unique_ptr<JobTable> table(
-      new JobTable(std::move(database), std::move(runner)));
+      new JobTable(std::move(database), ledger, std::move(runner)));
+  if (ledger.is_new()) {
+    SM4D_RETURN_IF_ERROR(table->database_->Transact(
+        [&] { return table->AuthenticateEarlierJobs(); }));
+  }
   SM4D_RETURN_IF_ERROR(
       table->database_->Transact([&] { return table->LoadMarkSecret(); }));
   const absl::Status noted =
@@ -83,6 +94,37 @@ absl::Status JobTable::LoadMarkSecret() {
                             });
 }
 
+absl::Status JobTable::StoreSpec(std::string_view id, std::string_view caller,
+                                 Bytes spec) {
+  SM4D_ASSIGN_OR_RETURN(const Mac mac, ledger_.Sign({"job", id, caller, spec}));
+  return database_->Execute(
+      "UPDATE jobs SET caller = $2, spec = $3, mac = $4 WHERE id = $1",
+      {id, caller, spec, Bytes(mac)});
+}
+
+absl::Status JobTable::AuthenticateEarlierJobs() {
+  std::vector<std::tuple<std::string, std::string, std::string>> jobs;
+  SM4D_RETURN_IF_ERROR(database_->Execute(
+      "SELECT id, caller, spec FROM jobs WHERE LENGTH(mac) = 0", {},
+      [&](const SqlRow& row) {
+        jobs.emplace_back(row.Text(0), row.Text(1), row.Text(2));
+        return absl::OkStatus();
+      }));
+  for (const auto& [id, caller, spec] : jobs) {
+    SM4D_RETURN_IF_ERROR(StoreSpec(id, caller, AsBytes(spec)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckAuthentic(const StoredJob& job) {
+  if (job.is_authentic) return absl::OkStatus();
+  return Error(
+      Code::kFailedPrecondition,
+      "job {} was altered in the database, or is from another keyring; "
+      "cancel it, and give its command again",
+      job.id);
+}
+
 absl::Status JobTable::InterruptOwnJobs() {
   return database_->Execute(
       "UPDATE jobs SET state = $1 WHERE state <= $2 AND runner = $3",
@@ -97,10 +139,15 @@ absl::StatusOr<std::vector<StoredJob>> JobTable::Select(
       fmt::format(
           "SELECT id, created_at, caller, spec, state, error, counts, "
           "bytes_in_hand, runs, run_started_at, touched_at, is_planned, "
-          "is_cancelled FROM jobs WHERE {} ORDER BY created_at DESC LIMIT {}",
+          "is_cancelled, mac FROM jobs WHERE {} ORDER BY created_at DESC LIMIT "
+          "{}",
           condition, kJobsInPage),
       parameters, [&](const SqlRow& row) -> absl::Status {
         SM4D_ASSIGN_OR_RETURN(jobs.emplace_back(), JobFrom(row));
+        SM4D_ASSIGN_OR_RETURN(
+            const Mac mac,
+            ledger_.Sign({"job", row.Text(0), row.Text(2), row.Blob(3)}));
+        jobs.back().is_authentic = EqualInConstantTime(mac, row.Blob(13));
         return absl::OkStatus();
       }));
   return jobs;
@@ -137,14 +184,13 @@ absl::Status JobTable::Save(const StoredJob& job) {
   // No one daemon's restart interrupts a job that a driver has.
   const bool has_driver =
       job.spec.driven && job.is_planned && !job.is_cancelled;
-  const std::string spec = Pack(job.spec);
   const std::string counts = Pack(job.counts);
   return database_->Execute(
-      "UPDATE jobs SET spec = $2, state = $3, error = $4, counts = $5, "
-      "bytes_in_hand = $6, runs = $7, runner = $8, run_started_at = $9, "
-      "touched_at = $10, is_planned = $11, is_cancelled = $12 WHERE id = $1",
-      {job.id, AsBytes(spec), NumberOf(state), AsBytes(job.error),
-       AsBytes(counts), static_cast<int64_t>(job.bytes_in_hand), job.runs,
+      "UPDATE jobs SET state = $2, error = $3, counts = $4, "
+      "bytes_in_hand = $5, runs = $6, runner = $7, run_started_at = $8, "
+      "touched_at = $9, is_planned = $10, is_cancelled = $11 WHERE id = $1",
+      {job.id, NumberOf(state), AsBytes(job.error), AsBytes(counts),
+       static_cast<int64_t>(job.bytes_in_hand), job.runs,
        has_driver ? std::string_view() : runner_, job.run_started_at,
        job.touched_at, int64_t{job.is_planned}, int64_t{job.is_cancelled}});
 }
@@ -213,11 +259,11 @@ absl::StatusOr<JobTable::Claim> JobTable::Start(const JobSpec& spec,
     SM4D_RETURN_IF_ERROR(CheckManifestExists(*database_, spec.manifest_id));
     // Only `job resume` goes back to a listing that may be out of date.
     claim.job.is_planned &=
-        !claim.job.is_cancelled &&
-        MillisecondsNow() - claim.job.touched_at < kListingFresh;
+        !claim.job.is_cancelled && SinceHeartbeat(claim.job) < kListingFresh;
     claim.job.spec = spec;
     claim.job.caller = caller;
     if (is_new) SM4D_RETURN_IF_ERROR(Insert(claim.job, command));
+    SM4D_RETURN_IF_ERROR(StoreSpec(claim.job.id, caller, AsBytes(Pack(spec))));
     return Reopen(claim.job);
   }));
   return claim;
@@ -231,6 +277,7 @@ absl::StatusOr<JobTable::Claim> JobTable::Resume(std::string_view id,
     claim.is_mine =
         HasEnded(claim.job.state) && claim.job.state != JobState::kDone;
     if (!claim.is_mine) return absl::OkStatus();
+    SM4D_RETURN_IF_ERROR(CheckAuthentic(claim.job));
     SM4D_RETURN_IF_ERROR(room);
     return Reopen(claim.job);
   }));

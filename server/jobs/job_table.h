@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "server/db/database.h"
+#include "server/db/ledger.h"
 #include "server/jobs/batch_work.h"
 #include "server/jobs/planner.h"
 
@@ -22,9 +22,14 @@ struct StoredJob : JobRecord {
   // Whether all its objects have been listed.
   bool is_planned = false;
   bool is_cancelled = false;
+  // Whether its caller and spec are as a daemon stored them.
+  bool is_authentic = false;
   // As in RunProgress.
   uint64_t bytes_in_hand = 0;
 };
+
+// For before a stored spec is run with a caller's grants.
+absl::Status CheckAuthentic(const StoredJob& job);
 
 struct RunEnd {
   // Done becomes failed if any object did.
@@ -49,7 +54,8 @@ class JobTable {
  public:
   // `runner` is the same at each start of one daemon, and differs between them.
   static absl::StatusOr<std::unique_ptr<JobTable>> Open(
-      std::unique_ptr<Database> database, std::string runner);
+      std::unique_ptr<Database> database, const Ledger& ledger,
+      std::string runner);
 
   Database& database() { return *database_; }
   const std::string& mark_secret() const { return mark_secret_; }
@@ -90,10 +96,16 @@ class JobTable {
                                                  int64_t& next);
 
  private:
-  JobTable(std::unique_ptr<Database> database, std::string runner)
-      : database_(std::move(database)), runner_(std::move(runner)) {}
+  JobTable(std::unique_ptr<Database> database, const Ledger& ledger,
+           std::string runner)
+      : database_(std::move(database)),
+        ledger_(ledger),
+        runner_(std::move(runner)) {}
 
   absl::Status LoadMarkSecret();
+  absl::Status StoreSpec(std::string_view id, std::string_view caller,
+                         Bytes spec);
+  absl::Status AuthenticateEarlierJobs();
   absl::Status InterruptOwnJobs();
   absl::StatusOr<std::vector<StoredJob>> Select(
       std::string_view condition, const Database::Parameters& parameters);
@@ -105,6 +117,7 @@ class JobTable {
   absl::Status Close(StoredJob& job, const RunEnd& end);
 
   const std::unique_ptr<Database> database_;
+  const Ledger& ledger_;
   const std::string runner_;
   std::string mark_secret_;
 };

@@ -9,12 +9,13 @@ namespace sm4d {
 
 // SQLite takes PostgreSQL's types as they are. packing.h has the BYTEA values.
 inline absl::Status MigrateJobTables(Database& database) {
-  static const std::vector<Migration> kMigrations = {{
-      R"(CREATE TABLE job_secret (
+  static const std::vector<Migration> kMigrations = {
+      {
+          R"(CREATE TABLE job_secret (
            id BIGINT PRIMARY KEY,
            secret BYTEA NOT NULL))",
-      // `command` is a digest of the caller and the spec.
-      R"(CREATE TABLE jobs (
+          // `command` is a digest of the caller and the spec.
+          R"(CREATE TABLE jobs (
            id TEXT PRIMARY KEY,
            created_at BIGINT NOT NULL UNIQUE,
            caller TEXT NOT NULL,
@@ -31,32 +32,36 @@ inline absl::Status MigrateJobTables(Database& database) {
            touched_at BIGINT NOT NULL DEFAULT 0,
            is_planned BIGINT NOT NULL DEFAULT 0,
            is_cancelled BIGINT NOT NULL DEFAULT 0))",
-      // Those that have no result yet.
-      R"(CREATE TABLE job_batches (
+          // Those that have no result yet.
+          R"(CREATE TABLE job_batches (
            job TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE,
            number BIGINT NOT NULL,
            entries BYTEA NOT NULL,
            PRIMARY KEY (job, number)))",
-      R"(CREATE TABLE job_failures (
+          R"(CREATE TABLE job_failures (
            job TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE,
            number BIGINT NOT NULL,
            entries BYTEA NOT NULL,
            PRIMARY KEY (job, number)))",
-      R"(CREATE TABLE job_notes (
+          R"(CREATE TABLE job_notes (
            job TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE,
            store TEXT NOT NULL,
            name BYTEA NOT NULL,
            content BYTEA NOT NULL,
            PRIMARY KEY (job, store, name)))",
-      // `chain` is a digest of the caller and the parts so far.
-      R"(CREATE TABLE job_manifests (
+          // `chain` is a digest of the caller and the parts so far.
+          R"(CREATE TABLE job_manifests (
            id TEXT NOT NULL,
            part BIGINT NOT NULL,
            stored_at BIGINT NOT NULL,
            chain BYTEA NOT NULL,
            data BYTEA NOT NULL,
            PRIMARY KEY (id, part)))",
-  }};
+      },
+      {
+          // Of `id`, `caller` and `spec`, under the master key.
+          "ALTER TABLE jobs ADD mac BYTEA NOT NULL DEFAULT ''",
+      }};
   return Migrate(database, "job_migrations", kMigrations);
 }
 

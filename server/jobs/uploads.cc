@@ -120,10 +120,11 @@ absl::Status PruneManifests(Database& database) {
   return database.Execute(
       "DELETE FROM job_manifests WHERE id IN (SELECT id FROM job_manifests "
       "WHERE "
-      "part = 0 AND stored_at < $1) AND id NOT IN (SELECT manifest FROM jobs "
+      "part = 0 AND ABS(stored_at - $1) > $3) AND id NOT IN (SELECT manifest "
+      "FROM jobs "
       "WHERE state <> $2)",
-      {MillisecondsNow() - kManifestKeptMilliseconds,
-       static_cast<int64_t>(JobState::kDone)});
+      {MillisecondsNow(), static_cast<int64_t>(JobState::kDone),
+       kManifestKeptMilliseconds});
 }
 
 }  // namespace sm4d

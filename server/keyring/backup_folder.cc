@@ -70,6 +70,11 @@ absl::Status BackupFolder::Prune() {
   // A folder may refuse removals on purpose, so each is tried only once.
   absl::Status status;
   for (const auto& [position, name] : old) {
+    // The database could have been made to name any file.
+    if (!name.ends_with("Z.backup") || name.find('/') != std::string::npos ||
+        name.find('\0') != std::string::npos) {
+      continue;
+    }
     const std::filesystem::path file = path_ / name;
     if (file != newest_ && unlink(file.c_str()) != 0 && errno != ENOENT) {
       status.Update(FileError("remove", file.native()));

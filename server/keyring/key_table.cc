@@ -28,6 +28,27 @@ auto ChangingPart(const KeyVersion& version) {
                   version.backup);
 }
 
+auto FixedPart(const KeyVersion& version) {
+  return std::tie(version.id, version.created_at, version.imported,
+                  version.renumbered_from);
+}
+
+using DigestStep = void (SetDigest::*)(Fields);
+
+void DigestKey(const NamedKey& key, DigestStep step, SetDigest& digest) {
+  (digest.*step)({"key", key.name, NameOf(key.purpose), key.rotation_period,
+                  key.schedule_set_at, key.period_start});
+}
+
+void DigestVersion(const NamedKey& key, const KeyVersion& version,
+                   DigestStep step, SetDigest& digest) {
+  (digest.*step)({"version", key.name, int64_t{version.number},
+                  Bytes(version.id), int64_t{version.imported},
+                  version.created_at, NameOf(version.state), version.revision,
+                  version.destroy_at, int64_t{version.renumbered_from},
+                  static_cast<int64_t>(version.backup)});
+}
+
 absl::Status AlreadyHeld(const SqlRow& holder) {
   if (VersionStateNamed(holder.Text(2)) == VersionState::kDestroyed) {
     return Error(Code::kAlreadyExists,
@@ -78,29 +99,70 @@ absl::StatusOr<std::vector<Claim>> ClaimsOf(Purpose purpose,
   return claims;
 }
 
-absl::StatusOr<std::vector<NamedKey>> KeyTable::Load(int64_t since) const {
+void DigestChange(const NamedKey* before, const NamedKey& key,
+                  SetDigest& digest) {
+  if (before != nullptr) DigestKey(*before, &SetDigest::Remove, digest);
+  DigestKey(key, &SetDigest::Add, digest);
+  const size_t had = before == nullptr ? 0 : before->versions.size();
+  const size_t has = key.versions.size();
+  for (size_t i = 0; i < std::max(had, has); ++i) {
+    if (i < had && i < has &&
+        FixedPart(before->versions[i]) == FixedPart(key.versions[i]) &&
+        ChangingPart(before->versions[i]) == ChangingPart(key.versions[i])) {
+      continue;
+    }
+    if (i < had)
+      DigestVersion(key, before->versions[i], &SetDigest::Remove, digest);
+    if (i < has) DigestVersion(key, key.versions[i], &SetDigest::Add, digest);
+  }
+}
+
+absl::StatusOr<std::vector<NamedKey>> KeyTable::Load(
+    int64_t since, const KeySnapshot& known) const {
   std::vector<NamedKey> keys;
+  const NamedKey* before = nullptr;
   const auto read = [&](const SqlRow& row) -> absl::Status {
     const std::string_view name = row.Text(0);
     const std::optional<Purpose> purpose = PurposeNamed(row.Text(1));
     if (!purpose) return Damaged(name);
     if (keys.empty() || keys.back().name != name) {
+      // A key that came twice would be digested twice.
+      if (!keys.empty() && name < keys.back().name) return Damaged(name);
+      before = known.Named(name);
       keys.push_back({.name = std::string(name),
                       .purpose = *purpose,
                       .rotation_period = row.Integer(2),
-                      .schedule_set_at = row.Integer(3)});
+                      .schedule_set_at = row.Integer(3),
+                      .period_start = row.Integer(15)});
     }
-    return LoadVersion(row, keys.back());
+    return LoadVersion(row, before, keys.back());
   };
   const std::string sql = fmt::format(
       "SELECT name, purpose, rotation_period, schedule_set_at, state, wrapped, "
       "created_at, imported, revision, destroy_at, renumbered_from, backup, "
-      "encryptions, decryptions, last_used_at "
+      "encryptions, decryptions, last_used_at, period_start, version "
       "FROM keys LEFT JOIN key_versions ON key_name = name {} "
       "ORDER BY name, version",
       since < 0 ? "" : fmt::format("WHERE changed_in > {}", since));
   SM4D_RETURN_IF_ERROR(database_.Execute(sql, {}, read));
   return keys;
+}
+
+absl::StatusOr<std::optional<int64_t>> KeyTable::LoadWaitClock() const {
+  std::optional<int64_t> clock;
+  SM4D_RETURN_IF_ERROR(database_.Execute("SELECT milliseconds FROM wait_clock",
+                                         {}, [&](const SqlRow& row) {
+                                           clock = row.Integer(0);
+                                           return absl::OkStatus();
+                                         }));
+  return clock;
+}
+
+absl::Status KeyTable::StoreWaitClock(int64_t milliseconds) const {
+  return database_.Execute(
+      "INSERT INTO wait_clock VALUES (1, $1) "
+      "ON CONFLICT (id) DO UPDATE SET milliseconds = $1",
+      {milliseconds});
 }
 
 absl::Status KeyTable::LoadUses(const KeySnapshot& keys) const {
@@ -116,12 +178,14 @@ absl::Status KeyTable::LoadUses(const KeySnapshot& keys) const {
       });
 }
 
-absl::Status KeyTable::LoadVersion(const SqlRow& row, NamedKey& key) const {
+absl::Status KeyTable::LoadVersion(const SqlRow& row, const NamedKey* known,
+                                   NamedKey& key) const {
   const std::optional<VersionState> state = VersionStateNamed(row.Text(4));
-  if (!state) return Damaged(key.name);
-  // A version that has gone missing leaves the next with the wrong context.
+  const size_t index = key.versions.size();
+  if (!state || std::cmp_not_equal(row.Integer(16), index + 1))
+    return Damaged(key.name);
   KeyVersion version = {
-      .number = static_cast<uint32_t>(key.versions.size() + 1),
+      .number = static_cast<uint32_t>(index + 1),
       .created_at = row.Integer(6),
       .imported = row.Integer(7) != 0,
       .state = *state,
@@ -129,6 +193,15 @@ absl::Status KeyTable::LoadVersion(const SqlRow& row, NamedKey& key) const {
       .destroy_at = row.Integer(9),
       .renumbered_from = static_cast<uint32_t>(row.Integer(10)),
       .backup = static_cast<BackupState>(row.Integer(11))};
+  if (known != nullptr && index < known->versions.size()) {
+    const KeyVersion& held = known->versions[index];
+    version.id = held.id;
+    if (version.exists()) version.material = held.material;
+    // Calls in progress go on counting in it.
+    version.use = held.use;
+    key.versions.push_back(std::move(version));
+    return absl::OkStatus();
+  }
   TakeStoredUses(row, 12, *version.use);
 
   const absl::StatusOr<SecretBytes> bytes =
@@ -154,9 +227,9 @@ absl::Status KeyTable::Store(const NamedKey* before, const NamedKey& key,
                           {key.name, NameOf(key.purpose)}));
   }
   SM4D_RETURN_IF_ERROR(database_.Execute(
-      "UPDATE keys SET rotation_period = $2, schedule_set_at = $3 "
-      "WHERE name = $1",
-      {key.name, key.rotation_period, key.schedule_set_at}));
+      "UPDATE keys SET rotation_period = $2, schedule_set_at = $3, "
+      "period_start = $4 WHERE name = $1",
+      {key.name, key.rotation_period, key.schedule_set_at, key.period_start}));
   if (database_.is_shared()) {
     SM4D_RETURN_IF_ERROR(
         database_.Execute("UPDATE keys SET changed_in = $2 WHERE name = $1",
@@ -174,10 +247,9 @@ absl::Status KeyTable::Store(const NamedKey* before, const NamedKey& key,
 absl::Status KeyTable::AddUses(const NamedKey& key, const KeyVersion& version,
                                const UseCounts& more) const {
   return database_.Execute(
-      fmt::format("UPDATE key_versions SET encryptions = encryptions + $3, "
-                  "decryptions = decryptions + $4, {} "
-                  "WHERE key_name = $1 AND version = $2",
-                  RaiseTo("last_used_at", "$5")),
+      "UPDATE key_versions SET encryptions = encryptions + $3, "
+      "decryptions = decryptions + $4, last_used_at = $5 "
+      "WHERE key_name = $1 AND version = $2",
       {key.name, int64_t{version.number}, more.encryptions, more.decryptions,
        more.last_used_at});
 }

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "server/db/database.h"
+#include "server/db/set_digest.h"
 #include "server/keyring/key_wrap.h"
 #include "server/keyring/snapshot.h"
 
@@ -23,9 +23,11 @@ class KeyTable {
   KeyTable(Database& database, const KeyWrapper& master)
       : database_(database), master_(master) {}
 
-  // Unwraps every key that has changed after revision `since`, and fails if one
-  // is damaged.
-  absl::StatusOr<std::vector<NamedKey>> Load(int64_t since) const;
+  // Every key that has changed after change `since`. It unwraps the versions
+  // that `known` lacks, and fails if one is damaged.
+  absl::StatusOr<std::vector<NamedKey>> Load(int64_t since,
+                                             const KeySnapshot& known) const;
+  absl::StatusOr<std::optional<int64_t>> LoadWaitClock() const;
   // Brings the counts of `keys` level with the stored ones, but for uses that
   // are yet to be stored.
   absl::Status LoadUses(const KeySnapshot& keys) const;
@@ -33,13 +35,15 @@ class KeyTable {
   // Writes what differs. `before` is null for a new key.
   absl::Status Store(const NamedKey* before, const NamedKey& key,
                      int64_t revision) const;
+  absl::Status StoreWaitClock(int64_t milliseconds) const;
   absl::Status AddUses(const NamedKey& key, const KeyVersion& version,
                        const UseCounts& more) const;
   absl::Status RaiseUses(const NamedKey& key, const KeyVersion& version,
                          const UseCounts& least) const;
 
  private:
-  absl::Status LoadVersion(const SqlRow& row, NamedKey& key) const;
+  absl::Status LoadVersion(const SqlRow& row, const NamedKey* known,
+                           NamedKey& key) const;
   absl::StatusOr<std::string> Wrap(const NamedKey& key,
                                    const KeyVersion& version) const;
   absl::Status Insert(const NamedKey& key, const KeyVersion& version) const;
@@ -50,6 +54,10 @@ class KeyTable {
   Database& database_;
   const KeyWrapper& master_;
 };
+
+// Covers all but the use counts. `before` is null for a new key.
+void DigestChange(const NamedKey* before, const NamedKey& key,
+                  SetDigest& digest);
 
 // No two versions may have the same claim. Each 16 bytes, known by their id,
 // have two slots: cbc takes 0, ecb takes 1, and other purposes take both.

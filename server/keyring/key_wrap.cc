@@ -12,12 +12,15 @@ absl::StatusOr<KeyWrapper> KeyWrapper::Of(const sm4::Backend& backend,
 }
 
 absl::StatusOr<std::string> KeyWrapper::Wrap(Bytes key,
-                                             std::string_view context) const {
+                                             std::string_view context,
+                                             Bytes salt_and_nonce) const {
+  const RecordItem item = {
+      .key = key_, .input = key, .context = AsBytes(context)};
   SM4D_ASSIGN_OR_RETURN(
       const auto batch,
-      RecordBatch::Sealing(
-          RecordType::kValue,
-          {{.key = key_, .input = key, .context = AsBytes(context)}}));
+      salt_and_nonce.empty()
+          ? RecordBatch::Sealing(RecordType::kValue, {item})
+          : RecordBatch::Sealing(RecordType::kValue, {item}, salt_and_nonce));
   sm4::Run(*backend_, batch->jobs);
   SM4D_ASSIGN_OR_RETURN(const Bytes wrapped, batch->OnlyResult());
   const absl::StatusOr<SecretBytes> back = Unwrap(wrapped, context);

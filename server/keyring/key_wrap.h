@@ -22,8 +22,10 @@ class KeyWrapper {
   const KeyId& id() const { return key_->id; }
 
   // `context` says whose key this is, so that a moved one does not unwrap.
-  // Checks that the result does unwrap.
-  absl::StatusOr<std::string> Wrap(Bytes key, std::string_view context) const;
+  // Checks that the result does unwrap. The salt and the nonce are random
+  // unless they are given.
+  absl::StatusOr<std::string> Wrap(Bytes key, std::string_view context,
+                                   Bytes salt_and_nonce = {}) const;
   absl::StatusOr<SecretBytes> Unwrap(Bytes wrapped,
                                      std::string_view context) const;
 

@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string_view>
 
 #include "server/db/revision.h"
@@ -15,6 +16,7 @@
 #include "server/keyring/master_key.h"
 #include "server/keyring/merge.h"
 #include "server/keyring/options.h"
+#include "server/keyring/schedule.h"
 #include "server/keyring/snapshot.h"
 
 namespace sm4d {
@@ -35,7 +37,8 @@ using VersionCounts = std::map<std::string, size_t>;
 // last.
 class Keyring {
  public:
-  // Unwraps every key, and fails if one is damaged.
+  // Brings the tables up to date and unwraps every key. It fails if one is
+  // damaged, or if the Ledger refuses the database.
   static absl::StatusOr<std::unique_ptr<Keyring>> Open(
       Database& database, const KeyringOptions& options,
       const sm4::Backend& backend);
@@ -47,6 +50,7 @@ class Keyring {
   const KeyringOptions& options() const { return options_; }
   const KeyWrapper& master() const { return master_->wrapper(); }
   KeyId root_id() const { return master_->root_id(); }
+  Ledger& ledger() const { return master_->ledger(); }
   const Revision& revision() const { return revision_; }
   Revision& revision() { return revision_; }
   Revision& root_revision() { return master_->revision(); }
@@ -70,11 +74,13 @@ class Keyring {
   absl::StatusOr<RootRotation> RotateRoot();
 
   // Makes the rotations and destructions that are due, and describes each to
-  // `tell`.
+  // `tell`. Call it about once a second.
   using Teller = std::function<void(std::string_view)>;
   absl::Status RunSchedule(const Teller& tell = nullptr);
   // When the first of those is due.
-  int64_t next_due() const { return next_due_; }
+  int64_t next_due() const { return schedule_.NextDue(); }
+  // Before the daemon stops, so that its last seconds count towards the waits.
+  absl::Status StoreWaitClock();
 
   // Also takes in other daemons' counts.
   absl::Status StoreUseCounts();
@@ -88,22 +94,36 @@ class Keyring {
   uint64_t changes() const { return changes_; }
 
  private:
+  struct KeyChange {
+    std::vector<NamedKey> keys;
+    std::optional<int64_t> wait_clock;
+  };
+  // Fills an empty change. It may run again.
+  using Plan = std::function<absl::Status(KeyChange&)>;
+
   Keyring(Database& database, KeyringOptions options,
           std::unique_ptr<MasterKey> master);
 
-  absl::Status Load(int64_t since);
+  absl::StatusOr<Revision::Loaded> Load(int64_t since, SetDigest& digest);
+  absl::Status EndWaitsForBackup();
+  absl::Status RunDue(const Schedule::Work& work, NamedKey& key,
+                      std::vector<std::string>& events) const;
   absl::StatusOr<NamedKey> NewKey(std::string_view name, Purpose purpose) const;
   absl::Status AddRandomVersion(NamedKey& key) const;
   absl::Status AddVersion(NamedKey& key, Bytes bytes, bool imported) const;
   // Commits what `plan` makes of the key, unless that is nothing.
-  using KeyPlan = std::function<absl::StatusOr<std::optional<NamedKey>>()>;
+  using KeyPlan =
+      std::function<absl::StatusOr<std::optional<NamedKey>>(KeyChange&)>;
   absl::StatusOr<NamedKeyPtr> ChangeKey(std::string_view name,
                                         const KeyPlan& plan);
-  // Commits the keys that `plan` adds to an empty list. It may run again.
-  absl::Status Commit(
-      const std::function<absl::Status(std::vector<NamedKey>&)>& plan);
-  absl::Status Store(const std::vector<NamedKey>& keys, int64_t revision) const;
-  void Publish(std::vector<NamedKey> keys);
+  // Then lets the versions encrypt that the commit has shown to be replicated.
+  absl::Status Commit(const Plan& plan);
+  absl::Status CommitOnce(const Plan& plan);
+  absl::Status Store(KeyChange& change, int64_t number,
+                     SetDigest& digest) const;
+  void Digest(const KeyChange& change, SetDigest& digest) const;
+  void Publish(KeyChange change);
+  std::set<std::string> unreplicated() const;
 
   std::mutex root_mutex_;
   Database& database_;
@@ -111,12 +131,14 @@ class Keyring {
   const std::unique_ptr<MasterKey> master_;
   const KeyTable table_;
   Revision revision_;
-  std::atomic<int64_t> next_due_ = 0;
+  Schedule schedule_;
   std::atomic<uint64_t> changes_ = 0;
 
   mutable std::mutex snapshot_mutex_;
   std::shared_ptr<const KeySnapshot> snapshot_ =
       std::make_shared<KeySnapshot>();
+  // The keys with a version that is kUnreplicated.
+  std::set<std::string> unreplicated_;
 };
 
 }  // namespace sm4d

@@ -92,20 +92,83 @@ absl::StatusOr<SecretBytes> UnwrapKey(const sm4::Backend& backend, Bytes under,
   return key;
 }
 
+// One for each root key, so that a former root key opens no later backup.
+absl::StatusOr<SecretBytes> BackupKeyFor(Bytes master, const KeyId& root_id) {
+  return HkdfExpand(master, {AsBytes(kBackupContext), root_id}, sm4::kKeyBytes);
+}
+
+// The wrapped master key's nonce follows from its salt. That says that the
+// database has a digest, in a way that cannot be removed without the root key.
+absl::StatusOr<SecretBytes> NonceFor(Bytes master, Bytes salt) {
+  return HkdfExpand(master, {AsBytes("sm4d has a digest"), salt},
+                    kRecordHeaderBytes - kRecordNonceOffset);
+}
+
+// `wrapped` has been accepted by KeyIdOfRecord.
+bool SaysThereIsADigest(Bytes master, std::string_view wrapped) {
+  const Bytes header = AsBytes(wrapped).first(kRecordHeaderBytes);
+  const auto nonce = NonceFor(
+      master, header.first(kRecordNonceOffset).subspan(kRecordSaltOffset));
+  return !nonce.ok() ||
+         EqualInConstantTime(*nonce, header.subspan(kRecordNonceOffset));
+}
+
+absl::StatusOr<MasterKeyRow> RowUnder(const KeyWrapper& root, Bytes master) {
+  SM4D_ASSIGN_OR_RETURN(SecretBytes random,
+                        RandomKey(kRecordNonceOffset - kRecordSaltOffset));
+  SM4D_ASSIGN_OR_RETURN(const SecretBytes nonce, NonceFor(master, random));
+  random.insert(random.end(), nonce.begin(), nonce.end());
+  SM4D_ASSIGN_OR_RETURN(const SecretBytes backup_key,
+                        BackupKeyFor(master, root.id()));
+  MasterKeyRow row;
+  SM4D_ASSIGN_OR_RETURN(row.wrapped, root.Wrap(master, kMasterContext, random));
+  SM4D_ASSIGN_OR_RETURN(row.wrapped_backup_key,
+                        root.Wrap(backup_key, kBackupContext));
+  return row;
+}
+
+void ReplaceRow(const Database& database, const MasterKeyRow& before,
+                const MasterKeyRow& after, SetDigest& digest) {
+  const auto stored = [&](const MasterKeyRow& row) {
+    return database.is_shared() ? AsBytes(row.wrapped_backup_key) : Bytes();
+  };
+  if (!before.wrapped.empty()) {
+    digest.Remove({"master key", before.wrapped, stored(before)});
+  }
+  digest.Add({"master key", after.wrapped, stored(after)});
+}
+
+// `before` is empty for a new database.
+absl::Status StoreRow(Database& database, const MasterKeyRow& before,
+                      const MasterKeyRow& after, SetDigest& digest) {
+  ReplaceRow(database, before, after, digest);
+  SM4D_RETURN_IF_ERROR(database.Execute(
+      before.wrapped.empty()
+          ? "INSERT INTO master_key (id, wrapped) VALUES (1, $1)"
+          : "UPDATE master_key SET wrapped = $1",
+      {AsBytes(after.wrapped)}));
+  if (!database.is_shared()) return absl::OkStatus();
+  return database.Execute("UPDATE master_key SET wrapped_backup_key = $1",
+                          {AsBytes(after.wrapped_backup_key)});
+}
+
 }  // namespace
 
-MasterKey::MasterKey(Database& database, RootKeySource source,
+MasterKey::MasterKey(std::unique_ptr<Ledger> ledger, RootKeySource source,
                      const sm4::Backend& backend, Bytes key, KeyWrapper wrapper)
-    : database_(database),
+    : ledger_(std::move(ledger)),
+      database_(ledger_->database()),
       source_(std::move(source)),
       backend_(backend),
       key_(key.begin(), key.end()),
       wrapper_(std::move(wrapper)),
-      revision_(database, "root key", [this](int64_t) { return LoadRoot(); }) {}
+      revision_(*ledger_, Part::kRootKey, [this](int64_t, SetDigest& digest) {
+        return LoadRoot(digest);
+      }) {}
 
 absl::StatusOr<std::unique_ptr<MasterKey>> MasterKey::Open(
     Database& database, const RootKeySource& source,
-    const sm4::Backend& backend) {
+    const LedgerOptions& ledger_options, const sm4::Backend& backend) {
   std::optional<std::string> wrapped;
   // Keys with no master key over them are damage, not a new database.
   SM4D_RETURN_IF_ERROR(database.Execute(
@@ -120,6 +183,7 @@ absl::StatusOr<std::unique_ptr<MasterKey>> MasterKey::Open(
   KeyId root_id = {};
   SecretBytes key;
   bool found_only_root = false;
+  Ledger::Origin origin;
   if (wrapped) {
     const auto needed = KeyIdOfRecord(AsBytes(*wrapped), RecordType::kValue);
     if (!needed.ok()) return MasterKeyDamaged();
@@ -129,24 +193,34 @@ absl::StatusOr<std::unique_ptr<MasterKey>> MasterKey::Open(
                                AsBytes(*wrapped), kMasterContext);
     if (!unwrapped.ok()) return MasterKeyDamaged();
     key = *std::move(unwrapped);
+    origin.predates_ledger = !SaysThereIsADigest(key, *wrapped);
   } else {
     SM4D_ASSIGN_OR_RETURN(
         roots,
         RootKeysForNewDatabase(source, database.is_shared(), found_only_root));
     SM4D_ASSIGN_OR_RETURN(key, RandomKey(sm4::kKeyBytes));
+    SM4D_RETURN_IF_ERROR(source.MakeSureOf(roots.front()));
+    SM4D_ASSIGN_OR_RETURN(const KeyWrapper root,
+                          KeyWrapper::Of(backend, roots.front()));
+    root_id = root.id();
+    SM4D_ASSIGN_OR_RETURN(MasterKeyRow row, RowUnder(root, key));
+    origin.create = [&database, row = std::move(row)](SetDigest& digest) {
+      return StoreRow(database, {}, row, digest);
+    };
   }
   WarnIfOpenToOthers(source);
 
-  SM4D_ASSIGN_OR_RETURN(KeyWrapper wrapper, KeyWrapper::Of(backend, key));
-  std::unique_ptr<MasterKey> master(
-      new MasterKey(database, source, backend, key, std::move(wrapper)));
-  master->root_id_ = root_id;
-  const absl::Status moved = master->MoveTo(roots.front(), root_id);
+  auto ledger = Ledger::Open(database, key, ledger_options, origin);
   // Another daemon's first start was the quicker, and its master key stands.
-  if (!wrapped && absl::IsAlreadyExists(moved)) {
-    return Open(database, source, backend);
+  if (!wrapped && absl::IsAlreadyExists(ledger.status())) {
+    return Open(database, source, ledger_options, backend);
   }
-  SM4D_RETURN_IF_ERROR(moved);
+  SM4D_RETURN_IF_ERROR(ledger.status());
+  SM4D_ASSIGN_OR_RETURN(KeyWrapper wrapper, KeyWrapper::Of(backend, key));
+  std::unique_ptr<MasterKey> master(new MasterKey(
+      *std::move(ledger), source, backend, key, std::move(wrapper)));
+  SM4D_RETURN_IF_ERROR(master->revision_.Refresh());
+  SM4D_RETURN_IF_ERROR(master->MoveTo(roots.front(), root_id));
   if (found_only_root) {
     spdlog::warn(
         "found a root key but no keys, so starting an empty keyring; "
@@ -157,69 +231,68 @@ absl::StatusOr<std::unique_ptr<MasterKey>> MasterKey::Open(
 
 absl::Status MasterKey::MoveTo(Bytes root, const KeyId& from) {
   SM4D_ASSIGN_OR_RETURN(const KeyWrapper over, KeyWrapper::Of(backend_, root));
-  SM4D_ASSIGN_OR_RETURN(const SecretBytes backup_key, BackupKeyFor(over.id()));
-  SM4D_ASSIGN_OR_RETURN(std::string wrapped_backup_key,
-                        over.Wrap(backup_key, kBackupContext));
-  if (over.id() == from) {
-    SetRoot(from, std::move(wrapped_backup_key));
-    return revision_.Refresh();
+  SM4D_ASSIGN_OR_RETURN(MasterKeyRow row, RowUnder(over, key_));
+  const bool rotates = over.id() != from;
+  if (!rotates) {
+    const std::scoped_lock lock(mutex_);
+    if (!database_.is_shared())
+      row_.wrapped_backup_key = row.wrapped_backup_key;
+    if (SaysThereIsADigest(key_, row_.wrapped)) return absl::OkStatus();
   }
-  const bool is_new = from == KeyId();
-  SM4D_RETURN_IF_ERROR(source_.MakeSureOf(root));
-  SM4D_ASSIGN_OR_RETURN(const std::string wrapped,
-                        over.Wrap(key_, kMasterContext));
-  const auto write = [&](int64_t /*revision*/) -> absl::StatusOr<bool> {
-    if (is_new) {
-      SM4D_RETURN_IF_ERROR(database_.Execute(
-          "INSERT INTO master_key (id, wrapped) VALUES (1, $1)",
-          {AsBytes(wrapped)}));
-    } else if (root_id() == over.id()) {
-      return false;
-    } else if (root_id() != from) {
+  if (rotates) SM4D_RETURN_IF_ERROR(source_.MakeSureOf(root));
+  const auto write = [&](int64_t /*number*/,
+                         SetDigest& digest) -> absl::Status {
+    if (root_id() != from && root_id() != over.id()) {
       return Error(Code::kFailedPrecondition,
                    "another daemon has just rotated the root key, to id {}; "
                    "list that one in {}, and try again",
                    Hex(root_id()), source_.Describe());
-    } else {
-      SM4D_ASSIGN_OR_RETURN(const SecretBytes former, BackupKeyFor(from));
+    }
+    if (rotates) {
+      SM4D_ASSIGN_OR_RETURN(const SecretBytes former, BackupKeyFor(key_, from));
       SM4D_RETURN_IF_ERROR(InsertBackupKey(former));
-      SM4D_RETURN_IF_ERROR(database_.Execute(
-          "UPDATE master_key SET wrapped = $1", {AsBytes(wrapped)}));
     }
-    if (database_.is_shared()) {
-      SM4D_RETURN_IF_ERROR(
-          database_.Execute("UPDATE master_key SET wrapped_backup_key = $1",
-                            {AsBytes(wrapped_backup_key)}));
-    }
-    return true;
+    return StoreRow(database_, row_, row, digest);
   };
-  SM4D_RETURN_IF_ERROR(revision_.Change(
-      write, [&] { SetRoot(over.id(), std::move(wrapped_backup_key)); }));
-  if (!is_new) {
+  SM4D_RETURN_IF_ERROR(
+      revision_.Change(write, [&] { SetRoot(over.id(), std::move(row)); }));
+  if (rotates) {
     spdlog::info("rotated {} from id {} to id {}; keep a copy of the new one",
                  source_.Describe(), Hex(from), Hex(over.id()));
   }
   return absl::OkStatus();
 }
 
-absl::Status MasterKey::LoadRoot() {
-  if (!database_.is_shared()) return absl::OkStatus();
-  return database_.Execute(
-      "SELECT wrapped, wrapped_backup_key FROM master_key", {},
-      [this](const SqlRow& row) {
-        const auto id = KeyIdOfRecord(row.Blob(0), RecordType::kValue);
-        if (!id.ok() || id != KeyIdOfRecord(row.Blob(1), RecordType::kValue)) {
-          return MasterKeyDamaged();
-        }
-        SetRoot(*id, std::string(row.Text(1)));
+absl::StatusOr<Revision::Loaded> MasterKey::LoadRoot(SetDigest& digest) {
+  MasterKeyRow row;
+  SM4D_RETURN_IF_ERROR(database_.Execute(
+      database_.is_shared()
+          ? "SELECT wrapped, wrapped_backup_key FROM master_key"
+          : "SELECT wrapped, '' FROM master_key",
+      {}, [&](const SqlRow& found) {
+        row = {std::string(found.Text(0)), std::string(found.Text(1))};
         return absl::OkStatus();
-      });
+      }));
+  const auto id = KeyIdOfRecord(AsBytes(row.wrapped), RecordType::kValue);
+  if (!id.ok() || (database_.is_shared() &&
+                   id != KeyIdOfRecord(AsBytes(row.wrapped_backup_key),
+                                       RecordType::kValue))) {
+    return MasterKeyDamaged();
+  }
+  // Backups could not be sealed, since only a start reads the root key for
+  // that.
+  if (!database_.is_shared() && !row_.wrapped.empty()) {
+    return Error(Code::kDataLoss,
+                 "the root key in the key database has changed; restart sm4d");
+  }
+  ReplaceRow(database_, row_, row, digest);
+  return Revision::Loaded{[this, id = *id, row] { SetRoot(id, row); }};
 }
 
-void MasterKey::SetRoot(const KeyId& id, std::string wrapped_backup_key) {
+void MasterKey::SetRoot(const KeyId& id, MasterKeyRow row) {
   const std::scoped_lock lock(mutex_);
   root_id_ = id;
-  wrapped_backup_key_ = std::move(wrapped_backup_key);
+  row_ = std::move(row);
 }
 
 absl::StatusOr<RootRotation> MasterKey::RotateRoot() {
@@ -256,18 +329,12 @@ absl::StatusOr<RootRotation> MasterKey::RotateRoot() {
   return RootRotation{root_id(), former_id, source_.Describe()};
 }
 
-// One for each root key, so that a former root key opens no later backup.
-absl::StatusOr<SecretBytes> MasterKey::BackupKeyFor(
-    const KeyId& root_id) const {
-  return HkdfExpand(key_, {AsBytes(kBackupContext), root_id}, sm4::kKeyBytes);
-}
-
 absl::StatusOr<std::string> MasterKey::SealBackup(
     Bytes contents, int64_t created_microseconds) const {
   std::unique_lock lock(mutex_);
-  SM4D_ASSIGN_OR_RETURN(const SecretBytes key, BackupKeyFor(root_id()));
+  SM4D_ASSIGN_OR_RETURN(const SecretBytes key, BackupKeyFor(key_, root_id()));
   const std::string header =
-      BackupHeader(created_microseconds, AsBytes(wrapped_backup_key_));
+      BackupHeader(created_microseconds, AsBytes(row_.wrapped_backup_key));
   lock.unlock();
   SM4D_ASSIGN_OR_RETURN(const KeyWrapper sealer, KeyWrapper::Of(backend_, key));
   SM4D_ASSIGN_OR_RETURN(const std::string body, sealer.Wrap(contents, header));
@@ -286,7 +353,7 @@ absl::StatusOr<MasterKey::OpenedBackup> MasterKey::OpenBackup(
 absl::StatusOr<SecretBytes> MasterKey::FindBackupKey(
     const BackupLayout& backup, const RootKeys& offered) const {
   SM4D_ASSIGN_OR_RETURN(std::vector<SecretBytes> known, KnownBackupKeys());
-  SM4D_ASSIGN_OR_RETURN(known.emplace_back(), BackupKeyFor(root_id()));
+  SM4D_ASSIGN_OR_RETURN(known.emplace_back(), BackupKeyFor(key_, root_id()));
   if (const SecretBytes* key = KeyWithId(known, backup.backup_key_id)) {
     return *key;
   }

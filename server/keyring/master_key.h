@@ -24,8 +24,15 @@ struct RootRotation {
   std::string source;
 };
 
-// For the database's thread, but for wrapper(), root_id() and revision(). No
-// root key stays in memory.
+// The row of `master_key`. Both are under the root key.
+struct MasterKeyRow {
+  std::string wrapped;
+  // Only a shared database stores it.
+  std::string wrapped_backup_key;
+};
+
+// For the database's thread, but for wrapper(), root_id(), ledger() and
+// revision(). No root key stays in memory.
 class MasterKey {
  public:
   // A new database gets a master key. One that has a master key opens only if
@@ -33,10 +40,11 @@ class MasterKey {
   // one listed.
   static absl::StatusOr<std::unique_ptr<MasterKey>> Open(
       Database& database, const RootKeySource& source,
-      const sm4::Backend& backend);
+      const LedgerOptions& ledger_options, const sm4::Backend& backend);
 
   const KeyWrapper& wrapper() const { return wrapper_; }
   KeyId root_id() const { return root_id_; }
+  Ledger& ledger() { return *ledger_; }
   Revision& revision() { return revision_; }
 
   // Moves to the source's first key. If that is the one in use, a file gains a
@@ -60,19 +68,19 @@ class MasterKey {
   absl::Status LearnBackupKeys(const std::vector<SecretBytes>& keys) const;
 
  private:
-  MasterKey(Database& database, RootKeySource source,
+  MasterKey(std::unique_ptr<Ledger> ledger, RootKeySource source,
             const sm4::Backend& backend, Bytes key, KeyWrapper wrapper);
 
   // Wraps the master key under `root` in the database, unless it already is.
-  // `from` is the id of the root key that it was found under, or all zeros.
+  // `from` is the id of the root key that it was found under.
   absl::Status MoveTo(Bytes root, const KeyId& from);
-  absl::Status LoadRoot();
-  void SetRoot(const KeyId& id, std::string wrapped_backup_key);
-  absl::StatusOr<SecretBytes> BackupKeyFor(const KeyId& root_id) const;
+  absl::StatusOr<Revision::Loaded> LoadRoot(SetDigest& digest);
+  void SetRoot(const KeyId& id, MasterKeyRow row);
   absl::StatusOr<SecretBytes> FindBackupKey(const BackupLayout& backup,
                                             const RootKeys& offered) const;
   absl::Status InsertBackupKey(Bytes key) const;
 
+  const std::unique_ptr<Ledger> ledger_;
   Database& database_;
   const RootKeySource source_;
   const sm4::Backend& backend_;
@@ -82,10 +90,8 @@ class MasterKey {
 
   // Keeps the next two in step.
   mutable std::mutex mutex_;
-  // All zeros until the database has a master key.
   std::atomic<KeyId> root_id_ = KeyId();
-  // Under the root key.
-  std::string wrapped_backup_key_;
+  MasterKeyRow row_;
 };
 
 }  // namespace sm4d

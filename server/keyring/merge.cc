@@ -146,6 +146,7 @@ class Merger {
     const auto counts = std::exchange(version.use, std::make_shared<KeyUse>());
     plan_.uses.emplace_back(version.use, counts);
     SM4D_RETURN_IF_ERROR(Index(target, version));
+    if (version.renumbered_from == 0) target.period_start = 0;
     target.versions.push_back(std::move(version));
     ++plan_.report.added_versions;
     return absl::OkStatus();

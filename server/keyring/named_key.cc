@@ -27,9 +27,15 @@ std::optional<VersionState> VersionStateNamed(std::string_view name) {
 const KeyVersion* NamedKey::Current() const {
   const auto found = std::find_if(
       versions.rbegin(), versions.rend(), [](const KeyVersion& version) {
-        return version.renumbered_from == 0 &&
-               version.backup != BackupState::kAwaited;
+        return version.renumbered_from == 0 && !version.is_held_back();
       });
+  return found == versions.rend() ? nullptr : &*found;
+}
+
+const KeyVersion* NamedKey::Newest() const {
+  const auto found = std::find_if(
+      versions.rbegin(), versions.rend(),
+      [](const KeyVersion& version) { return version.renumbered_from == 0; });
   return found == versions.rend() ? nullptr : &*found;
 }
 
@@ -45,14 +51,13 @@ std::optional<int64_t> NamedKey::NextRotation() const {
   if (rotation_period == 0 || versions.size() >= kMaxKeyVersions) {
     return std::nullopt;
   }
-  const auto newest = std::find_if(
-      versions.rbegin(), versions.rend(),
-      [](const KeyVersion& version) { return version.renumbered_from == 0; });
-  if (newest == versions.rend() || newest->state != VersionState::kEnabled ||
-      newest->backup == BackupState::kAwaited) {
+  const KeyVersion* newest = Newest();
+  if (newest == nullptr || newest->state != VersionState::kEnabled ||
+      newest->is_held_back()) {
     return std::nullopt;
   }
-  return newest->created_at + rotation_period;
+  return (period_start != 0 ? period_start : newest->created_at) +
+         rotation_period;
 }
 
 absl::StatusOr<const KeyVersion*> NamedKey::Version(uint32_t number) const {

@@ -36,7 +36,10 @@ enum class BackupState : uint8_t {
   kNone,
   // In no backup, and kept from encrypting until it is.
   kAwaited,
-  kDone
+  kDone,
+  // In no backup, and kept from encrypting until PostgreSQL has confirmed that
+  // its standby has it.
+  kUnreplicated
 };
 
 // One for each version, shared by all snapshots.
@@ -52,6 +55,10 @@ struct KeyUse {
 // Times are Unix seconds.
 struct KeyVersion {
   bool exists() const { return state != VersionState::kDestroyed; }
+  bool is_held_back() const {
+    return backup == BackupState::kAwaited ||
+           backup == BackupState::kUnreplicated;
+  }
 
   uint32_t number = 0;
   KeyId id = {};
@@ -62,6 +69,7 @@ struct KeyVersion {
   VersionState state = VersionState::kEnabled;
   // Counts the changes of state, so that a restore can tell which is later.
   int64_t revision = 0;
+  // While it is destroying, this goes by the Schedule's wait clock.
   int64_t destroy_at = 0;
   // Its number in a backup, if a restore had to give it another.
   uint32_t renumbered_from = 0;
@@ -73,6 +81,8 @@ struct NamedKey {
   // The version that an AEAD key encrypts with, provided that it is enabled:
   // an older one never stands in for it. Null if there is none.
   const KeyVersion* Current() const;
+  // The newest that a restore has not renumbered. Null if there is none.
+  const KeyVersion* Newest() const;
   // What a raw call that names no version gets: the one that is not destroyed,
   // or the newest if all are. Null if several are left.
   const KeyVersion* Only() const;
@@ -87,6 +97,9 @@ struct NamedKey {
   // In seconds. Zero for none.
   int64_t rotation_period = 0;
   int64_t schedule_set_at = 0;
+  // Unless zero, the period counts from this: the newest version was found to
+  // be dated in the future.
+  int64_t period_start = 0;
 };
 
 using NamedKeyPtr = std::shared_ptr<const NamedKey>;

@@ -1,7 +1,5 @@
 #include "server/keyring/open.h"
 
-#include "server/db/migrations.h"
-
 namespace sm4d {
 namespace {
 
@@ -26,6 +24,7 @@ void ReadRootSettings(Settings& settings, RootKeySource& root) {
 
 void ReadKeyringSettings(Settings& settings, KeyringOptions& options) {
   ReadRootSettings(settings, options.root);
+  settings.Read("database.accept", options.accept_database);
   settings.Read("keys.destroy_wait", options.destroy_wait);
   settings.Read("keys.shortest_rotation", options.shortest_rotation);
   settings.Read("backup.folder", options.backup_folder);
@@ -35,16 +34,6 @@ void ReadKeyringSettings(Settings& settings, KeyringOptions& options) {
 absl::StatusOr<std::unique_ptr<Keyring>> OpenKeyring(
     Database& database, const KeyringOptions& options,
     const sm4::Backend& backend) {
-  SM4D_RETURN_IF_ERROR(Migrate(database, SqliteMigrations()));
-  if (database.is_shared()) {
-    static const std::vector<Migration> kMigrations = {{
-        "ALTER TABLE keys ADD changed_in BIGINT NOT NULL DEFAULT 0",
-        "CREATE INDEX keys_by_change ON keys (changed_in)",
-        // So that a daemon follows another's rotation with no root key at hand.
-        "ALTER TABLE master_key ADD wrapped_backup_key BLOB",
-    }};
-    SM4D_RETURN_IF_ERROR(Migrate(database, "shared_migrations", kMigrations));
-  }
   KeyringOptions complete = options;
   if (!options.root_key.empty()) {
     complete.root = {.file = options.root_key};

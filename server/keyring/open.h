@@ -12,7 +12,7 @@ namespace sm4d {
 
 void ReadKeyringSettings(Settings& settings, KeyringOptions& options);
 
-// Brings the keyring's tables up to date first.
+// As Keyring::Open, with the default root key if `options` name none.
 absl::StatusOr<std::unique_ptr<Keyring>> OpenKeyring(
     Database& database, const KeyringOptions& options,
     const sm4::Backend& backend);

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <functional>
 
+#include "common/running_time.h"
 #include "server/keyring/root_source.h"
 
 namespace sm4d {
@@ -13,6 +14,8 @@ namespace sm4d {
 struct KeyringOptions {
   // The state folder. The Daemon sets it.
   std::filesystem::path state;
+  // The code that a refusal of the database gave.
+  std::string accept_database;
   // The flag --root-key sets it, and it overrides `root`.
   std::filesystem::path root_key;
   // If it names nothing, OpenKeyring takes root.key in the state folder.
@@ -24,6 +27,7 @@ struct KeyringOptions {
   size_t backups_kept = 10;
   // In Unix seconds.
   std::function<int64_t()> now = [] { return std::time(nullptr); };
+  std::function<std::chrono::microseconds()> running_time = RunningTime;
 };
 
 }  // namespace sm4d

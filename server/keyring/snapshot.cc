@@ -1,5 +1,6 @@
 #include "server/keyring/snapshot.h"
 
+#include "common/big_endian.h"
 #include "common/key_name.h"
 
 namespace sm4d {
@@ -15,23 +16,33 @@ absl::StatusOr<NamedKeyPtr> KeySnapshot::Find(std::string_view name) const {
   return found->second;
 }
 
-absl::StatusOr<const KeySnapshot::Found*> KeySnapshot::FindById(
+absl::StatusOr<KeySnapshot::Found> KeySnapshot::FindById(
     const KeyId& id) const {
-  const auto found = by_id_.find(id);
+  const auto found = by_id_.find(LoadBigEndian<uint64_t>(id.data()));
   if (found == by_id_.end()) {
     return Error(Code::kNotFound,
                  "unknown key: this daemon has no aead key with id {}; use the "
                  "daemon that encrypted the data, or import its key",
                  Hex(id));
   }
-  return &found->second;
+  const auto& [name, index] = found->second;
+  const NamedKeyPtr& key = by_name_.find(name)->second;
+  return Found{key, &key->versions[index]};
+}
+
+const NamedKey* KeySnapshot::Named(std::string_view name) const {
+  const auto found = by_name_.find(name);
+  return found == by_name_.end() ? nullptr : found->second.get();
 }
 
 void KeySnapshot::Put(const NamedKeyPtr& key) {
-  by_name_[key->name] = key;
+  const NamedKey* before = Named(key->name);
+  const size_t known = before == nullptr ? 0 : before->versions.size();
+  by_name_.Put(key->name, key);
   if (key->purpose != Purpose::kAead) return;
-  for (const KeyVersion& version : key->versions) {
-    by_id_[version.id] = {key, &version};
+  for (size_t i = known; i < key->versions.size(); ++i) {
+    by_id_.Put(LoadBigEndian<uint64_t>(key->versions[i].id.data()),
+               {key->name, i});
   }
 }
 

@@ -1,20 +1,21 @@
-// The keys at one moment. Requests read one with no lock.
+// The keys at one moment. Requests read one with no lock. Copying one takes
+// constant time.
 
 #ifndef SERVER_KEYRING_SNAPSHOT_H_
 #define SERVER_KEYRING_SNAPSHOT_H_
 
-#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 
+#include "common/persistent_map.h"
 #include "server/keyring/named_key.h"
 
 namespace sm4d {
 
 class KeySnapshot {
  public:
-  using ByName = std::map<std::string, NamedKeyPtr, std::less<>>;
+  using ByName = PersistentMap<std::string, NamedKeyPtr>;
 
   struct Found {
     NamedKeyPtr key;
@@ -26,14 +27,17 @@ class KeySnapshot {
 
   // Both fail with kNotFound. Only AEAD keys are named by id.
   absl::StatusOr<NamedKeyPtr> Find(std::string_view name) const;
-  absl::StatusOr<const Found*> FindById(const KeyId& id) const;
+  absl::StatusOr<Found> FindById(const KeyId& id) const;
+  // Null if there is none.
+  const NamedKey* Named(std::string_view name) const;
 
-  // Adds the key, or replaces the one of its name with it.
+  // Adds the key, or replaces the one of its name, whose versions it must keep.
   void Put(const NamedKeyPtr& key);
 
  private:
   ByName by_name_;
-  std::map<KeyId, Found> by_id_;
+  // The key's name, and the version's index.
+  PersistentMap<uint64_t, std::pair<std::string, size_t>> by_id_;
 };
 
 }  // namespace sm4d

@@ -1,3 +1,5 @@
+#include <ctime>
+
 #include "server/rpc/calls.h"
 #include "server/rpc/handlers.h"
 #include "server/service/access_service.h"
@@ -7,6 +9,8 @@ namespace sm4d {
 namespace {
 
 constexpr int kPageItems = 1000;
+// In seconds after their expiry.
+constexpr int64_t kExpiredTokensListed = 30 * 86400;
 constexpr Operation kAdmin = Operation::kAdmin;
 
 void Describe(const TokenRecord& token, v1::TokenInfo& out) {
@@ -91,9 +95,11 @@ class AccessHandler : public v1::AccessService::CallbackService {
   Reactor* ListTokens(Context* context, const v1::ListTokensRequest* request,
                       v1::ListTokensResponse* response) override {
     return ServeUnary(context, kAdmin, request, [&](Door& door) {
+      const int64_t listed_from = std::time(nullptr) - kExpiredTokensListed;
       FillPage(access_.store().snapshot()->tokens, request->page_token(),
                *response, [&](const std::string&, const TokenRecord& token) {
-                 Describe(token, *response->add_tokens());
+                 if (token.expires_at >= listed_from)
+                   Describe(token, *response->add_tokens());
                  return response->tokens_size();
                });
       door.Finish(absl::OkStatus());
@@ -118,8 +124,14 @@ class AccessHandler : public v1::AccessService::CallbackService {
   Reactor* ListGrants(Context* context, const v1::ListGrantsRequest* request,
                       v1::ListGrantsResponse* response) override {
     return ServeUnary(context, kAdmin, request, [&](Door& door) {
-      FillPage(access_.store().snapshot()->grants, request->page_token(),
-               *response, [&](const std::string& caller, const auto& grants) {
+      const auto access = access_.store().snapshot();
+      if (!request->caller().empty()) {
+        const Caller caller = access->CallerNamed(request->caller());
+        if (caller.grants) Describe(caller.name, *caller.grants, *response);
+        return door.Finish(absl::OkStatus());
+      }
+      FillPage(access->grants, request->page_token(), *response,
+               [&](const std::string& caller, const auto& grants) {
                  Describe(caller, *grants, *response);
                  return response->grants_size();
                });

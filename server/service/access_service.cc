@@ -18,7 +18,8 @@ absl::StatusOr<std::unique_ptr<AccessService>> AccessService::Open(
     const std::filesystem::path& audit_file) {
   std::unique_ptr<AccessService> service(
       new AccessService(resources.storage_thread, backups));
-  SM4D_ASSIGN_OR_RETURN(service->store_, AccessStore::Open(resources.database));
+  SM4D_ASSIGN_OR_RETURN(service->store_,
+                        AccessStore::Open(resources.keyring.ledger()));
   SM4D_ASSIGN_OR_RETURN(
       service->audit_store_,
       AuditStore::Open(resources.database, resources.local_database,

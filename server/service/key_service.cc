@@ -48,10 +48,14 @@ absl::Status KeyAccess::LookAgain() const {
 absl::StatusOr<NamedKeyPtr> KeyAccess::Find(std::string_view name,
                                             size_t versions) const {
   absl::StatusOr<NamedKeyPtr> key = snapshot_->Find(name);
-  // A new key is stored first, and marked as backed up a moment later.
-  const bool may_be_behind = key.ok() ? (*key)->versions.size() < versions ||
-                                            (*key)->Current() == nullptr
-                                      : absl::IsNotFound(key.status());
+  // A new version is stored first, and may encrypt a moment later.
+  const bool may_be_behind =
+      key.ok() ? (*key)->versions.size() < versions ||
+                     (*key)
+                         ->versions[std::max<size_t>(versions, 1) - 1]
+                         .is_held_back() ||
+                     (*key)->Current() == nullptr
+               : absl::IsNotFound(key.status());
   if (!may_be_behind) return key;
   SM4D_RETURN_IF_ERROR(LookAgain());
   return snapshot_->Find(name);
@@ -59,15 +63,15 @@ absl::StatusOr<NamedKeyPtr> KeyAccess::Find(std::string_view name,
 
 // An unknown id and a forbidden one get the same answer, so that neither ids
 // nor names can be probed.
-absl::StatusOr<const KeySnapshot::Found*> KeyAccess::FindById(
+absl::StatusOr<KeySnapshot::Found> KeyAccess::FindById(
     const KeyId& id, Operation operation) const {
   auto found = snapshot_->FindById(id);
-  if (!found.ok() || !caller_.May(operation, (*found)->key->name)) {
+  if (!found.ok() || !caller_.May(operation, found->key->name)) {
     SM4D_RETURN_IF_ERROR(LookAgain());
     found = snapshot_->FindById(id);
   }
   if (caller_.MayOnEveryKey(operation) ||
-      (found.ok() && Check(operation, (*found)->key->name).ok())) {
+      (found.ok() && Check(operation, found->key->name).ok())) {
     return found;
   }
   return Error(Code::kPermissionDenied,
@@ -88,6 +92,12 @@ absl::StatusOr<KeyLease> KeyAccess::Lease(const NamedKey& key,
     return Error(Code::kUnavailable,
                  "version {} of key {} does not encrypt until it is backed up; "
                  "`sm4ctl status` says what is wrong with the backup folder",
+                 version.number, Quoted(key.name));
+  }
+  if (encrypts && version.backup == BackupState::kUnreplicated) {
+    return Error(Code::kUnavailable,
+                 "version {} of key {} does not encrypt until PostgreSQL's "
+                 "standby has it; try again",
                  version.number, Quoted(key.name));
   }
   KeyUse& use = *version.use;
@@ -126,16 +136,14 @@ absl::StatusOr<KeyLease> KeyAccess::LeaseToEncrypt(std::string_view name,
 
 absl::StatusOr<KeyLease> KeyAccess::LeaseToDecrypt(const KeyId& id, size_t uses,
                                                    Operation operation) const {
-  SM4D_ASSIGN_OR_RETURN(const auto* found, FindById(id, operation));
-  return Lease(*found->key, *found->version, Direction::kDecrypt, uses);
+  SM4D_ASSIGN_OR_RETURN(const auto found, FindById(id, operation));
+  return Lease(*found.key, *found.version, Direction::kDecrypt, uses);
 }
 
 absl::StatusOr<KeyLease> KeyAccess::LeaseNewestOf(const KeyId& id, size_t uses,
                                                   Operation operation) const {
-  SM4D_ASSIGN_OR_RETURN(const auto* found, FindById(id, operation));
-  // Held, since the snapshot may be replaced.
-  const NamedKeyPtr key = found->key;
-  return LeaseToEncrypt(key->name, uses, operation);
+  SM4D_ASSIGN_OR_RETURN(const auto found, FindById(id, operation));
+  return LeaseToEncrypt(found.key->name, uses, operation);
 }
 
 absl::StatusOr<RawKey> KeyAccess::LeaseForRaw(const KeyChoice& choice,
@@ -189,31 +197,31 @@ absl::StatusOr<NamedKeyPtr> KeyAccess::DescribeById(Bytes id) const {
                  id.size());
   }
   std::ranges::copy(id, fixed.begin());
-  SM4D_ASSIGN_OR_RETURN(const auto* found,
+  SM4D_ASSIGN_OR_RETURN(const auto found,
                         FindById(fixed, Operation::kDescribe));
-  receipt_->keys.emplace(found->key->name, 0);
-  return found->key;
+  receipt_->keys.emplace(found.key->name, 0);
+  return found.key;
 }
 
 std::optional<std::pair<std::string, uint32_t>> KeyAccess::Identify(
     const KeyId& id, Operation operation) const {
   const auto found = FindById(id, operation);
   if (!found.ok()) return std::nullopt;
-  return std::pair((*found)->key->name, (*found)->version->number);
+  return std::pair(found->key->name, found->version->number);
 }
 
 bool KeyAccess::IsBackedUp(const KeyId& id) const {
   const auto found = snapshot_->FindById(id);
-  return found.ok() && (*found)->version->backup == BackupState::kDone;
+  return found.ok() && found->version->backup == BackupState::kDone;
 }
 
 absl::Status KeyAccess::CheckBackedUp(const KeyId& id) const {
   if (!IsBackedUp(id)) SM4D_RETURN_IF_ERROR(LookAgain());
   if (IsBackedUp(id)) return absl::OkStatus();
-  SM4D_ASSIGN_OR_RETURN(const auto* found, snapshot_->FindById(id));
+  SM4D_ASSIGN_OR_RETURN(const auto found, snapshot_->FindById(id));
   return Error(Code::kFailedPrecondition,
-               "version {} of key {} is in no backup", found->version->number,
-               Quoted(found->key->name));
+               "version {} of key {} is in no backup", found.version->number,
+               Quoted(found.key->name));
 }
 
 std::vector<NamedKeyPtr> KeyAccess::List(std::string_view after,
@@ -233,8 +241,9 @@ KeyAccess KeyService::AccessFor(const Call& call) const {
   return {keyring_, call};
 }
 
-void KeyService::Tick(const Keyring::Teller& tell) {
+void KeyService::Tick(const Keyring::Teller& tell, bool is_last) {
   absl::Status status = keyring_.RunSchedule(tell);
+  if (status.ok() && is_last) status = keyring_.StoreWaitClock();
   if (!status.ok() && !schedule_failed_) {
     spdlog::error("a scheduled rotation or destruction is held up: {}",
                   MessageOf(status));

@@ -71,8 +71,8 @@ class KeyAccess {
   // `versions` is how many the caller expects it to have.
   absl::StatusOr<NamedKeyPtr> Find(std::string_view name,
                                    size_t versions = 1) const;
-  absl::StatusOr<const KeySnapshot::Found*> FindById(const KeyId& id,
-                                                     Operation operation) const;
+  absl::StatusOr<KeySnapshot::Found> FindById(const KeyId& id,
+                                              Operation operation) const;
   absl::StatusOr<KeyLease> Lease(const NamedKey& key, const KeyVersion& version,
                                  Direction direction, size_t uses) const;
 
@@ -100,7 +100,7 @@ class KeyService {
   size_t key_count() const { return keyring_.snapshot()->keys().size(); }
 
   // About once a second and at the end, on the storage thread.
-  void Tick(const Keyring::Teller& tell);
+  void Tick(const Keyring::Teller& tell, bool is_last);
 
   void Create(Call call, std::string name, Purpose purpose,
               Reply<NamedKeyPtr> reply);

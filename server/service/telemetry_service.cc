@@ -75,8 +75,8 @@ absl::Status TelemetryService::Open(const TelemetryResources& resources) {
                          [&backups = backups_] { backups.NoteChange(); });
   };
   SM4D_ASSIGN_OR_RETURN(
-      devices_, DeviceRegistry::Open(resources.key_database, resources.master,
-                                     note_change));
+      devices_,
+      DeviceRegistry::Open(resources.ledger, resources.master, note_change));
   const std::filesystem::path path = resources.state / "telemetry.db";
   // No store takes in a frame every microsecond, so a cursor from an earlier
   // one lies below this, and is known for what it is.

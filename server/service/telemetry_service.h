@@ -44,7 +44,7 @@ void ReadTelemetrySettings(Settings& settings, TelemetryOptions& options);
 struct TelemetryResources {
   std::filesystem::path state;
   const sm4::Backend& backend;
-  Database& key_database;
+  Ledger& ledger;
   const KeyWrapper& master;
   ThreadPool& storage_thread;
   Batcher& batcher;

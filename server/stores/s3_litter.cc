@@ -15,6 +15,7 @@
 #include <ctime>
 #include <optional>
 
+#include "server/stores/names.h"
 #include "server/stores/s3_errors.h"
 #include "server/stores/s3_listing.h"
 
@@ -107,6 +108,11 @@ std::optional<S3Litter> ParseNote(const S3Bucket& bucket, std::string_view name,
   if (words[2] != bucket.Address("")) return std::nullopt;
   litter.kind = static_cast<S3Litter::Kind>(kind);
   litter.key = words[3];
+  // The database could have been made to name any object.
+  if (litter.kind == S3Litter::Kind::kProbe &&
+      !LeafOf(litter.key).starts_with(kProbeName)) {
+    return std::nullopt;
+  }
   litter.upload_ids.assign(words.begin() + 4, words.end());
   return litter;
 }

@@ -12,6 +12,9 @@
 
 namespace sm4d {
 
+// How the last part of a probe's key starts.
+inline constexpr std::string_view kProbeName = ".sm4d-probe-";
+
 struct S3Litter {
   enum class Kind : uint8_t {
     // Every version of the key.

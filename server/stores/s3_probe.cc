@@ -10,7 +10,6 @@
 namespace sm4d {
 namespace {
 
-constexpr std::string_view kProbeName = ".sm4d-probe-";
 constexpr size_t kUuidLength = 36;
 constexpr std::string_view kProbeContent = "sm4d tests conditional writes";
 constexpr char kWrongEtag[] = "\"00000000000000000000000000000000\"";

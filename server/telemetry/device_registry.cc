@@ -96,16 +96,19 @@ KeysToTry ChooseKeysToTry(const DeviceKeys& keys) {
 
 }  // namespace
 
-DeviceRegistry::DeviceRegistry(Database& database, KeyWrapper master,
+DeviceRegistry::DeviceRegistry(Ledger& ledger, KeyWrapper master,
                                std::function<void()> confirmed)
-    : database_(database),
+    : database_(ledger.database()),
       master_(std::move(master)),
       confirmed_(std::move(confirmed)),
-      revision_(database, "devices",
-                [this](int64_t since) { return Load(since); }) {}
+      revision_(ledger, Part::kDevices,
+                [this](int64_t since, SetDigest& digest) {
+                  return Load(since, digest);
+                }) {}
 
 absl::StatusOr<std::unique_ptr<DeviceRegistry>> DeviceRegistry::Open(
-    Database& database, KeyWrapper master, std::function<void()> confirmed) {
+    Ledger& ledger, KeyWrapper master, std::function<void()> confirmed) {
+  Database& database = ledger.database();
   SM4D_RETURN_IF_ERROR(
       Migrate(database, "device_migrations", DeviceMigrations()));
   if (database.is_shared()) {
@@ -113,12 +116,13 @@ absl::StatusOr<std::unique_ptr<DeviceRegistry>> DeviceRegistry::Open(
                                  SharedDeviceMigrations()));
   }
   std::unique_ptr<DeviceRegistry> registry(
-      new DeviceRegistry(database, std::move(master), std::move(confirmed)));
+      new DeviceRegistry(ledger, std::move(master), std::move(confirmed)));
   SM4D_RETURN_IF_ERROR(registry->revision_.Refresh());
   return registry;
 }
 
-absl::Status DeviceRegistry::Load(int64_t since) {
+absl::StatusOr<Revision::Loaded> DeviceRegistry::Load(int64_t since,
+                                                      SetDigest& digest) {
   Change all;
   std::deque<SecretBytes> unwrapped;
   const auto read = [&](const SqlRow& row) -> absl::Status {
@@ -137,7 +141,8 @@ absl::Status DeviceRegistry::Load(int64_t since) {
     absl::StatusOr<SecretBytes> bytes =
         master_.Unwrap(row.Blob(5), DeviceKeyContext(key));
     if (!suite || !IsState(row.Integer(4)) || !bytes.ok() ||
-        bytes->size() != sm4::kKeyBytes) {
+        bytes->size() != sm4::kKeyBytes ||
+        NumericIdOf(*bytes) != absl::StatusOr<uint64_t>(key.id)) {
       return Error(Code::kDataLoss,
                    "the key of device {} in the key database is damaged; "
                    "restore the database from a backup",
@@ -152,8 +157,27 @@ absl::Status DeviceRegistry::Load(int64_t since) {
       "FROM device_keys {} ORDER BY device, version",
       since < 0 ? "" : fmt::format("WHERE changed_in > {}", since));
   SM4D_RETURN_IF_ERROR(database_.Execute(sql, {}, read));
-  Show(all);
-  return absl::OkStatus();
+  Digest(all, digest);
+  return Revision::Loaded{[this, all = std::move(all),
+                           unwrapped = std::move(unwrapped)] { Show(all); }};
+}
+
+void DeviceRegistry::Digest(Change& change, SetDigest& digest) {
+  const auto step = [&](void (SetDigest::*apply)(Fields), const auto& key,
+                        State state) {
+    (digest.*apply)({"device key", int64_t{key.device}, int64_t{key.version},
+                     static_cast<int64_t>(key.id),
+                     static_cast<int64_t>(key.suite),
+                     static_cast<int64_t>(state), key.created_at});
+  };
+  for (const NewKey& key : change.added) step(&SetDigest::Add, key, key.state);
+  std::unordered_map<const DeviceKey*, State> last;
+  for (const auto& [key, state] : change.moved) last[key] = state;
+  change.moved.assign(last.begin(), last.end());
+  for (const auto& [key, state] : change.moved) {
+    step(&SetDigest::Remove, *key, key->state);
+    step(&SetDigest::Add, *key, state);
+  }
 }
 
 absl::StatusOr<SecretBytes> DeviceRegistry::Add(
@@ -380,17 +404,17 @@ absl::Status DeviceRegistry::CheckKeysAreNew(
 absl::Status DeviceRegistry::Commit(
     const std::function<absl::Status(Change&)>& plan) {
   Change change;
-  const auto write = [&](int64_t revision) -> absl::StatusOr<bool> {
+  const auto write = [&](int64_t revision, SetDigest& digest) -> absl::Status {
     change = {};
     SM4D_RETURN_IF_ERROR(plan(change));
     SM4D_RETURN_IF_ERROR(CheckKeysAreNew(change.added));
+    Digest(change, digest);
     for (std::span<const NewKey> rest = change.added; !rest.empty();) {
       const size_t rows = std::min(rest.size(), RowsInStatement(database_));
       SM4D_RETURN_IF_ERROR(Insert(rest.first(rows), revision));
       rest = rest.subspan(rows);
     }
-    SM4D_RETURN_IF_ERROR(Move(change, revision));
-    return !change.added.empty() || !change.moved.empty();
+    return Move(change, revision);
   };
   return revision_.Change(write, [&] { Show(change); });
 }

@@ -82,7 +82,7 @@ class DeviceRegistry {
   // Unwraps every key, and fails if one is damaged. Calls `confirmed` after
   // each change that Confirm makes, which no caller asked for.
   static absl::StatusOr<std::unique_ptr<DeviceRegistry>> Open(
-      Database& database, KeyWrapper master, std::function<void()> confirmed);
+      Ledger& ledger, KeyWrapper master, std::function<void()> confirmed);
 
   // Both return the random keys that they chose, joined.
   absl::StatusOr<SecretBytes> Add(std::span<const Enrolment> devices);
@@ -124,10 +124,12 @@ class DeviceRegistry {
     std::vector<std::pair<const DeviceKey*, DeviceKeyState>> moved;
   };
 
-  DeviceRegistry(Database& database, KeyWrapper master,
+  DeviceRegistry(Ledger& ledger, KeyWrapper master,
                  std::function<void()> confirmed);
 
-  absl::Status Load(int64_t since);
+  absl::StatusOr<Revision::Loaded> Load(int64_t since, SetDigest& digest);
+  // Leaves one move for each key, the last, and takes the change into `digest`.
+  static void Digest(Change& change, SetDigest& digest);
   absl::StatusOr<SecretBytes> Enrol(std::span<const Enrolment> devices,
                                     bool rekeying);
   absl::Status CheckEnrolment(const Enrolment& enrolment, bool rekeying) const;

@@ -50,6 +50,16 @@ std::span<const Migration> TelemetryMigrations() {
       {
           // The number of the store's very first frame.
           "ALTER TABLE store ADD COLUMN origin INTEGER NOT NULL DEFAULT 1",
+      },
+      {
+          // Frames age by `clock`, which moves only while the daemon runs. It
+          // starts at `clock_start`, and rows from before have no `stored_at`.
+          "ALTER TABLE store ADD COLUMN clock INTEGER NOT NULL DEFAULT 0",
+          "ALTER TABLE store ADD COLUMN clock_start INTEGER NOT NULL DEFAULT 0",
+          "ALTER TABLE log ADD COLUMN stored_at INTEGER",
+          R"(UPDATE store SET clock_start = COALESCE(
+           (SELECT received FROM log ORDER BY first DESC LIMIT 1), 0))",
+          "UPDATE store SET clock = clock_start",
       }};
   return kMigrations;
 }
@@ -87,13 +97,15 @@ std::optional<LoggedFrame> LogBlock::Take() {
 absl::Status ScanLog(Database& database, int64_t from,
                      const std::function<bool(LogBlock)>& visit) {
   const absl::Status status = database.Execute(
-      "SELECT first, count, received, entries FROM log WHERE first >= "
+      "SELECT first, count, received, entries, COALESCE(stored_at, "
+      "MIN(received, (SELECT clock_start FROM store))) FROM log WHERE first >= "
       "COALESCE((SELECT MAX(first) FROM log WHERE first <= $1), 0) "
       "AND first + count > $1 ORDER BY first",
       {from}, [&](const SqlRow& row) {
         const bool more = visit({.first = row.Integer(0),
                                  .end = row.Integer(0) + row.Integer(1),
                                  .received = WallTimeOf(row.Integer(2)),
+                                 .stored_at = StoreTime(row.Integer(4)),
                                  .entries = row.Blob(3)});
         return more ? absl::OkStatus() : absl::CancelledError();
       });
@@ -112,11 +124,13 @@ int64_t LogAddition::Add(uint64_t key_id, const Frame& frame) {
   return end_++;
 }
 
-absl::Status LogAddition::Write(Database& database, WallTime received) const {
+absl::Status LogAddition::Write(Database& database, WallTime received,
+                                StoreTime stored_at) const {
   for (const Row& row : rows_) {
-    SM4D_RETURN_IF_ERROR(database.Execute(
-        "INSERT INTO log VALUES ($1, $2, $3, $4)",
-        {row.first, row.count, MicrosecondsOf(received), Bytes(row.entries)}));
+    SM4D_RETURN_IF_ERROR(
+        database.Execute("INSERT INTO log VALUES ($1, $2, $3, $4, $5)",
+                         {row.first, row.count, MicrosecondsOf(received),
+                          Bytes(row.entries), stored_at.count()}));
   }
   return absl::OkStatus();
 }

@@ -16,6 +16,9 @@ namespace sm4d {
 
 using WallTime = std::chrono::sys_time<std::chrono::microseconds>;
 
+// By the store's own clock, which moves only while the daemon runs.
+using StoreTime = std::chrono::microseconds;
+
 inline WallTime WallNow() {
   return std::chrono::floor<std::chrono::microseconds>(
       std::chrono::system_clock::now());
@@ -48,6 +51,7 @@ struct LogBlock {
   int64_t first;
   int64_t end;
   WallTime received;
+  StoreTime stored_at;
   Bytes entries;
 };
 
@@ -68,7 +72,8 @@ class LogAddition {
   int64_t end() const { return end_; }
 
   // Within a transaction.
-  absl::Status Write(Database& database, WallTime received) const;
+  absl::Status Write(Database& database, WallTime received,
+                     StoreTime stored_at) const;
 
  private:
   struct Row {

@@ -130,13 +130,16 @@ absl::StatusOr<std::unique_ptr<FrameStore>> FrameStore::Open(
 absl::Status FrameStore::Load() {
   SM4D_RETURN_IF_ERROR(database_->Execute(
       "SELECT name, first_kept, indexed_to, COALESCE((SELECT first + count "
-      "FROM log ORDER BY first DESC LIMIT 1), first_kept), origin FROM store",
+      "FROM log ORDER BY first DESC LIMIT 1), first_kept), origin, "
+      "MAX(clock, COALESCE((SELECT stored_at FROM log ORDER BY first DESC "
+      "LIMIT 1), clock)) FROM store",
       {}, [&](const SqlRow& row) {
         name_ = row.Text(0);
         first_kept_ = row.Integer(1);
         indexed_to_ = row.Integer(2);
         end_ = row.Integer(3);
         origin_ = row.Integer(4);
+        clock_offset_ = StoreTime(row.Integer(5)) - options_.running_time();
         return absl::OkStatus();
       }));
   // Of the keys that an unfinished sweep had reached.
@@ -240,8 +243,8 @@ absl::Status FrameStore::Append(std::span<Arrival> arrivals, WallTime now) {
   }
   if (status.ok() && !addition.empty()) status = CheckRoomBeside(path_);
   if (status.ok() && !addition.empty()) {
-    status =
-        database_->Transact([&] { return addition.Write(*database_, now); });
+    status = database_->Transact(
+        [&] { return addition.Write(*database_, now, clock()); });
   }
 
   const std::scoped_lock lock(mutex_);
@@ -279,13 +282,13 @@ bool FrameStore::NeedsUpkeep() const {
 }
 
 // Expiry goes first: on a full disk, it is what makes room for the rest.
-absl::Status FrameStore::StepUpkeep(WallTime now) {
+absl::Status FrameStore::StepUpkeep() {
   const size_t budget =
       std::max(options_.step_frames, 3 * std::exchange(last_append_, 0));
-  if (expiring_ && !StepExpiry(now, budget).ok()) {
+  if (expiring_ && !StepExpiry(budget).ok()) {
     // This lets the write-ahead log be used again, without growing.
     SM4D_RETURN_IF_ERROR(database_->Execute("PRAGMA wal_checkpoint(RESTART)"));
-    SM4D_RETURN_IF_ERROR(StepExpiry(now, 1));
+    SM4D_RETURN_IF_ERROR(StepExpiry(1));
   }
   if (!crowded_.empty()) {
     std::ranges::sort(crowded_);
@@ -296,7 +299,13 @@ absl::Status FrameStore::StepUpkeep(WallTime now) {
   return StepSweep(budget);
 }
 
+absl::Status FrameStore::StoreClock() {
+  if (first_kept_ == end_) return absl::OkStatus();
+  return database_->Execute("UPDATE store SET clock = $1", {clock().count()});
+}
+
 absl::Status FrameStore::Flush() {
+  StoreClock().IgnoreError();
   SM4D_RETURN_IF_ERROR(StepSweep(SIZE_MAX));
   StartSweep();
   return StepSweep(SIZE_MAX);
@@ -357,12 +366,13 @@ absl::Status FrameStore::WriteKey(const Key& key) {
 }
 
 // The commit that deletes a frame also bars its counter.
-absl::Status FrameStore::StepExpiry(WallTime now, size_t budget) {
+absl::Status FrameStore::StepExpiry(size_t budget) {
+  const StoreTime now = clock();
   std::map<int64_t, int64_t> highest;
   int64_t kept = first_kept_;
   bool more = false;
   SM4D_RETURN_IF_ERROR(ScanLog(*database_, kept, [&](LogBlock block) {
-    if (block.received > now - options_.retention) return false;
+    if (block.stored_at > now - options_.retention) return false;
     more = std::cmp_greater_equal(kept - first_kept_, budget);
     if (more) return false;
     while (const std::optional<LoggedFrame> logged = block.Take()) {
@@ -394,6 +404,8 @@ absl::Status FrameStore::StepExpiry(WallTime now, size_t budget) {
   }
   first_kept_ = kept;
   expiring_ = more;
+  // With no room for it, frames are only kept a little longer.
+  if (!more) StoreClock().IgnoreError();
   return absl::OkStatus();
 }
 

@@ -14,6 +14,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "common/running_time.h"
 #include "server/telemetry/frame_log.h"
 #include "server/telemetry/verdict.h"
 
@@ -27,6 +28,7 @@ struct FrameStoreOptions {
   size_t step_frames = 8192;
   // Where a store that has never held a frame starts to count.
   int64_t origin = 1;
+  std::function<std::chrono::microseconds()> running_time = RunningTime;
 };
 
 // A frame that bears the id of a known device.
@@ -63,7 +65,7 @@ class FrameStore {
   void StartUpkeep();
   bool NeedsUpkeep() const;
   // Does a short step of it, sized to keep up with the last Append.
-  absl::Status StepUpkeep(WallTime now);
+  absl::Status StepUpkeep();
   // Sweeps to the end, so that all activity is on disk.
   absl::Status Flush();
 
@@ -73,6 +75,8 @@ class FrameStore {
   int64_t origin() const { return origin_; }
   int64_t first_kept() const { return first_kept_; }
   int64_t end() const { return end_; }
+  // What frames age by, so that a wrong date deletes none.
+  StoreTime clock() const { return clock_offset_ + options_.running_time(); }
   Activity ActivityOf(uint64_t key_id) const;
 
  private:
@@ -110,7 +114,8 @@ class FrameStore {
   absl::Status StepSweep(size_t budget);
   absl::Status WriteKeys(std::span<Key* const> keys, int64_t indexed_to);
   absl::Status WriteKey(const Key& key);
-  absl::Status StepExpiry(WallTime now, size_t budget);
+  absl::Status StepExpiry(size_t budget);
+  absl::Status StoreClock();
 
   const std::unique_ptr<Database> database_;
   const FrameStoreOptions options_;
@@ -120,6 +125,7 @@ class FrameStore {
   std::atomic<int64_t> first_kept_ = 1;
   std::atomic<int64_t> end_ = 1;
   int64_t indexed_to_ = 1;
+  StoreTime clock_offset_ = {};
 
   // Held to add a key or change an Activity, and by other threads to look.
   mutable std::mutex mutex_;

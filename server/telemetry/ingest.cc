@@ -86,7 +86,8 @@ absl::Status Ingest::health() const {
 }
 
 void Ingest::Run() {
-  Clock::time_point next_round = Clock::now();
+  const Clock::time_point start = Clock::now();
+  Clock::time_point next_round = start;
   Clock::time_point next_commit = Clock::now();
   // Later than now only after a step has failed.
   Clock::time_point next_step = Clock::now();
@@ -108,11 +109,13 @@ void Ingest::Run() {
       Commit(group);
     }
     if (now >= next_round) {
-      next_round = now + upkeep_period_;
+      // Often at first, so that frames age even if the daemon is killed soon.
+      next_round =
+          now + std::min<Clock::duration>(upkeep_period_, now - start + 1s);
       store_.StartUpkeep();
     }
     if (store_.NeedsUpkeep() && now >= next_step) {
-      const absl::Status status = store_.StepUpkeep(WallNow());
+      const absl::Status status = store_.StepUpkeep();
       if (!status.ok()) next_step = Clock::now() + 1s;
       Report(status);
     }

@@ -19,7 +19,11 @@ def environment(folder, **oddities):
 
 
 class Clock:
-    """The wall clock of the programs that are started with `environment`."""
+    """The wall clock of the programs that are started with `environment`.
+
+    The kernel's stays right. So a wait that is timed by a clock which is ahead hangs, as it would
+    if a real clock were set back during it.
+    """
 
     def __init__(self, folder):
         self.file = folder / "clock"

@@ -109,6 +109,15 @@ def test_encrypt_is_not_decrypt_and_a_change_holds_at_once(site):
     assert_refused(app.attempt("decrypt", data=sealed), "no decrypt grant")
 
 
+def test_one_callers_grants_are_listed_without_the_others(start):
+    daemon = start()
+    for name in "abc":
+        daemon.ctl("grant", "add", name, "status")
+    for name, expected in (("b", ["b"]), ("none", []), ("", list("abc"))):
+        listed = daemon.call("sm4d.v1.AccessService/ListGrants", {"caller": name})["grants"]
+        assert [grant["caller"] for grant in listed] == expected
+
+
 def test_rewrap_needs_its_grant_on_both_keys_and_gives_no_plaintext(site):
     new_key = bytes(range(16))
     site.daemon.import_key("new", new_key)

@@ -257,6 +257,7 @@ def test_a_database_put_back_in_time_prunes_no_later_backup(machine, folder):
     sealed = seal(daemon, b"text")
     daemon.kill()
     shutil.copy(folder / "copy", daemon.state / "sm4d.db")
+    (daemon.state / "checkpoint").unlink()
 
     daemon = machine("a", settings)
     daemon.ctl("key", "rotate", "k")

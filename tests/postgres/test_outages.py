@@ -1,8 +1,10 @@
 """A database that crashes, falls silent, or goes back in time."""
 
+import formats
 from cluster import new_token, seal, versions
 from frames import Device, exchange, listening
-from programs import KEY, assert_refused, wait_until
+from programs import KEY, assert_refused, outcome, wait_until
+from tampering import accepting
 
 from server import PASSWORD
 
@@ -78,6 +80,37 @@ def test_a_connection_that_is_lost_within_a_change(cluster, cable):
         assert cluster.start(f"b{count}").ctl("decrypt", data=seal(daemon)) == b"text"
 
 
+def test_nothing_is_encrypted_under_a_version_that_the_standby_may_lack(cluster):
+    server = cluster.server
+    server.sql(f"ALTER DATABASE {cluster.database} SET client_min_messages = error")
+    a, b = cluster.start("a"), cluster.start("b")
+    a.import_key("k", KEY)
+
+    def wait_for_standby(name):
+        server.sql(f"ALTER SYSTEM SET synchronous_standby_names = '{name}'")
+        server.sql("SELECT pg_reload_conf()")
+
+    def cancelled(command):
+        cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+        wait_until(lambda: (server.sql(cancel), command.poll() is not None)[1])
+        return outcome(command)
+
+    wait_for_standby("absent")
+    try:
+        # The server takes a moment to start waiting.
+        wait_until(lambda: cancelled(b.spawn("grant", "add", "app", "status")).returncode != 0)
+        for change in ("rotate", "k"), ("create", "new"), ("enable", "k", "--version", "1"):
+            assert_refused(cancelled(b.spawn("key", *change)), "standby", "may have been made")
+        for daemon in (a, b):
+            assert len(versions(daemon, "state")) == 2
+            assert formats.open_object(KEY, seal(daemon)) == b"text"
+            assert_refused(daemon.attempt("encrypt", "--key", "new"), "standby")
+    finally:
+        wait_for_standby("")
+    wait_until(lambda: a.json("key", "show", "k")["encrypting_version"] == 2)
+    wait_until(lambda: a.attempt("encrypt", "--key", "new").returncode == 0)
+
+
 def test_keys_that_the_database_has_lost_are_rescued_from_a_daemon(cluster):
     server, name = cluster.server, cluster.database
     a = cluster.start("a")
@@ -98,7 +131,8 @@ def test_keys_that_the_database_has_lost_are_rescued_from_a_daemon(cluster):
 
     a.ctl("backup", "create", "-o", cluster.folder / "rescue")
     a.stop()
-    a = cluster.start("a")
+    refusal = cluster.attempt_start("a", *cluster.settings("a"))
+    a = cluster.start_with("a", *cluster.settings("a"), *accepting(refusal))
     a.ctl("backup", "restore", cluster.folder / "rescue")
     assert a.ctl("decrypt", data=sealed) == b"text"
 

@@ -15,6 +15,7 @@
 #include "server/telemetry/tcp_listener.h"
 #include "server/telemetry/udp_listener.h"
 #include "tests/cpu/message.h"
+#include "tests/server/test_keyring.h"
 #include "tests/support/property.h"
 #include "tests/support/status.h"
 
@@ -34,7 +35,7 @@ Buffer HeaderOf(uint8_t kind, uint32_t device, uint32_t counter) {
 class StoreModel {
  public:
   Verdict Append(uint64_t key, uint32_t counter, uint8_t content,
-                 WallTime now) {
+                 StoreTime now) {
     const auto kept = kept_.find({key, counter});
     if (kept != kept_.end()) {
       return kept->second.content == content ? Verdict::kRepeat
@@ -45,7 +46,7 @@ class StoreModel {
     return Verdict::kStored;
   }
 
-  void ExpireUpTo(WallTime time) {
+  void ExpireUpTo(StoreTime time) {
     std::erase_if(kept_, [&](const auto& entry) {
       const auto [key, counter] = entry.first;
       if (entry.second.received > time) return false;
@@ -59,7 +60,7 @@ class StoreModel {
  private:
   struct Kept {
     uint8_t content;
-    WallTime received;
+    StoreTime received;
   };
   std::map<std::pair<uint64_t, uint32_t>, Kept> kept_;
   std::map<uint64_t, uint32_t> lowest_new_;
@@ -74,14 +75,17 @@ class FrameStoreTest : public ::testing::Test {
     store_.reset();
     store_ = Must(FrameStore::Open(
         folder_->path() / "db",
-        {.retention = kRetention, .sweep_frames = 40, .step_frames = 5}));
+        {.retention = kRetention,
+         .sweep_frames = 40,
+         .step_frames = 5,
+         .running_time = [this] { return now_.time_since_epoch(); }}));
   }
 
   void Add(uint64_t key, uint32_t counter, uint8_t content) {
     Buffer& frame = frames_.emplace_back(HeaderOf(0x11, 1, counter));
     frame.insert(frame.end(), 8, content);
     arrivals_.push_back({key, *Frame::Parse(frame), Verdict::kStored});
-    expected_.push_back(model_.Append(key, counter, content, now_));
+    expected_.push_back(model_.Append(key, counter, content, store_->clock()));
   }
 
   void Commit() {
@@ -96,8 +100,8 @@ class FrameStoreTest : public ::testing::Test {
 
   void RunUpkeep() {
     store_->StartUpkeep();
-    while (store_->NeedsUpkeep()) ASSERT_THAT(store_->StepUpkeep(now_), IsOk());
-    model_.ExpireUpTo(now_ - kRetention);
+    while (store_->NeedsUpkeep()) ASSERT_THAT(store_->StepUpkeep(), IsOk());
+    model_.ExpireUpTo(store_->clock() - kRetention);
   }
 
   std::optional<TemporaryFolder> folder_{std::in_place};
@@ -126,7 +130,7 @@ TEST_F(FrameStoreTest, AgreesWithAModelThroughSweepsExpiryAndCrashes) {
       seen.insert(expected_.begin(), expected_.end());
       Commit();
       if (dice.OneIn(3)) {
-        ASSERT_THAT(store_->StepUpkeep(now_), IsOk());
+        ASSERT_THAT(store_->StepUpkeep(), IsOk());
       }
       if (dice.OneIn(15)) RunUpkeep();
       if (dice.OneIn(12)) Reopen();
@@ -135,12 +139,31 @@ TEST_F(FrameStoreTest, AgreesWithAModelThroughSweepsExpiryAndCrashes) {
   EXPECT_EQ(seen.size(), 4);
 }
 
+TEST_F(FrameStoreTest, FramesAgeOnlyWhileItRunsWhateverTheirDates) {
+  Reopen();
+  for (const int days : {400, -400, 0}) {
+    Add(500 + days, 1, 0);
+    ASSERT_THAT(store_->Append(arrivals_, now_ + std::chrono::days(days)),
+                IsOk());
+    arrivals_.clear();
+  }
+  for (seconds ran(0); ran < kRetention; ran += seconds(5)) {
+    EXPECT_EQ(store_->first_kept(), 1);
+    store_.reset();
+    now_ += std::chrono::days(400);
+    Reopen();
+    now_ += seconds(5);
+    RunUpkeep();
+  }
+  EXPECT_EQ(store_->first_kept(), 4);
+}
+
 TEST_F(FrameStoreTest, CountsEachFrameOnceAfterACrashInMidSweep) {
   Reopen();
   for (uint32_t i = 0; i < 60; ++i) Add(i % 20, i, 0);
   Commit();
   Commit();
-  ASSERT_THAT(store_->StepUpkeep(now_), IsOk());
+  ASSERT_THAT(store_->StepUpkeep(), IsOk());
   ASSERT_TRUE(store_->NeedsUpkeep());
   Reopen();
   for (uint64_t key = 0; key < 20; ++key) {
@@ -174,13 +197,12 @@ TEST_F(FrameStoreTest, TakesALongRunBackwardsAndFreesItsIndexOnExpiry) {
 }
 
 // A registry with a key database and a master key of its own.
-struct Site {
-  explicit Site(uint64_t seed)
-      : database(Must(OpenSqlite(folder.path() / "keys"))),
-        devices(Must(DeviceRegistry::Open(
-            *database,
-            {sm4::BestBackend(), Must(MakeKeyMaterial(SeededBytes(16, seed)))},
-            nullptr))) {}
+struct Site : TestKeyring {
+  Site() {
+    EXPECT_THAT(Reopen(), IsOk());
+    devices = Must(
+        DeviceRegistry::Open(keyring->ledger(), keyring->master(), nullptr));
+  }
 
   // A letter for each key: pending, active, withdrawn, replaced (x) or revoked.
   std::string States() const {
@@ -208,14 +230,12 @@ struct Site {
     ASSERT_THAT(devices->Confirm({{devices->ToTry(device)[0]}}), IsOk());
   }
 
-  TemporaryFolder folder;
-  std::unique_ptr<Database> database;
   std::unique_ptr<DeviceRegistry> devices;
 };
 
 TEST(DeviceRegistryTest, AMergeAddsAndEndsButNeverRevives) {
-  const Site here(1);
-  const Site there(2);
+  const Site here;
+  const Site there;
   for (uint32_t device = 1; device <= 5; ++device) there.Add(device);
   const SecretBytes old = there.devices->Export();
   ASSERT_THAT(here.devices->Merge(old), IsOk());
@@ -269,7 +289,7 @@ File Connected(const std::string& address, int type) {
 
 TEST(IngestTest, RacingSendersGetEachFrameStoredOnceWhileDevicesChange) {
   constexpr uint32_t kFrames = 300;
-  const Site site(1);
+  const Site site;
   const Buffer key = SeededBytes(16, 2);
   Must(site.devices->Add({{Enrolment{1, Suite::kCcm, key}}}));
   std::vector<std::pair<Buffer, Buffer>> frames_and_acks;

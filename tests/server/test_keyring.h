@@ -21,14 +21,20 @@ inline std::string ContentsOf(const std::filesystem::path& path) {
 struct TestKeyring {
   TestKeyring() {
     options.root = {.file = folder.path() / "root", .may_create = true};
-    options.now = [this] { return now; };
+    options.state = folder.path();
+    options.now = [this] { return now + clock_error; };
+    options.running_time = [this] { return std::chrono::seconds(now); };
+  }
+
+  void Crash() {
+    backups.reset();
+    keyring.reset();
   }
 
   absl::Status Reopen() {
-    backups.reset();
-    keyring.reset();
+    if (keyring) keyring->StoreWaitClock().IgnoreError();
+    Crash();
     SM4D_ASSIGN_OR_RETURN(database, OpenSqlite(folder.path() / "db"));
-    SM4D_RETURN_IF_ERROR(Migrate(*database, SqliteMigrations()));
     SM4D_ASSIGN_OR_RETURN(
         keyring, Keyring::Open(*database, options, sm4::BestBackend()));
     backups =
@@ -41,7 +47,9 @@ struct TestKeyring {
   }
 
   TemporaryFolder folder;
+  // Adding to this lets time pass while the keyring runs.
   int64_t now = 1'800'000'000;
+  int64_t clock_error = 0;
   KeyringOptions options;
   std::unique_ptr<Database> database;
   std::unique_ptr<Keyring> keyring;
