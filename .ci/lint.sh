@@ -18,7 +18,7 @@ sources | xargs grep --files-with-matches -E '^#(!/usr/bin/env bash| shellcheck)
 python tools/derive_sbox_circuit.py | diff - cpu/simd/sbox_circuit.h
 python tools/map_sbox_to_lop3.py | diff - cuda/kernels/sbox.cuh
 say "that the folders depend on each other one way"
-sources 'client/*.h' 'client/*.cc' 'common/*.h' 'common/*.cc' 'server/*.h' 'server/*.cc' ':!server/main.cc' |
+sources 'client/*.h' 'client/*.cc' 'common/*.h' 'common/*.cc' 'server/*.h' 'server/*.cc' ':!server/app/main.cc' |
   xargs grep --only-matching '^#include "[a-z/]*/' | sed -E 's|/[^/]*:#include "| |; s|/$||' | tsort >/dev/null
 for part in $(compgen -A function lint_); do "$part"; done
 

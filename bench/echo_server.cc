@@ -2,7 +2,7 @@
 
 #include <grpcpp/generic/async_generic_service.h>
 
-#include "common/channel_settings.h"
+#include "common/transport/channel_settings.h"
 
 namespace sm4d::bench {
 namespace {

@@ -14,8 +14,8 @@
 #include "bench/testbed.h"
 #include "bench/workload.h"
 #include "client/cpp/telemetry_client.h"
-#include "common/big_endian.h"
-#include "common/units.h"
+#include "common/base/big_endian.h"
+#include "common/base/units.h"
 
 namespace sm4d::bench {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "bench/echo_server.h"
 #include "bench/suites.h"
-#include "common/channel_settings.h"
-#include "common/program.h"
+#include "common/program/program.h"
+#include "common/transport/channel_settings.h"
 
 namespace sm4d::bench {
 namespace {

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "bench/echo_server.h"
-#include "common/state_paths.h"
+#include "common/base/state_paths.h"
 
 namespace sm4d::bench {
 namespace {

@@ -22,8 +22,8 @@ sm4d_add_header_set(sm4d_core_headers HEADERS ${SM4D_CORE_HEADERS})
 sm4d_add_header_set(sm4d_grpc_headers HEADERS ${SM4D_GRPC_HEADERS} LIBRARIES gRPC::grpc++)
 
 # Most of the rest goes to templates that each file instantiates anew, so the
-# larger targets are compiled a folder at a time. Within a folder, even private
-# names must differ. -DCMAKE_UNITY_BUILD=OFF turns that off.
+# larger targets are compiled a folder at a time. Within a folder and those below
+# it, even private names must differ. -DCMAKE_UNITY_BUILD=OFF turns that off.
 function(sm4d_compile_together target)
   if(DEFINED CMAKE_UNITY_BUILD)
     return()
@@ -32,8 +32,9 @@ function(sm4d_compile_together target)
   get_target_property(sources ${target} SOURCES)
   foreach(source ${sources})
     get_filename_component(path ${source} ABSOLUTE)
-    get_filename_component(folder ${path} DIRECTORY)
-    get_filename_component(folder ${folder} NAME)
+    cmake_path(RELATIVE_PATH path BASE_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+    string(REGEX MATCH "^[a-z]*/" folder ${path})
+    string(MAKE_C_IDENTIFIER "in_${folder}" folder)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
   endforeach()
 endfunction()

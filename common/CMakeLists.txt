@@ -1,5 +1,5 @@
 file(GLOB_RECURSE common_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
-list(REMOVE_ITEM common_sources channel_settings.cc completion.cc program.cc)
+list(FILTER common_sources EXCLUDE REGEX "^(program/|transport/channel_settings.cc)")
 add_library(sm4d_common STATIC ${common_sources})
 target_include_directories(sm4d_common PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cpu/include>)
@@ -7,15 +7,15 @@ target_precompile_headers(sm4d_common REUSE_FROM sm4d_core_headers)
 target_compile_features(sm4d_common PUBLIC cxx_std_20)
 target_compile_definitions(sm4d_common PUBLIC SM4D_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sm4d_common PUBLIC
-  absl::any_invocable absl::cord absl::status absl::statusor absl::strings fmt::fmt
+  absl::any_invocable absl::cord absl::status absl::statusor absl::strings fmt::fmt sm4::sm4
   PRIVATE ICU::uc OpenSSL::Crypto)
 
 # Apart, so that the daemon's core need not link gRPC.
-add_library(sm4d_channel STATIC channel_settings.cc)
+add_library(sm4d_channel STATIC transport/channel_settings.cc)
 target_link_libraries(sm4d_channel PUBLIC sm4d_common sm4d_proto)
 target_precompile_headers(sm4d_channel REUSE_FROM sm4d_grpc_headers)
 
-add_library(sm4d_program STATIC completion.cc program.cc)
+add_library(sm4d_program STATIC program/completion.cc program/program.cc)
 target_link_libraries(sm4d_program PUBLIC sm4d_common CLI11::CLI11)
 target_compile_options(sm4d_program PRIVATE -O0)
 

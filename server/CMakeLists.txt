@@ -10,7 +10,7 @@ endif()
 
 # All but gRPC and CUDA, so that it can run under ThreadSanitizer.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
-list(FILTER core_sources EXCLUDE REGEX "^(rpc/|engine/gpus_|stores/s3|main.cc)")
+list(FILTER core_sources EXCLUDE REGEX "^(api/|engine/gpus_|stores/s3/|app/main.cc)")
 add_library(sm4d_core STATIC ${core_sources})
 target_link_libraries(sm4d_core
   PUBLIC sm4d_common sm4::sm4 spdlog::spdlog
@@ -22,17 +22,17 @@ sm4d_compile_together(sm4d_core)
 
 if(SM4D_S3)
   find_package(AWSSDK REQUIRED COMPONENTS s3)
-  file(GLOB s3_sources CONFIGURE_DEPENDS stores/s3*.cc)
-  list(FILTER s3_sources EXCLUDE REGEX "s3_absent.cc$")
+  file(GLOB s3_sources CONFIGURE_DEPENDS stores/s3/*.cc)
+  list(FILTER s3_sources EXCLUDE REGEX "/absent.cc$")
   add_library(sm4d_s3 STATIC ${s3_sources})
   target_link_libraries(sm4d_s3 PRIVATE sm4d_common aws-cpp-sdk-s3 aws-cpp-sdk-core OpenSSL::Crypto)
   sm4d_compile_together(sm4d_s3)
   target_link_libraries(sm4d_core PRIVATE sm4d_s3)
 else()
-  target_sources(sm4d_core PRIVATE stores/s3_absent.cc)
+  target_sources(sm4d_core PRIVATE stores/s3/absent.cc)
 endif()
 
-file(GLOB rpc_sources CONFIGURE_DEPENDS rpc/*.cc)
+file(GLOB rpc_sources CONFIGURE_DEPENDS api/grpc/*.cc)
 add_library(sm4d_rpc STATIC ${rpc_sources})
 target_link_libraries(sm4d_rpc PUBLIC sm4d_core sm4d_channel
   PRIVATE OpenSSL::Crypto sm4d_health_proto sm4d_reflection_proto)
@@ -40,7 +40,7 @@ target_precompile_headers(sm4d_rpc REUSE_FROM sm4d_grpc_headers)
 sm4d_compile_together(sm4d_rpc)
 
 # The tests link this to a stand-in for CUDA too.
-add_library(sm4d_main OBJECT main.cc)
+add_library(sm4d_main OBJECT app/main.cc)
 target_link_libraries(sm4d_main PUBLIC sm4d_rpc sm4d_program)
 target_precompile_headers(sm4d_main REUSE_FROM sm4d_grpc_headers)
 

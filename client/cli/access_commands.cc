@@ -8,8 +8,8 @@
 #include "client/cli/files.h"
 #include "client/cli/protected_files.h"
 #include "client/cpp/access_admin.h"
-#include "common/token_shape.h"
-#include "common/units.h"
+#include "common/base/token_shape.h"
+#include "common/base/units.h"
 
 namespace sm4d::cli {
 namespace {

@@ -8,9 +8,9 @@
 #include "client/cli/command.h"
 #include "client/cli/files.h"
 #include "client/cpp/key_admin.h"
-#include "common/backup_layout.h"
-#include "common/limits.h"
-#include "common/program.h"
+#include "common/base/limits.h"
+#include "common/format/backup_layout.h"
+#include "common/program/program.h"
 #include "common/text/key_file.h"
 
 namespace sm4d::cli {

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/units.h"
+#include "common/base/units.h"
 
 namespace sm4d::cli {
 

@@ -8,7 +8,7 @@
 #include "client/cli/files.h"
 #include "client/cli/typed_flags.h"
 #include "client/cli/verdict_printing.h"
-#include "common/program.h"
+#include "common/program/program.h"
 
 namespace sm4d::cli {
 namespace {

@@ -12,8 +12,8 @@
 #include "client/cli/device_list.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/protected_files.h"
-#include "common/big_endian.h"
-#include "common/file.h"
+#include "common/base/big_endian.h"
+#include "common/base/file.h"
 
 namespace sm4d::cli {
 namespace {

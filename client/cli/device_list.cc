@@ -5,9 +5,9 @@
 #include <charconv>
 #include <unordered_map>
 
+#include "common/base/typing.h"
 #include "common/text/key_file.h"
 #include "common/text/sheet.h"
-#include "common/typing.h"
 
 namespace sm4d::cli {
 namespace {

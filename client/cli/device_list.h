@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "client/cpp/telemetry_client.h"
-#include "common/file.h"
+#include "common/base/file.h"
 #include "common/text/sheet_options.h"
 
 namespace sm4d::cli {

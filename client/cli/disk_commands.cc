@@ -12,7 +12,7 @@
 #include "client/cli/progress.h"
 #include "client/cli/protected_files.h"
 #include "client/cpp/disk_maker.h"
-#include "common/program.h"
+#include "common/program/program.h"
 
 namespace sm4d::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "common/atomic_file.h"
+#include "common/base/atomic_file.h"
 
 namespace sm4d::cli {
 

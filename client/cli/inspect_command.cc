@@ -5,7 +5,7 @@
 #include "client/cli/command.h"
 #include "client/cli/files.h"
 #include "client/cpp/disk_image.h"
-#include "common/limits.h"
+#include "common/base/limits.h"
 
 namespace sm4d::cli {
 namespace {

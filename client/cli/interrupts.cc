@@ -7,7 +7,7 @@
 #include <thread>
 #include <utility>
 
-#include "common/signals.h"
+#include "common/program/signals.h"
 
 namespace sm4d::cli {
 namespace {

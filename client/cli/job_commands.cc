@@ -9,8 +9,8 @@
 #include "client/cli/job_flags.h"
 #include "client/cli/job_printing.h"
 #include "client/cpp/job_client.h"
-#include "common/limits.h"
-#include "common/program.h"
+#include "common/base/limits.h"
+#include "common/program/program.h"
 
 namespace sm4d::cli {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "client/cli/byte_counts.h"
 #include "client/cli/typed_flags.h"
-#include "common/program.h"
+#include "common/program/program.h"
 #include "common/text/text_reader.h"
 
 namespace sm4d::cli {

@@ -7,8 +7,8 @@
 #include "client/cli/command.h"
 #include "client/cli/files.h"
 #include "client/cpp/key_admin.h"
+#include "common/base/units.h"
 #include "common/text/key_file.h"
-#include "common/units.h"
 
 namespace sm4d::cli {
 namespace {

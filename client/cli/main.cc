@@ -3,8 +3,8 @@
 #include "client/cli/command.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/protected_files.h"
-#include "common/channel_settings.h"
-#include "common/program.h"
+#include "common/program/program.h"
+#include "common/transport/channel_settings.h"
 
 namespace sm4d::cli {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "common/file.h"
+#include "common/base/file.h"
 
 namespace sm4d::cli {
 

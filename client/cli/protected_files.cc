@@ -6,8 +6,8 @@
 #include <fstream>
 #include <set>
 
-#include "common/atomic_file.h"
-#include "common/state_paths.h"
+#include "common/base/atomic_file.h"
+#include "common/base/state_paths.h"
 
 namespace sm4d::cli {
 namespace {

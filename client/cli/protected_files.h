@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 namespace sm4d::cli {
 

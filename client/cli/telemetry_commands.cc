@@ -12,12 +12,12 @@
 #include "client/cli/device_list.h"
 #include "client/cli/protected_files.h"
 #include "client/cli/verdict_printing.h"
-#include "common/atomic_file.h"
-#include "common/limits.h"
-#include "common/program.h"
+#include "common/base/atomic_file.h"
+#include "common/base/limits.h"
+#include "common/base/typing.h"
+#include "common/base/units.h"
+#include "common/program/program.h"
 #include "common/text/text_reader.h"
-#include "common/typing.h"
-#include "common/units.h"
 
 namespace sm4d::cli {
 namespace {

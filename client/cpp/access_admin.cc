@@ -8,8 +8,8 @@
 
 #include "client/cpp/connection.h"
 #include "client/cpp/pages.h"
-#include "common/audit_files.h"
-#include "common/limits.h"
+#include "common/base/audit_files.h"
+#include "common/base/limits.h"
 #include "common/text/text_reader.h"
 #include "sm4d/v1/access.grpc.pb.h"
 

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "client/cpp/client.h"
-#include "common/limits.h"
+#include "common/base/limits.h"
 #include "sm4d/v1/records.pb.h"
 
 namespace sm4d {

@@ -12,8 +12,8 @@
 
 #include "client/cpp/options.h"
 #include "client/cpp/streams.h"
-#include "common/layout.h"
-#include "common/purpose.h"
+#include "common/base/purpose.h"
+#include "common/format/layout.h"
 #include "sm4d/v1/daemon.pb.h"
 #include "sm4d/v1/keys.pb.h"
 #include "sm4d/v1/raw.pb.h"

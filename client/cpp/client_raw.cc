@@ -7,7 +7,7 @@
 #include "client/cpp/client.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/duplex.h"
-#include "common/key_name.h"
+#include "common/base/key_name.h"
 #include "sm4d/v1/raw.grpc.pb.h"
 
 namespace sm4d {

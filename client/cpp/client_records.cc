@@ -6,8 +6,8 @@
 #include "client/cpp/batches.h"
 #include "client/cpp/client.h"
 #include "client/cpp/connection.h"
-#include "common/key_name.h"
-#include "common/limits.h"
+#include "common/base/key_name.h"
+#include "common/base/limits.h"
 #include "sm4d/v1/records.grpc.pb.h"
 
 namespace sm4d {

@@ -10,11 +10,11 @@
 #include <utility>
 
 #include "client/cpp/credentials.h"
-#include "common/channel_settings.h"
-#include "common/key_name.h"
-#include "common/state_paths.h"
-#include "common/units.h"
-#include "common/unix_socket.h"
+#include "common/base/key_name.h"
+#include "common/base/state_paths.h"
+#include "common/base/units.h"
+#include "common/transport/channel_settings.h"
+#include "common/transport/unix_socket.h"
 
 namespace sm4d {
 namespace {

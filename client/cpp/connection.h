@@ -12,7 +12,7 @@
 #include <typeindex>
 
 #include "client/cpp/options.h"
-#include "common/file.h"
+#include "common/base/file.h"
 
 namespace sm4d {
 

@@ -8,10 +8,10 @@
 #include <tuple>
 #include <utility>
 
-#include "common/bytes.h"
+#include "common/base/bytes.h"
+#include "common/base/token_shape.h"
 #include "common/text/key_file.h"
 #include "common/text/text_reader.h"
-#include "common/token_shape.h"
 #include "common/transport/pem.h"
 
 namespace sm4d {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "client/cpp/options.h"
-#include "common/status.h"
+#include "common/base/status.h"
 
 namespace sm4d {
 

@@ -9,8 +9,8 @@
 #include <functional>
 #include <string>
 
-#include "common/disk_header.h"
-#include "common/file.h"
+#include "common/base/file.h"
+#include "common/format/disk_header.h"
 
 namespace sm4d {
 

@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "client/cpp/streams.h"
-#include "common/channel_settings.h"
+#include "common/transport/channel_settings.h"
 
 namespace sm4d {
 

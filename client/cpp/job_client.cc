@@ -7,7 +7,7 @@
 
 #include "client/cpp/connection.h"
 #include "client/cpp/pages.h"
-#include "common/limits.h"
+#include "common/base/limits.h"
 #include "sm4d/v1/jobs.grpc.pb.h"
 
 namespace sm4d {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "client/cpp/connection.h"
-#include "common/channel_settings.h"
+#include "common/transport/channel_settings.h"
 #include "sm4d/v1/backups.grpc.pb.h"
 #include "sm4d/v1/keys.grpc.pb.h"
 

@@ -9,7 +9,7 @@
 #include <memory>
 #include <utility>
 
-#include "common/bytes.h"
+#include "common/base/bytes.h"
 
 namespace sm4d {
 

@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-#include "common/file.h"
+#include "common/base/file.h"
 
 namespace sm4d {
 

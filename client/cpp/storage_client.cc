@@ -2,7 +2,7 @@
 
 #include "client/cpp/client.h"
 #include "client/cpp/connection.h"
-#include "common/channel_settings.h"
+#include "common/transport/channel_settings.h"
 #include "sm4d/v1/storage.grpc.pb.h"
 
 namespace sm4d {

@@ -12,7 +12,7 @@
 #include <string_view>
 #include <variant>
 
-#include "common/disk_header.h"
+#include "common/format/disk_header.h"
 
 namespace sm4d {
 

@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <vector>
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 
 namespace sm4d {
 namespace {

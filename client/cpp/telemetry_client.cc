@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "client/cpp/connection.h"
-#include "common/limits.h"
+#include "common/base/limits.h"
 #include "sm4d/v1/telemetry.grpc.pb.h"
 
 namespace sm4d {

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "client/cpp/client.h"
-#include "common/channel_settings.h"
+#include "common/transport/channel_settings.h"
 
 namespace sm4d::nbd {
 namespace {

@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "common/bytes.h"
+#include "common/base/bytes.h"
 #include "sm4/job.h"
 
 namespace sm4d {

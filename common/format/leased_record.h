@@ -10,7 +10,7 @@
 #include <atomic>
 #include <chrono>
 
-#include "common/bytes.h"
+#include "common/base/bytes.h"
 #include "sm4/job.h"
 
 namespace sm4d {

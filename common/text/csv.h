@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 #include "common/text/text_reader.h"
 
 namespace sm4d {

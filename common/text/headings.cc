@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "common/typing.h"
+#include "common/base/typing.h"
 
 namespace sm4d {
 namespace {

@@ -10,8 +10,8 @@
 #include <string_view>
 #include <vector>
 
-#include "common/bytes.h"
-#include "common/status.h"
+#include "common/base/bytes.h"
+#include "common/base/status.h"
 #include "common/text/sheet_options.h"
 
 namespace sm4d {

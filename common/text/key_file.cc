@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "common/base/typing.h"
 #include "common/text/text_reader.h"
-#include "common/typing.h"
 
 namespace sm4d {
 namespace {

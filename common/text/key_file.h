@@ -6,9 +6,9 @@
 
 #include <cstdint>
 
-#include "common/bytes.h"
-#include "common/file.h"
-#include "common/limits.h"
+#include "common/base/bytes.h"
+#include "common/base/file.h"
+#include "common/base/limits.h"
 
 namespace sm4d {
 

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <tuple>
 
-#include "common/typing.h"
+#include "common/base/typing.h"
 
 namespace sm4d {
 namespace {

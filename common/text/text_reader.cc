@@ -8,7 +8,7 @@
 #include <array>
 #include <utility>
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 
 namespace sm4d {
 namespace {

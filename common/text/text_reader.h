@@ -13,8 +13,8 @@
 #include <string>
 #include <string_view>
 
-#include "common/bytes.h"
-#include "common/file.h"
+#include "common/base/bytes.h"
+#include "common/base/file.h"
 
 namespace sm4d {
 

@@ -7,7 +7,7 @@
 #include <array>
 #include <memory>
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 #include "common/text/text_reader.h"
 
 namespace sm4d {

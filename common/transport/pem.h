@@ -8,8 +8,8 @@
 #include <filesystem>
 #include <string>
 
-#include "common/bytes.h"
-#include "common/status.h"
+#include "common/base/bytes.h"
+#include "common/base/status.h"
 
 namespace sm4d {
 

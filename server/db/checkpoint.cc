@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "common/atomic_file.h"
-#include "common/big_endian.h"
+#include "common/base/atomic_file.h"
+#include "common/base/big_endian.h"
 
 namespace sm4d {
 namespace {

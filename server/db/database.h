@@ -15,8 +15,8 @@
 #include <variant>
 #include <vector>
 
-#include "common/bytes.h"
-#include "common/status.h"
+#include "common/base/bytes.h"
+#include "common/base/status.h"
 
 namespace sm4d {
 

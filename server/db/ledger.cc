@@ -6,9 +6,9 @@
 #include <cstring>
 #include <utility>
 
-#include "common/big_endian.h"
+#include "common/base/big_endian.h"
+#include "common/format/primitives.h"
 #include "server/db/migrations.h"
-#include "server/format/primitives.h"
 
 namespace sm4d {
 namespace {

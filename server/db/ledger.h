@@ -12,8 +12,8 @@
 #include <optional>
 #include <string>
 
+#include "common/format/locked_memory.h"
 #include "server/db/checkpoint.h"
-#include "server/format/locked_memory.h"
 
 namespace sm4d {
 

@@ -6,9 +6,9 @@
 #include <optional>
 #include <utility>
 
+#include "common/base/typing.h"
 #include "common/text/key_file.h"
 #include "common/text/text_reader.h"
-#include "common/typing.h"
 #include "server/db/database.h"
 #include "server/db/postgres_connection.h"
 

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "common/big_endian.h"
+#include "common/base/big_endian.h"
 
 namespace sm4d {
 namespace {

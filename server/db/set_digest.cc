@@ -1,6 +1,6 @@
 #include "server/db/set_digest.h"
 
-#include "common/big_endian.h"
+#include "common/base/big_endian.h"
 
 namespace sm4d {
 

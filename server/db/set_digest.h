@@ -9,8 +9,8 @@
 #include <initializer_list>
 #include <string>
 
+#include "common/format/hmac.h"
 #include "server/db/database.h"
-#include "server/format/hmac.h"
 
 namespace sm4d {
 

@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "common/bytes.h"
+#include "common/base/bytes.h"
 
 namespace sm4d {
 

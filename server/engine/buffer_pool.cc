@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 
 namespace sm4d {
 namespace {

@@ -9,8 +9,8 @@
 #include <cstddef>
 #include <memory>
 
-#include "common/bytes.h"
-#include "common/status.h"
+#include "common/base/bytes.h"
+#include "common/base/status.h"
 #include "server/engine/allocator.h"
 #include "server/engine/thread_pool.h"
 

@@ -4,8 +4,8 @@
 #include <latch>
 #include <utility>
 
-#include "common/layout.h"
-#include "common/limits.h"
+#include "common/base/limits.h"
+#include "common/format/layout.h"
 
 namespace sm4d {
 namespace {

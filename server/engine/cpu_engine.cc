@@ -3,7 +3,7 @@
 #include <mutex>
 #include <utility>
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 
 namespace sm4d {
 namespace {

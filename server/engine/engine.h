@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "server/engine/buffer_pool.h"
 #include "server/engine/thread_pool.h"
 #include "sm4/job.h"

@@ -7,7 +7,7 @@
 #include <thread>
 #include <utility>
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 #include "server/engine/gpus.h"
 #include "sm4/gpu/engine.h"
 

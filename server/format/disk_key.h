@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "common/disk_header.h"
+#include "common/format/disk_header.h"
 #include "server/format/record.h"
 
 namespace sm4d {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/big_endian.h"
+#include "common/base/big_endian.h"
 
 namespace sm4d {
 namespace {

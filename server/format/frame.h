@@ -8,7 +8,7 @@
 #include <optional>
 #include <string_view>
 
-#include "common/bytes.h"
+#include "common/base/bytes.h"
 #include "sm4/job.h"
 
 namespace sm4d {

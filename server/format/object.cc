@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/format/primitives.h"
+#include "common/format/primitives.h"
 #include "server/format/unit_walker.h"
 
 namespace sm4d {

@@ -10,7 +10,7 @@
 #include <optional>
 #include <vector>
 
-#include "common/layout.h"
+#include "common/format/layout.h"
 #include "server/format/piece.h"
 #include "server/format/record.h"
 

@@ -5,8 +5,8 @@
 
 #include <cstdint>
 
-#include "common/purpose.h"
-#include "server/format/key_material.h"
+#include "common/base/purpose.h"
+#include "common/format/key_material.h"
 #include "server/format/piece.h"
 
 namespace sm4d {

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "server/format/primitives.h"
+#include "common/format/primitives.h"
 
 namespace sm4d {
 namespace {

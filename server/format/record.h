@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "common/layout.h"
+#include "common/format/key_material.h"
+#include "common/format/layout.h"
 #include "server/engine/engine.h"
 #include "server/format/batch_results.h"
-#include "server/format/key_material.h"
 
 namespace sm4d {
 

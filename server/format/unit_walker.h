@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-#include "common/bytes.h"
+#include "common/base/bytes.h"
 
 namespace sm4d {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "server/config/settings.h"
+#include "server/app/settings/settings.h"
 
 namespace sm4d {
 namespace {

@@ -18,9 +18,9 @@
 #include <string_view>
 #include <vector>
 
-#include "common/bytes.h"
-#include "common/layout.h"
-#include "common/status.h"
+#include "common/base/bytes.h"
+#include "common/base/status.h"
+#include "common/format/layout.h"
 
 namespace sm4d {
 

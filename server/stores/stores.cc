@@ -1,8 +1,8 @@
 #include "server/stores/stores.h"
 
-#include "server/stores/local.h"
+#include "server/stores/local/local.h"
 #include "server/stores/names.h"
-#include "server/stores/s3.h"
+#include "server/stores/s3/s3.h"
 
 namespace sm4d {
 

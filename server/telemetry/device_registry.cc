@@ -8,9 +8,9 @@
 #include <unordered_set>
 #include <utility>
 
-#include "common/big_endian.h"
+#include "common/base/big_endian.h"
+#include "common/format/primitives.h"
 #include "server/db/migrations.h"
-#include "server/format/primitives.h"
 
 namespace sm4d {
 namespace {

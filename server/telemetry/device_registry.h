@@ -13,10 +13,10 @@
 #include <unordered_map>
 #include <vector>
 
+#include "common/format/locked_memory.h"
 #include "server/db/revision.h"
 #include "server/format/frame.h"
-#include "server/format/locked_memory.h"
-#include "server/keyring/key_wrap.h"
+#include "server/keys/key_wrap.h"
 
 namespace sm4d {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 
 namespace sm4d {
 namespace {

@@ -7,8 +7,8 @@
 #include <mutex>
 #include <thread>
 
-#include "server/auth/call.h"
 #include "server/engine/batcher.h"
+#include "server/gate/call.h"
 #include "server/telemetry/device_registry.h"
 #include "server/telemetry/frame_store.h"
 

@@ -1,7 +1,7 @@
 #include "server/telemetry/frame_log.h"
 
-#include "common/big_endian.h"
-#include "common/limits.h"
+#include "common/base/big_endian.h"
+#include "common/base/limits.h"
 #include "server/db/migrations.h"
 
 namespace sm4d {

@@ -6,8 +6,8 @@
 #include <map>
 #include <utility>
 
-#include "common/big_endian.h"
-#include "common/file.h"
+#include "common/base/big_endian.h"
+#include "common/base/file.h"
 
 namespace sm4d {
 namespace {

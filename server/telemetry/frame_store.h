@@ -14,7 +14,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "common/running_time.h"
+#include "common/base/running_time.h"
 #include "server/telemetry/frame_log.h"
 #include "server/telemetry/verdict.h"
 

@@ -10,7 +10,7 @@
 #include <mutex>
 #include <thread>
 
-#include "common/units.h"
+#include "common/base/units.h"
 #include "server/telemetry/ingest.h"
 #include "server/telemetry/sockets.h"
 

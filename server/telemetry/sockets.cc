@@ -7,7 +7,7 @@
 #include <array>
 #include <memory>
 
-#include "common/units.h"
+#include "common/base/units.h"
 
 namespace sm4d {
 namespace {

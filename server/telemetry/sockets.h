@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/file.h"
+#include "common/base/file.h"
 
 namespace sm4d {
 

@@ -11,8 +11,8 @@
 #include <cerrno>
 #include <utility>
 
-#include "common/big_endian.h"
-#include "common/limits.h"
+#include "common/base/big_endian.h"
+#include "common/base/limits.h"
 
 namespace sm4d {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <utility>
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 
 namespace sm4d {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "server/rpc/rpc_server.h"
+#include "server/api/grpc/rpc_server.h"
 #include "tests/support/bytes.h"
 #include "tests/support/property.h"
 #include "tests/support/status.h"

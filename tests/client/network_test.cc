@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "client/cpp/access_admin.h"
-#include "server/rpc/rpc_server.h"
+#include "server/api/grpc/rpc_server.h"
 #include "tests/support/status.h"
 
 namespace sm4d::testing {

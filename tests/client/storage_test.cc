@@ -2,7 +2,7 @@
 
 #include "client/cpp/client.h"
 #include "client/cpp/object_reader.h"
-#include "server/rpc/rpc_server.h"
+#include "server/api/grpc/rpc_server.h"
 #include "tests/support/bytes.h"
 #include "tests/support/status.h"
 

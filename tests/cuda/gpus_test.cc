@@ -5,7 +5,7 @@
 #include <future>
 #include <thread>
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 #include "server/engine/cpu_engine.h"
 #include "server/engine/router.h"
 #include "tests/cuda/peer_oracle.h"

@@ -8,7 +8,7 @@
 #include <cstring>
 
 #include "client/edge/src/sm4_edge.h"
-#include "common/big_endian.h"
+#include "common/base/big_endian.h"
 #include "server/format/frame.h"
 #include "tests/fuzz/targets.h"
 

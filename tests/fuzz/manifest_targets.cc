@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "server/jobs/manifest.h"
+#include "server/jobs/plan/manifest.h"
 #include "tests/fuzz/targets.h"
 
 namespace sm4d::fuzz {

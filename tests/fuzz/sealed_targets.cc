@@ -4,10 +4,10 @@
 #include <cstdlib>
 #include <random>
 
-#include "common/backup_layout.h"
+#include "common/format/backup_layout.h"
 #include "server/format/disk_key.h"
 #include "server/format/object.h"
-#include "server/keyring/backup_contents.h"
+#include "server/keys/backup/backup_contents.h"
 #include "tests/fuzz/targets.h"
 
 namespace sm4d::fuzz {

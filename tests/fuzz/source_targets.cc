@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/limits.h"
-#include "server/jobs/decoding.h"
+#include "common/base/limits.h"
+#include "server/jobs/transform/decoding.h"
 #include "tests/fuzz/targets.h"
 
 namespace sm4d::fuzz {

@@ -7,9 +7,9 @@
 #include <span>
 #include <string>
 
-#include "common/bytes.h"
-#include "common/status.h"
-#include "server/format/key_material.h"
+#include "common/base/bytes.h"
+#include "common/base/status.h"
+#include "common/format/key_material.h"
 #include "sm4/job.h"
 
 namespace sm4d::fuzz {

@@ -8,9 +8,9 @@
 #include <set>
 
 #include "client/cli/device_list.h"
+#include "common/base/units.h"
 #include "common/text/key_file.h"
 #include "common/text/text_reader.h"
-#include "common/units.h"
 #include "tests/fuzz/targets.h"
 
 namespace sm4d::fuzz {

@@ -1,4 +1,4 @@
-#include "server/auth/audit_refusals.h"
+#include "server/gate/audit_refusals.h"
 
 #include <nlohmann/json.hpp>
 

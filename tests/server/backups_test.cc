@@ -1,6 +1,6 @@
 #include <latch>
 
-#include "server/daemon.h"
+#include "server/app/daemon.h"
 #include "tests/server/test_keyring.h"
 #include "tests/server/test_peer.h"
 

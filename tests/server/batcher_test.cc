@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 #include "server/engine/cpu_engine.h"
 #include "tests/cpu/message.h"
 #include "tests/server/held_engine.h"

@@ -1,4 +1,4 @@
-#include "common/cores.h"
+#include "common/base/cores.h"
 
 #include <fstream>
 

@@ -3,7 +3,7 @@
 #include <future>
 #include <latch>
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 #include "server/engine/buffer_pool.h"
 #include "server/engine/costs.h"
 #include "server/engine/cpu_engine.h"

@@ -3,8 +3,8 @@
 
 #include <fstream>
 
-#include "server/daemon.h"
-#include "server/jobs/job_service.h"
+#include "server/app/daemon.h"
+#include "server/jobs/control/job_service.h"
 #include "tests/server/test_peer.h"
 
 namespace sm4d::testing {

@@ -1,6 +1,6 @@
 // The authenticated state: what is refused, and what never is.
 
-#include "server/auth/access_store.h"
+#include "server/gate/access_store.h"
 #include "server/telemetry/device_registry.h"
 #include "tests/server/test_keyring.h"
 #include "tests/support/property.h"

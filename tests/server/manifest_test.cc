@@ -1,10 +1,10 @@
-#include "server/jobs/manifest.h"
+#include "server/jobs/plan/manifest.h"
 
 #include <gmock/gmock.h>
 
 #include <random>
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 
 namespace sm4d {
 

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "cpu/kernel.h"
-#include "server/daemon.h"
+#include "server/app/daemon.h"
 #include "tests/server/test_peer.h"
 #include "tests/support/bytes.h"
 #include "tests/support/property.h"

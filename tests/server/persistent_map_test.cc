@@ -1,4 +1,4 @@
-#include "common/persistent_map.h"
+#include "common/base/persistent_map.h"
 
 #include <gmock/gmock.h>
 

@@ -9,7 +9,7 @@
 #include <random>
 #include <set>
 
-#include "common/file.h"
+#include "common/base/file.h"
 #include "tests/server/test_keyring.h"
 
 namespace sm4d::testing {

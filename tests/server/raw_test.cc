@@ -4,7 +4,7 @@
 #include <future>
 #include <thread>
 
-#include "server/daemon.h"
+#include "server/app/daemon.h"
 #include "tests/cpu/message.h"
 #include "tests/server/test_peer.h"
 

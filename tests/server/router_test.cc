@@ -1,6 +1,6 @@
 #include "server/engine/router.h"
 
-#include "common/limits.h"
+#include "common/base/limits.h"
 #include "tests/server/held_engine.h"
 #include "tests/support/status.h"
 

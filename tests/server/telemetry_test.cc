@@ -8,8 +8,8 @@
 #include <map>
 #include <set>
 
-#include "common/big_endian.h"
-#include "common/units.h"
+#include "common/base/big_endian.h"
+#include "common/base/units.h"
 #include "server/engine/cpu_engine.h"
 #include "server/telemetry/feed.h"
 #include "server/telemetry/tcp_listener.h"

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "server/db/migrations.h"
-#include "server/keyring/backups.h"
+#include "server/keys/backup/backups.h"
 #include "tests/support/status.h"
 
 namespace sm4d::testing {

@@ -8,7 +8,7 @@
 #include <mutex>
 #include <string>
 
-#include "server/service/stream.h"
+#include "server/services/stream.h"
 #include "tests/support/property.h"
 #include "tests/support/status.h"
 

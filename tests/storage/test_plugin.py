@@ -96,7 +96,7 @@ def test_an_ext4_image_through_qemu_passes_e2fsck(site):
     assert not site.holes()
     tool("qemu-img", "convert", "-f", "raw", "-O", "raw", uri, back)
     tool("e2fsck", "-f", "-n", back)
-    assert tool("debugfs", "-R", "cat main.cc", back) == (ROOT / "server/main.cc").read_bytes()
+    assert tool("debugfs", "-R", "cat main.cc", back) == (ROOT / "server/app/main.cc").read_bytes()
 
 
 def test_fio_verifies_unaligned_writes_on_several_connections(site):

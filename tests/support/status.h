@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <stdexcept>
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 namespace sm4d::testing {
 

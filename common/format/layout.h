@@ -1,0 +1,61 @@
+// Where the fields of records and objects lie. docs/formats.md defines both.
+
+#ifndef COMMON_FORMAT_LAYOUT_H_
+#define COMMON_FORMAT_LAYOUT_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "common/base/bytes.h"
+#include "common/base/status.h"
+
+namespace sm4d {
+
+using KeyId = std::array<uint8_t, 8>;
+
+enum class RecordType : uint8_t { kValue = 1, kDataKey = 2, kDiskKey = 3 };
+
+// type(1) || key_id(8) || salt(12) || nonce(12) || ciphertext || tag(16)
+inline constexpr size_t kRecordSaltOffset = 9;
+inline constexpr size_t kRecordNonceOffset = 21;
+inline constexpr size_t kRecordHeaderBytes = 33;
+inline constexpr size_t kRecordOverhead = 49;
+
+// For a record that is known to be whole.
+KeyId KeyIdAt(Bytes record);
+
+// Checks that `record` is long enough and has `type`, and gives its key.
+absl::StatusOr<KeyId> KeyIdOfRecord(Bytes record, RecordType type);
+
+// prefix(5) || wrapped(65) || salt(24) || commitment(32) || chunks
+inline constexpr std::array<uint8_t, 5> kObjectPrefix = {'S', 'M', '4', 'D', 1};
+inline constexpr size_t kObjectHeaderBytes = 126;
+inline constexpr size_t kChunkBytes = 16384;
+inline constexpr size_t kSealedChunkBytes = kChunkBytes + 16;
+inline constexpr uint64_t kMaxChunks = uint64_t{1} << 38;
+// For one range call, so that its reply fits gRPC's default limit.
+inline constexpr size_t kMaxRangeCallChunks = 192;
+
+struct ObjectHeader {
+  std::array<uint8_t, 5> prefix;
+  std::array<uint8_t, 65> wrapped;
+  std::array<uint8_t, 24> salt;
+  std::array<uint8_t, 32> commitment;
+
+  // `start` is a file's first kObjectHeaderBytes, or all of a shorter file.
+  static absl::StatusOr<ObjectHeader> Parse(Bytes start);
+
+  KeyId key_id() const;
+  Bytes bytes() const {
+    return {reinterpret_cast<const uint8_t*>(this), sizeof(*this)};
+  }
+};
+static_assert(sizeof(ObjectHeader) == kObjectHeaderBytes);
+
+// Fails for a size that no whole object has.
+absl::StatusOr<uint64_t> PlaintextBytesOfObject(uint64_t object_bytes);
+
+}  // namespace sm4d
+
+#endif  // COMMON_FORMAT_LAYOUT_H_

@@ -1,0 +1,136 @@
+#include "server/api/grpc/columns.h"
+#include "server/api/grpc/handlers.h"
+#include "server/api/grpc/stream_reactor.h"
+#include "sm4d/v1/raw.grpc.pb.h"
+
+namespace sm4d {
+namespace {
+
+KeyChoice ChoiceOf(const v1::RawKey& key) {
+  return {.name = key.name(), .version = key.version()};
+}
+
+// Sets the fields that a batch and a stream have in common.
+absl::Status TakeSettings(const auto& from, auto& request) {
+  if (!v1::Padding_IsValid(from.padding()) ||
+      !v1::Priority_IsValid(from.priority())) {
+    return Error(Code::kInvalidArgument,
+                 "the padding or the priority is unknown to this sm4d");
+  }
+  request.padding = static_cast<Padding>(from.padding());
+  if (from.priority() != v1::PRIORITY_UNSPECIFIED) {
+    request.priority = from.priority() == v1::PRIORITY_BULK
+                           ? Priority::kBulk
+                           : Priority::kInteractive;
+  }
+  return absl::OkStatus();
+}
+
+template <typename Request, typename Response>
+class RawReactor : public StreamReactor<Request, Response> {
+ public:
+  RawReactor(Context* context, RawService& raw, Direction direction)
+      : StreamReactor<Request, Response>(context),
+        raw_(raw),
+        direction_(direction) {}
+
+ private:
+  absl::StatusOr<std::shared_ptr<Stream>> Open(Call call, const Request& first,
+                                               StreamPeer& peer) override {
+    if (!first.has_parameters()) {
+      return Error(Code::kInvalidArgument,
+                   "the first message must give the parameters");
+    }
+    const v1::RawParameters& given = first.parameters();
+    RawStreamRequest request = {.direction = direction_,
+                                .key = ChoiceOf(given.key()),
+                                .iv = AsBytes(given.iv()),
+                                .aad = AsBytes(given.aad()),
+                                .offset = given.offset()};
+    SM4D_RETURN_IF_ERROR(TakeSettings(given, request));
+    return raw_.Open(std::move(call), request, peer);
+  }
+
+  absl::Status CheckLater(const Request& request) override {
+    if (!request.has_parameters()) return absl::OkStatus();
+    return Error(Code::kInvalidArgument,
+                 "only the first message may give the parameters");
+  }
+
+  RawService& raw_;
+  const Direction direction_;
+};
+
+using Generated = v1::RawService;
+
+class RawHandler
+    : public Generated::WithCallbackMethod_EncryptRawBatch<
+          Generated::WithCallbackMethod_DecryptRawBatch<
+              Generated::WithRawCallbackMethod_EncryptRawStream<
+                  Generated::WithRawCallbackMethod_DecryptRawStream<
+                      Generated::Service>>>> {
+ public:
+  explicit RawHandler(RawService& raw) : raw_(raw) {}
+
+  Reactor* EncryptRawBatch(Context* context,
+                           const v1::EncryptRawBatchRequest* request,
+                           v1::EncryptRawBatchResponse* response) override {
+    ExpectItems(context, request->batch().inputs(), {});
+    return ServeUnary(context, Operation::kEncrypt, request, [&](Door& door) {
+      Run(door, Direction::kEncrypt, request->batch(),
+          response->mutable_outputs(), response->mutable_statuses());
+    });
+  }
+
+  Reactor* DecryptRawBatch(Context* context,
+                           const v1::DecryptRawBatchRequest* request,
+                           v1::DecryptRawBatchResponse* response) override {
+    ExpectItems(context, request->batch().inputs(), {});
+    return ServeUnary(context, Operation::kDecrypt, request, [&](Door& door) {
+      Run(door, Direction::kDecrypt, request->batch(),
+          response->mutable_outputs(), response->mutable_statuses());
+    });
+  }
+
+  BytesReactor* EncryptRawStream(Context* context) override {
+    return StartReactor<
+        RawReactor<v1::EncryptRawStreamRequest, v1::EncryptRawStreamResponse>>(
+        Operation::kEncrypt, context, raw_, Direction::kEncrypt);
+  }
+
+  BytesReactor* DecryptRawStream(Context* context) override {
+    return StartReactor<
+        RawReactor<v1::DecryptRawStreamRequest, v1::DecryptRawStreamResponse>>(
+        Operation::kDecrypt, context, raw_, Direction::kDecrypt);
+  }
+
+ private:
+  void Run(Door& door, Direction direction, const v1::RawBatch& batch,
+           v1::Column* outputs, v1::ItemStatuses* statuses) {
+    std::vector<KeyChoice> keys;
+    keys.reserve(batch.keys_size());
+    for (const v1::RawKey& key : batch.keys()) keys.push_back(ChoiceOf(key));
+    RawBatchRequest request = {.direction = direction,
+                               .keys = keys,
+                               .key_indexes = ViewOf(batch.key_indexes()),
+                               .inputs = ViewOf(batch.inputs()),
+                               .ivs = ViewOf(batch.ivs()),
+                               .aads = ViewOf(batch.aads()),
+                               .offsets = ViewOf(batch.offsets())};
+    if (const absl::Status known = TakeSettings(batch, request); !known.ok()) {
+      return door.Finish(known);
+    }
+    raw_.Run(door.call(), request, FillingAll(door, outputs, statuses));
+  }
+
+  RawService& raw_;
+};
+
+}  // namespace
+
+void AddRawHandlers(Daemon& daemon, Handlers& handlers) {
+  handlers.push_back({v1::RawService::service_full_name(),
+                      std::make_unique<RawHandler>(daemon.raw())});
+}
+
+}  // namespace sm4d

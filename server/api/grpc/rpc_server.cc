@@ -1,0 +1,148 @@
+#include "server/api/grpc/rpc_server.h"
+
+#include <grpcpp/health_check_service_interface.h>
+
+#include <thread>
+
+#include "common/base/pause.h"
+#include "common/base/units.h"
+#include "grpc/health/v1/health.pb.h"
+#include "server/api/grpc/calls.h"
+#include "server/api/grpc/guarded_service.h"
+#include "server/api/grpc/reflection.h"
+
+namespace sm4d {
+namespace {
+
+constexpr int kMaxCallsOfConnection = 4096;
+constexpr int kMaxNetworkMessageBytes = 8 * kMebibyte;
+constexpr int kPeerTimeoutMilliseconds = 20'000;
+constexpr std::chrono::milliseconds kHealthPeriod(250);
+
+}  // namespace
+
+void RpcServer::Prepare(grpc::ServerBuilder& builder, Daemon& daemon,
+                        bool is_unix_socket) {
+  Handlers handlers;
+  for (const auto add :
+       {AddAccessHandlers, AddBackupHandlers, AddDaemonHandlers, AddJobHandlers,
+        AddKeyHandlers, AddObjectHandlers, AddRawHandlers, AddRecordHandlers,
+        AddStorageHandlers, AddTelemetryHandlers}) {
+    add(daemon, handlers);
+  }
+  const auto serve = [&](std::unique_ptr<grpc::Service> service) {
+    builder.RegisterService(services_.emplace_back(std::move(service)).get());
+  };
+  names_.clear();
+  for (Handler& handler : handlers) {
+    names_.push_back(handler.name);
+    serve(Guard(std::move(handler), is_unix_socket));
+  }
+  serve(MakeReflection(names_));
+  builder.SetContextAllocator(Door::Maker(daemon.gate(), is_unix_socket));
+  builder.SetResourceQuota(quota_);
+  // A small message must not be able to unpack into a huge one.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE,
+                                               is_unix_socket);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP,
+                                               is_unix_socket);
+}
+
+absl::Status RpcServer::Listen(Daemon& daemon) {
+  SM4D_ASSIGN_OR_RETURN(tls_, Tls::Open(options_.tls));
+  grpc::ServerBuilder builder;
+  Prepare(builder, daemon, /*is_unix_socket=*/false);
+  TuneServer(builder);
+  builder.SetMaxReceiveMessageSize(kMaxNetworkMessageBytes);
+  const std::pair<const char*, int> settings[] = {
+      {GRPC_ARG_ALLOW_REUSEPORT, 0},
+      {GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsOfConnection},
+      {"grpc.max_allowed_incoming_connections", options_.max_connections},
+      // So that a peer that has vanished gives up what it holds.
+      {GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kPeerTimeoutMilliseconds},
+      {GRPC_ARG_KEEPALIVE_TIME_MS, kPeerTimeoutMilliseconds},
+      {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPeerTimeoutMilliseconds},
+      {"grpc.http2.ping_timeout_ms", kPeerTimeoutMilliseconds},
+      {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
+      {GRPC_ARG_MAX_CONNECTION_IDLE_MS, 300'000},
+      // Certificates are checked only when a connection is made.
+      {GRPC_ARG_MAX_CONNECTION_AGE_MS,
+       std::chrono::milliseconds(options_.connection_age).count()},
+  };
+  for (const auto& [name, value] : settings) {
+    builder.AddChannelArgument(name, value);
+  }
+  SM4D_ASSIGN_OR_RETURN(const HostPort place, ParseHostPort(options_.listen));
+  lingering_.emplace(place.port);
+  builder.AddListeningPort(options_.listen, tls_->Credentials());
+  network_ = builder.BuildAndStart();
+  if (network_ == nullptr) {
+    return Error(Code::kUnavailable,
+                 "cannot listen on {}; see that the address is this machine's, "
+                 "and that the port is free",
+                 Quoted(options_.listen));
+  }
+  daemon.Watch([tls = tls_](Daemon::Report& report) { tls->Check(report); });
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
+    Daemon& daemon, const std::filesystem::path& socket,
+    const RpcOptions& options) {
+  grpc::EnableDefaultHealthCheckService(true);
+  google::protobuf::LinkMessageReflection<
+      grpc::health::v1::HealthCheckRequest>();
+
+  std::unique_ptr<RpcServer> rpc(new RpcServer(options));
+  rpc->quota_.Resize(options.memory_bytes);
+  if (!options.listen.empty()) SM4D_RETURN_IF_ERROR(rpc->Listen(daemon));
+  grpc::ServerBuilder builder;
+  rpc->Prepare(builder, daemon, /*is_unix_socket=*/true);
+  SM4D_ASSIGN_OR_RETURN(rpc->local_, ServeOnSocket(builder, socket));
+  for (grpc::Server* server : {rpc->network_.get(), rpc->local_.server.get()}) {
+    if (server == nullptr) continue;
+    for (const std::string& name : rpc->names_) {
+      server->GetHealthCheckService()->SetServingStatus(name, true);
+    }
+  }
+  rpc->health_reporter_ =
+      std::jthread([&daemon, self = rpc.get()](const std::stop_token& stop) {
+        self->ReportHealth(daemon, stop);
+      });
+  return rpc;
+}
+
+void RpcServer::Reload(const RpcOptions& options) {
+  options_.drain = options.drain;
+  if (tls_ != nullptr && !options.listen.empty()) tls_->Follow(options.tls);
+}
+
+void RpcServer::ReportHealth(const Daemon& daemon,
+                             const std::stop_token& stop) {
+  for (bool serving = true; !stop.stop_requested();
+       Pause(kHealthPeriod, stop)) {
+    if (daemon.Health().ok() == serving) continue;
+    serving = !serving;
+    for (grpc::Server* server : {network_.get(), local_.server.get()}) {
+      if (server == nullptr) continue;
+      server->GetHealthCheckService()->SetServingStatus(serving);
+    }
+  }
+}
+
+RpcServer::~RpcServer() {
+  local_.listener.reset();
+  health_reporter_ = {};
+  const auto deadline = std::chrono::system_clock::now() + options_.drain;
+  std::vector<std::jthread> draining;
+  for (grpc::Server* server : {network_.get(), local_.server.get()}) {
+    if (server == nullptr) continue;
+    server->GetHealthCheckService()->Shutdown();
+    draining.emplace_back([server, deadline] { server->Shutdown(deadline); });
+  }
+  draining.clear();
+  network_.reset();
+  if (lingering_) lingering_->Wait(deadline);
+}
+
+}  // namespace sm4d

@@ -1,0 +1,65 @@
+// Serves a Daemon over gRPC, with the standard health and reflection services.
+
+#ifndef SERVER_API_GRPC_RPC_SERVER_H_
+#define SERVER_API_GRPC_RPC_SERVER_H_
+
+#include <grpcpp/grpcpp.h>
+#include <grpcpp/impl/service_type.h>
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "common/transport/channel_settings.h"
+#include "server/api/grpc/handlers.h"
+#include "server/api/grpc/lingering_close.h"
+#include "server/api/grpc/tls.h"
+#include "server/app/config.h"
+
+namespace sm4d {
+
+class RpcServer {
+ public:
+  // Answers on `socket` only once it listens on the network, if it is to.
+  // Replaces a socket that is already there: the daemon holds the state
+  // folder's lock, so that one is stale.
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(
+      Daemon& daemon, const std::filesystem::path& socket,
+      const RpcOptions& options = {});
+
+  // Takes no more calls, lets those in progress drain, and cancels what is
+  // left.
+  ~RpcServer();
+
+  // Takes up those of `options` that need no restart, and reads the TLS files.
+  void Reload(const RpcOptions& options);
+
+ private:
+  explicit RpcServer(const RpcOptions& options) : options_(options) {}
+
+  void Prepare(grpc::ServerBuilder& builder, Daemon& daemon,
+               bool is_unix_socket);
+  absl::Status Listen(Daemon& daemon);
+  // Keeps the health services true, until `stop`.
+  void ReportHealth(const Daemon& daemon, const std::stop_token& stop);
+
+  RpcOptions options_;
+  // These two only if it listens on the network.
+  std::shared_ptr<Tls> tls_;
+  std::optional<LingeringClose> lingering_;
+  grpc::ResourceQuota quota_;
+  std::vector<std::unique_ptr<grpc::Service>> services_;
+  // The names of ours among those.
+  std::vector<std::string> names_;
+  // Two servers, so that no call from the network can pass for a local one.
+  std::unique_ptr<grpc::Server> network_;
+  SocketServer local_;
+  // The Daemon's own periodic work may be waiting for the database.
+  std::jthread health_reporter_;
+};
+
+}  // namespace sm4d
+
+#endif  // SERVER_API_GRPC_RPC_SERVER_H_

@@ -1,0 +1,20 @@
+// Tells clients which files the daemon cannot lose, so that none of them is
+// taken as an output. docs/formats.md has the list's format.
+
+#ifndef SERVER_APP_PROTECTED_FILES_H_
+#define SERVER_APP_PROTECTED_FILES_H_
+
+#include <filesystem>
+
+#include "server/app/config.h"
+
+namespace sm4d {
+
+// Writes the list into the state folder. A failure is only logged, since the
+// daemon must start on a full disk.
+void ListProtectedFiles(const Config& config,
+                        const std::filesystem::path& settings_file);
+
+}  // namespace sm4d
+
+#endif  // SERVER_APP_PROTECTED_FILES_H_

@@ -1,0 +1,85 @@
+// A job's spec once it has been checked, with the stores that it names.
+
+#ifndef SERVER_JOBS_PLAN_ASSIGNMENT_H_
+#define SERVER_JOBS_PLAN_ASSIGNMENT_H_
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "server/jobs/plan/entry.h"
+#include "server/jobs/plan/job.h"
+#include "server/services/key_service.h"
+#include "server/stores/stores.h"
+
+namespace sm4d {
+
+struct JobPlace : StorePath {
+  Store* contents = nullptr;
+};
+
+struct Assignment {
+  // Checks the spec, and the caller's grants on its stores.
+  static absl::StatusOr<Assignment> Make(JobSpec spec, const Caller& caller,
+                                         const Stores& stores);
+
+  // Whether the caller may, as things stand now, use the stores and the keys
+  // that the spec names.
+  absl::Status Check(const Caller& caller, const KeyAccess& keys) const;
+
+  // Fails if the job may not leave an object under version `to` alone, since
+  // that is in no backup. `from` is the source's version, if it has one.
+  absl::Status CheckBackedUp(const KeyAccess& keys,
+                             const std::optional<KeyId>& from,
+                             const KeyId& to) const;
+  // The same, as far as it is known before any object has been seen.
+  absl::Status CheckBackedUp(const KeyAccess& keys) const;
+
+  bool writes() const { return spec.kind != JobKind::kVerify && !spec.dry_run; }
+  bool is_remote() const {
+    return source.contents->is_remote() || destination.contents->is_remote();
+  }
+  bool is_in_place() const { return spec.destination.empty(); }
+  bool writes_copies() const { return writes() && !is_in_place(); }
+  // Whether it replaces or deletes its sources, or would but for a dry run.
+  bool drops_sources() const {
+    return spec.kind != JobKind::kVerify &&
+           (is_in_place() || spec.delete_source);
+  }
+  StorePolicy policy() const {
+    return {.no_other_writers = spec.no_other_writers,
+            .is_private = spec.kind == JobKind::kDecrypt && !spec.keep_modes};
+  }
+
+  // Of a source's name, the part below the prefix.
+  std::string_view Relative(std::string_view name) const;
+  std::string DestinationOf(std::string_view name) const;
+
+  const std::string& ContextOf(const JobEntry& entry) const {
+    return entry.context ? *entry.context : spec.context;
+  }
+  // That of the object that is written.
+  const std::string& NewContextOf(const JobEntry& entry) const;
+
+  // The grants that it takes on the key of a source, and on that of a copy.
+  Operation reading() const {
+    return spec.kind == JobKind::kRewrap ? Operation::kRewrap
+                                         : Operation::kDecrypt;
+  }
+  Operation writing() const {
+    return spec.kind == JobKind::kRewrap ? Operation::kRewrap
+                                         : Operation::kEncrypt;
+  }
+
+  JobSpec spec;
+  JobPlace source;
+  // The source again, for work in place.
+  JobPlace destination;
+};
+
+// Whether it comes from CheckBackedUp.
+bool IsForLackOfBackup(const absl::Status& status);
+
+}  // namespace sm4d
+
+#endif  // SERVER_JOBS_PLAN_ASSIGNMENT_H_

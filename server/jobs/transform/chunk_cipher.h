@@ -1,0 +1,36 @@
+// Seals or opens the chunks of one object, in order, on a workbench.
+
+#ifndef SERVER_JOBS_TRANSFORM_CHUNK_CIPHER_H_
+#define SERVER_JOBS_TRANSFORM_CHUNK_CIPHER_H_
+
+#include <memory>
+#include <vector>
+
+#include "server/format/object.h"
+#include "server/jobs/transform/workbench.h"
+
+namespace sm4d {
+
+class ChunkCipher {
+ public:
+  ChunkCipher(Direction direction, std::shared_ptr<const ChunkKey> key)
+      : direction_(direction), key_(std::move(key)) {}
+
+  // `input` is whole chunks and then, if `ends_object`, the short last one. The
+  // output starts with a copy of `lead`.
+  void Queue(Workbench& bench, Bytes input, bool ends_object, Bytes lead = {});
+  // Once the workbench has run. If any chunk failed, nothing is released.
+  absl::StatusOr<Bytes> Take();
+
+ private:
+  const Direction direction_;
+  const std::shared_ptr<const ChunkKey> key_;
+  uint64_t first_index_ = 0;
+  bool ends_object_ = false;
+  std::vector<sm4::Job> jobs_;
+  Bytes output_;
+};
+
+}  // namespace sm4d
+
+#endif  // SERVER_JOBS_TRANSFORM_CHUNK_CIPHER_H_

@@ -1,0 +1,97 @@
+#include "server/jobs/transform/plaintext.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "server/jobs/transform/chunk_cipher.h"
+
+namespace sm4d {
+namespace {
+
+class StoredPlaintext : public Plaintext {
+ public:
+  explicit StoredPlaintext(StoredObject& stored) : stored_(stored) {}
+
+  uint64_t most_bytes() const override { return stored_.size - offset_; }
+
+  absl::Status Queue(Workbench& bench, size_t bytes) override {
+    piece_ = bench.Take(std::min<uint64_t>(bytes, most_bytes()));
+    SM4D_RETURN_IF_ERROR(stored_.ReadAt(offset_, piece_));
+    offset_ += piece_.size();
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<PlainPiece> Take() override {
+    return PlainPiece{piece_, offset_ == stored_.size};
+  }
+
+ private:
+  StoredObject& stored_;
+  uint64_t offset_ = 0;
+  MutableBytes piece_;
+};
+
+class ObjectPlaintext : public Plaintext {
+ public:
+  ObjectPlaintext(StoredObject& stored, const ObjectHeader& header,
+                  KeyLease key, std::string_view context)
+      : stored_(stored),
+        header_(HeaderWork::Opening(header, std::move(key))),
+        context_(context),
+        rest_(PlaintextBytesOfObject(stored.size).value_or(0)) {}
+
+  absl::Status Prepare(Workbench& bench, MutableBytes /*whole*/) override {
+    bench.Add(header_->batch()->jobs);
+    return absl::OkStatus();
+  }
+
+  absl::Status Begin() override {
+    SM4D_ASSIGN_OR_RETURN(auto key, header_->Finish(AsBytes(context_)));
+    chunks_.emplace(Direction::kDecrypt, std::move(key));
+    return absl::OkStatus();
+  }
+
+  uint64_t most_bytes() const override { return rest_; }
+
+  absl::Status Queue(Workbench& bench, size_t bytes) override {
+    is_last_ = rest_ <= bytes;
+    const MutableBytes sealed =
+        bench.Take(is_last_ ? stored_.size - offset_
+                            : bytes / kChunkBytes * kSealedChunkBytes);
+    SM4D_RETURN_IF_ERROR(stored_.ReadAt(offset_, sealed));
+    offset_ += sealed.size();
+    rest_ -= std::min<uint64_t>(rest_, bytes);
+    chunks_->Queue(bench, sealed, is_last_);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<PlainPiece> Take() override {
+    SM4D_ASSIGN_OR_RETURN(const Bytes bytes, chunks_->Take());
+    return PlainPiece{bytes, is_last_};
+  }
+
+ private:
+  StoredObject& stored_;
+  const std::shared_ptr<HeaderWork> header_;
+  const std::string_view context_;
+  std::optional<ChunkCipher> chunks_;
+  uint64_t offset_ = kObjectHeaderBytes;
+  uint64_t rest_;
+  bool is_last_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Plaintext> PlaintextAsStored(StoredObject& stored) {
+  return std::make_unique<StoredPlaintext>(stored);
+}
+
+std::unique_ptr<Plaintext> PlaintextOfObject(StoredObject& stored,
+                                             const ObjectHeader& header,
+                                             KeyLease key,
+                                             std::string_view context) {
+  return std::make_unique<ObjectPlaintext>(stored, header, std::move(key),
+                                           context);
+}
+
+}  // namespace sm4d

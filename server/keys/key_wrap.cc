@@ -1,0 +1,45 @@
+#include "server/keys/key_wrap.h"
+
+#include "common/format/primitives.h"
+#include "server/format/record.h"
+
+namespace sm4d {
+
+absl::StatusOr<KeyWrapper> KeyWrapper::Of(const sm4::Backend& backend,
+                                          Bytes key) {
+  SM4D_ASSIGN_OR_RETURN(KeyLease material, MakeKeyMaterial(key));
+  return KeyWrapper(backend, std::move(material));
+}
+
+absl::StatusOr<std::string> KeyWrapper::Wrap(Bytes key,
+                                             std::string_view context,
+                                             Bytes salt_and_nonce) const {
+  const RecordItem item = {
+      .key = key_, .input = key, .context = AsBytes(context)};
+  SM4D_ASSIGN_OR_RETURN(
+      const auto batch,
+      salt_and_nonce.empty()
+          ? RecordBatch::Sealing(RecordType::kValue, {item})
+          : RecordBatch::Sealing(RecordType::kValue, {item}, salt_and_nonce));
+  sm4::Run(*backend_, batch->jobs);
+  SM4D_ASSIGN_OR_RETURN(const Bytes wrapped, batch->OnlyResult());
+  const absl::StatusOr<SecretBytes> back = Unwrap(wrapped, context);
+  if (!back.ok() || !EqualInConstantTime(*back, key)) {
+    return Error(Code::kInternal,
+                 "a wrapped key did not unwrap; suspect this machine's memory "
+                 "or CPU");
+  }
+  return std::string(AsText(wrapped));
+}
+
+absl::StatusOr<SecretBytes> KeyWrapper::Unwrap(Bytes wrapped,
+                                               std::string_view context) const {
+  SM4D_RETURN_IF_ERROR(KeyIdOfRecord(wrapped, RecordType::kValue).status());
+  const auto batch = RecordBatch::Opening(
+      {{.key = key_, .input = wrapped, .context = AsBytes(context)}});
+  sm4::Run(*backend_, batch->jobs);
+  SM4D_ASSIGN_OR_RETURN(const Bytes key, batch->OnlyResult());
+  return SecretBytes(key.begin(), key.end());
+}
+
+}  // namespace sm4d

@@ -1,0 +1,53 @@
+// Where the root key comes from. Every kind of source gives the same text: one
+// key a line, in hex. The first is the root key, and the rest are former ones.
+
+#ifndef SERVER_KEYS_ROOT_ROOT_SOURCE_H_
+#define SERVER_KEYS_ROOT_ROOT_SOURCE_H_
+
+#include <chrono>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "common/base/bytes.h"
+#include "common/base/status.h"
+
+namespace sm4d {
+
+using RootKeys = std::vector<SecretBytes>;
+
+struct RootKeySource {
+  // Such as: the root key "/etc/sm4d/root.key".
+  std::string Describe() const;
+  bool is_file() const { return credential.empty() && command.empty(); }
+
+  // Never none. kNotFound if the file or the credential is missing.
+  absl::StatusOr<RootKeys> Read() const;
+  // The same, but it refuses a pipe or a terminal, which might never answer.
+  absl::StatusOr<RootKeys> ReadAgain() const;
+
+  // Puts a random key before `former`, durably, and returns them all. With no
+  // former keys, the file must not exist.
+  absl::StatusOr<RootKeys> WriteNewKey(RootKeys former) const;
+
+  // For before the database comes to need `root`. A command must give it a
+  // second time, and a file is synced, since an editor may not have done that.
+  absl::Status MakeSureOf(Bytes root) const;
+
+  // Used if neither of the next two is set.
+  std::filesystem::path file;
+  // The name of a systemd credential.
+  std::string credential;
+  // A program that prints the keys, and its arguments.
+  std::vector<std::string> command;
+  std::chrono::seconds command_timeout{30};
+  // Whether to make the file if it is missing and the database is new.
+  bool may_create = false;
+};
+
+// An error never repeats the text.
+absl::StatusOr<RootKeys> ParseRootKeys(Bytes contents);
+
+}  // namespace sm4d
+
+#endif  // SERVER_KEYS_ROOT_ROOT_SOURCE_H_

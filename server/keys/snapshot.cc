@@ -1,0 +1,49 @@
+#include "server/keys/snapshot.h"
+
+#include "common/base/big_endian.h"
+#include "common/base/key_name.h"
+
+namespace sm4d {
+
+absl::StatusOr<NamedKeyPtr> KeySnapshot::Find(std::string_view name) const {
+  const auto found = by_name_.find(name);
+  if (found == by_name_.end()) {
+    SM4D_RETURN_IF_ERROR(CheckKeyName(name));
+    return Error(Code::kNotFound,
+                 "there is no key named {}; `sm4ctl key list` shows the keys",
+                 Quoted(name));
+  }
+  return found->second;
+}
+
+absl::StatusOr<KeySnapshot::Found> KeySnapshot::FindById(
+    const KeyId& id) const {
+  const auto found = by_id_.find(LoadBigEndian<uint64_t>(id.data()));
+  if (found == by_id_.end()) {
+    return Error(Code::kNotFound,
+                 "unknown key: this daemon has no aead key with id {}; use the "
+                 "daemon that encrypted the data, or import its key",
+                 Hex(id));
+  }
+  const auto& [name, index] = found->second;
+  const NamedKeyPtr& key = by_name_.find(name)->second;
+  return Found{key, &key->versions[index]};
+}
+
+const NamedKey* KeySnapshot::Named(std::string_view name) const {
+  const auto found = by_name_.find(name);
+  return found == by_name_.end() ? nullptr : found->second.get();
+}
+
+void KeySnapshot::Put(const NamedKeyPtr& key) {
+  const NamedKey* before = Named(key->name);
+  const size_t known = before == nullptr ? 0 : before->versions.size();
+  by_name_.Put(key->name, key);
+  if (key->purpose != Purpose::kAead) return;
+  for (size_t i = known; i < key->versions.size(); ++i) {
+    by_id_.Put(LoadBigEndian<uint64_t>(key->versions[i].id.data()),
+               {key->name, i});
+  }
+}
+
+}  // namespace sm4d

@@ -1,0 +1,160 @@
+#include "server/services/raw_service.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "server/services/submit.h"
+
+namespace sm4d {
+namespace {
+
+// A batch with more input than this is bulk work, unless its caller says not.
+constexpr size_t kInteractiveBytes = 256 * kKibibyte;
+
+absl::Status CheckParameters(const RawCipher& cipher) {
+  const size_t longest = std::max(cipher.iv.size(), cipher.aad.size());
+  if (longest > kMaxRawParameterBytes) {
+    return Error(Code::kResourceExhausted,
+                 "the {} has {} bytes and the limit is {}; use its hash",
+                 longest == cipher.aad.size() ? "associated data" : "IV",
+                 longest, kMaxRawParameterBytes);
+  }
+  return cipher.CheckParameters();
+}
+
+absl::Status Grant(RawItem& item, const absl::StatusOr<RawKey>& key) {
+  SM4D_RETURN_IF_ERROR(key.status());
+  item.cipher.key = *key;
+  SM4D_RETURN_IF_ERROR(CheckParameters(item.cipher));
+  return item.cipher.CheckSize(item.input.size());
+}
+
+absl::Status CheckNoneOrEach(size_t items, size_t count,
+                             std::string_view name) {
+  if (count == 0 || count == items) return absl::OkStatus();
+  return Error(Code::kInvalidArgument,
+               "the batch has {} items and {} {}; give each item its own",
+               items, count, name);
+}
+
+absl::StatusOr<std::vector<RawItem>> SplitIntoMessages(
+    const KeyAccess& access, const RawBatchRequest& request) {
+  const size_t count = request.inputs.lengths.size();
+  SM4D_ASSIGN_OR_RETURN(auto inputs, ColumnReader::OfItems(request.inputs));
+  SM4D_RETURN_IF_ERROR(
+      CheckNoneOrEach(count, request.ivs.lengths.size(), "IVs"));
+  SM4D_RETURN_IF_ERROR(
+      CheckNoneOrEach(count, request.offsets.size(), "offsets"));
+  SM4D_ASSIGN_OR_RETURN(auto ivs,
+                        ColumnReader::Beside(count, request.ivs, "IVs"));
+  SM4D_ASSIGN_OR_RETURN(auto aads,
+                        ColumnReader::Beside(count, request.aads, "aads"));
+  SM4D_RETURN_IF_ERROR(
+      CheckKeyIndexes(count, request.keys.size(), request.key_indexes));
+
+  std::vector<absl::StatusOr<RawKey>> keys;
+  keys.reserve(request.keys.size());
+  std::vector<size_t> uses(request.keys.size(),
+                           request.key_indexes.empty() ? count : 0);
+  for (const uint32_t index : request.key_indexes) ++uses[index];
+  for (size_t i = 0; i < uses.size(); ++i) {
+    keys.push_back(
+        access.LeaseForRaw(request.keys[i], request.direction, uses[i]));
+  }
+  std::vector<RawItem> items(count);
+  size_t total = 0;
+  for (size_t i = 0; i < count; ++i) {
+    RawItem& item = items[i];
+    item.input = inputs.Next();
+    item.cipher = {.direction = request.direction,
+                   .iv = ivs.Next(),
+                   .aad = aads.Next(),
+                   .offset = request.offsets.empty() ? 0 : request.offsets[i],
+                   .padding = request.padding};
+    item.status = Grant(
+        item, keys[request.key_indexes.empty() ? 0 : request.key_indexes[i]]);
+    if (!item.status.ok()) continue;
+    total += RawItemWeight(item.input.size(), item.cipher.iv.size(),
+                           item.cipher.aad.size());
+  }
+  if (total > kMaxBatchBytes) {
+    return Error(Code::kResourceExhausted,
+                 "the batch comes to {} bytes and the limit is {}; split it, "
+                 "or stream with EncryptRawStream and DecryptRawStream",
+                 total, kMaxBatchBytes);
+  }
+  return items;
+}
+
+}  // namespace
+
+RawService::RawService(const StreamResources& resources,
+                       const WholeMessageLimits& limits)
+    : resources_(resources),
+      gathering_(std::make_shared<GatheringLimit>(limits.gathered_bytes)),
+      whole_buffers_(limits.buffer_bytes, MakePageAllocator(),
+                     resources.threads),
+      watchdog_(
+          [this, patience = limits.patience](const std::stop_token& stop) {
+            gathering_->EndHopelessWaits(patience, stop);
+          }) {}
+
+void RawService::Run(Call call, const RawBatchRequest& request,
+                     Reply<BatchResults> reply) {
+  absl::StatusOr<std::vector<RawItem>> items =
+      SplitIntoMessages(resources_.keys.AccessFor(call), request);
+  if (!items.ok()) {
+    reply(items.status());
+    return;
+  }
+  call.urgency.priority = request.priority.value_or(
+      request.inputs.data.size() <= kInteractiveBytes ? Priority::kInteractive
+                                                      : Priority::kBulk);
+  // In the pool, interactive work could find itself waiting behind bulk work.
+  if (call.urgency.priority == Priority::kInteractive) {
+    SubmitAndReply(resources_.batcher, std::move(call),
+                   std::make_shared<RawBatch>(*std::move(items), std::nullopt),
+                   std::move(reply));
+    return;
+  }
+  const size_t bytes = RawBatch::BufferBytes(*items);
+  resources_.buffers.AcquireOrRefuse(
+      bytes, [this, call = std::move(call), items = *std::move(items),
+              reply = std::move(reply)](
+                 absl::StatusOr<BufferPool::Buffer> buffer) mutable {
+        if (!buffer.ok()) {
+          reply(buffer.status());
+          return;
+        }
+        SubmitAndReply(
+            resources_.batcher, std::move(call),
+            std::make_shared<RawBatch>(std::move(items), *std::move(buffer)),
+            std::move(reply));
+      });
+}
+
+absl::StatusOr<std::shared_ptr<Stream>> RawService::Open(
+    Call call, const RawStreamRequest& request, StreamPeer& peer) {
+  const KeyAccess access = resources_.keys.AccessFor(call);
+  SM4D_ASSIGN_OR_RETURN(RawKey key,
+                        access.LeaseForRaw(request.key, request.direction));
+  const RawCipher cipher = {.direction = request.direction,
+                            .key = std::move(key),
+                            .iv = request.iv,
+                            .aad = request.aad,
+                            .offset = request.offset,
+                            .padding = request.padding};
+  SM4D_RETURN_IF_ERROR(CheckParameters(cipher));
+  SM4D_ASSIGN_OR_RETURN(StreamSlots::Slot slot, resources_.slots.Take());
+  call.urgency.priority = request.priority.value_or(Priority::kBulk);
+  if (cipher.key.purpose == Purpose::kGcm || IsXts(cipher.key.purpose)) {
+    return std::make_shared<WholeRawStream>(
+        std::move(call), cipher, resources_,
+        WholeMessageMemory{gathering_, whole_buffers_}, peer, std::move(slot));
+  }
+  return std::make_shared<PiecewiseRawStream>(
+      std::move(call), cipher, resources_, peer, std::move(slot));
+}
+
+}  // namespace sm4d

@@ -1,0 +1,221 @@
+#include "server/stores/s3/bucket.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+#include <aws/core/Aws.h>
+#include <aws/core/auth/AWSCredentialsProviderChain.h>
+#include <aws/core/auth/SSOCredentialsProvider.h>
+#include <aws/core/client/RetryStrategy.h>
+#include <aws/core/config/EndpointResolver.h>
+#include <aws/core/platform/Environment.h>
+#include <openssl/asn1.h>
+
+#include <algorithm>
+#include <random>
+
+#include "common/base/bytes.h"
+#include "server/stores/s3/errors.h"
+
+namespace sm4d {
+namespace {
+
+using Aws::Environment::GetEnv;
+
+constexpr size_t kMaxKeyBytes = 1024;
+constexpr int kDefaultAttempts = 8;
+constexpr int kAttemptsAfterSilence = 3;
+constexpr int kConnectMilliseconds = 10'000;
+constexpr int kSilenceMilliseconds = 60'000;
+// They are opened as needed, and no thread should wait for one.
+constexpr unsigned kMaxConnections = 512;
+
+// The SDK runs for as long as somebody holds the result.
+std::shared_ptr<void> StartSdk() {
+  static std::mutex mutex;
+  static int users = 0;
+  Aws::SDKOptions options;
+  options.cryptoOptions.initAndCleanupOpenSSL = false;
+  options.httpOptions.compliantRfc3986Encoding = true;
+  const std::lock_guard lock(mutex);
+  if (users++ == 0) Aws::InitAPI(options);
+  return {nullptr, [options](void* /*nothing*/) {
+            const std::lock_guard lock(mutex);
+            if (--users == 0) Aws::ShutdownAPI(options);
+          }};
+}
+
+// The base class stops retrying once most requests fail, so that a job on a
+// dead server ends soon.
+class Retries : public Aws::Client::StandardRetryStrategy {
+ public:
+  using SdkError = Aws::Client::AWSError<Aws::Client::CoreErrors>;
+  using Count = long;  // NOLINT(google-runtime-int): the SDK's type.
+  using StandardRetryStrategy::StandardRetryStrategy;
+
+  bool ShouldRetry(const SdkError& error, Count retries) const override {
+    if (IsTimeout(error) && retries + 1 >= kAttemptsAfterSilence) return false;
+    if (!MayPass(error)) return false;
+    SdkError retryable = error;
+    retryable.SetRetryableType(Aws::Client::RetryableType::RETRYABLE);
+    return StandardRetryStrategy::ShouldRetry(retryable, retries);
+  }
+
+  Count CalculateDelayBeforeNextRetry(const SdkError& /*error*/,
+                                      Count retries) const override {
+    const int most = 100 << std::min<Count>(retries, 7);
+    std::random_device random;
+    return std::uniform_int_distribution(most / 2, most)(random);
+  }
+};
+
+// Unlike the SDK's own chain, this never falls back on other credentials.
+class ProfileCredentials : public Aws::Auth::AWSCredentialsProviderChain {
+ public:
+  explicit ProfileCredentials(const std::string& profile) {
+    AddProvider(
+        std::make_shared<Aws::Auth::ProfileConfigFileAWSCredentialsProvider>(
+            profile.c_str()));
+    AddProvider(
+        std::make_shared<Aws::Auth::ProcessCredentialsProvider>(profile));
+    AddProvider(std::make_shared<Aws::Auth::SSOCredentialsProvider>(profile));
+  }
+};
+
+// Empty for Amazon, where a bucket's name alone says which it is.
+std::string ServerOf(std::string endpoint) {
+  if (endpoint.empty()) endpoint = GetEnv("AWS_ENDPOINT_URL_S3");
+  if (endpoint.empty()) endpoint = GetEnv("AWS_ENDPOINT_URL");
+  absl::AsciiStrToLower(&endpoint);
+  std::string_view server = absl::StripSuffix(endpoint, "/");
+  if (absl::ConsumePrefix(&server, "http://")) {
+    absl::ConsumeSuffix(&server, ":80");
+  } else {
+    absl::ConsumePrefix(&server, "https://");
+    absl::ConsumeSuffix(&server, ":443");
+  }
+  return std::string(server.ends_with(".amazonaws.com") ? "" : server);
+}
+
+bool IsUtf8WithoutNul(std::string_view text) {
+  for (Bytes rest = AsBytes(text); !rest.empty();) {
+    unsigned long character = 0;  // NOLINT(google-runtime-int): OpenSSL's type.
+    const int length = UTF8_getc(rest.data(), rest.size(), &character);
+    if (length <= 0 || character == 0) return false;
+    rest = rest.subspan(length);
+  }
+  return true;
+}
+
+}  // namespace
+
+S3Bucket::S3Bucket(StoreOptions options)
+    : options_(std::move(options)),
+      root_(options_.prefix.empty() ? "" : options_.prefix + "/"),
+      server_(ServerOf(options_.endpoint)) {}
+
+const Aws::S3::S3Client& S3Bucket::client() {
+  std::call_once(connected_, [this] { Connect(); });
+  return *client_;
+}
+
+void S3Bucket::Connect() {
+  sdk_ = StartSdk();
+  const bool has_profile = !options_.profile.empty();
+  const std::string profile =
+      has_profile ? options_.profile : Aws::Auth::GetConfigProfileName();
+  const std::string endpoint =
+      options_.endpoint.empty()
+          ? Aws::Config::EndpointResolver::EndpointSource("s3", profile)
+          : options_.endpoint;
+  // Otherwise the SDK may ask EC2's metadata service for the region.
+  const bool region_is_settled = !options_.region.empty() || !endpoint.empty();
+  using Config = Aws::S3::S3ClientConfiguration;
+  Config config = has_profile
+                      ? Config(profile.c_str(), region_is_settled)
+                      : Config({.shouldDisableIMDS = region_is_settled});
+  if (!options_.region.empty()) config.region = options_.region;
+  config.endpointOverride = endpoint;
+  config.useVirtualAddressing = endpoint.empty();
+  config.caFile = options_.ca_file.empty() ? GetEnv("AWS_CA_BUNDLE")
+                                           : options_.ca_file.string();
+  config.followRedirects = Aws::Client::FollowRedirectsPolicy::NEVER;
+  config.connectTimeoutMs = kConnectMilliseconds;
+  config.requestTimeoutMs = kSilenceMilliseconds;
+  config.maxConnections = kMaxConnections;
+  config.disableExpectHeader = true;
+  // Uploads carry Content-MD5 instead. Many servers refuse the SDK's trailing
+  // checksums, and some store them as part of the object.
+  config.checksumConfig = {
+      Aws::Client::RequestChecksumCalculation::WHEN_REQUIRED,
+      Aws::Client::ResponseChecksumValidation::WHEN_REQUIRED};
+  int attempts = 0;
+  if (!absl::SimpleAtoi(GetEnv("AWS_MAX_ATTEMPTS"), &attempts) ||
+      attempts < 1) {
+    attempts = kDefaultAttempts;
+  }
+  config.retryStrategy = std::make_shared<Retries>(attempts);
+
+  if (has_profile) {
+    credentials_ = std::make_shared<ProfileCredentials>(profile);
+  } else {
+    credentials_ =
+        std::make_shared<Aws::Auth::DefaultAWSCredentialsProviderChain>();
+  }
+  client_ = std::make_unique<Aws::S3::S3Client>(credentials_, nullptr, config);
+  config_ = std::move(config);
+}
+
+Aws::S3::S3Client S3Bucket::NewClient() {
+  client();
+  return {credentials_, nullptr, *config_};
+}
+
+bool S3Bucket::is_amazon() {
+  client();
+  return ServerOf(config_->endpointOverride).empty();
+}
+
+std::string S3Bucket::Address(std::string_view name) const {
+  const std::string address =
+      fmt::format("s3://{}/{}/{}{}", server_, options_.bucket, root_, name);
+  return std::string(absl::StripSuffix(address, "/"));
+}
+
+bool S3Bucket::SharesAccountWith(const S3Bucket& other) const {
+  return server_ == other.server_ && options_.region == other.options_.region &&
+         options_.profile == other.options_.profile;
+}
+
+absl::StatusOr<std::string> S3Bucket::KeyOf(std::string_view name) const {
+  // The SDK, curl and some servers would each turn such a key into another.
+  // SeaweedFS takes a backslash for a slash.
+  for (const std::string_view part :
+       absl::StrSplit(name, absl::ByAnyChar("/\\"))) {
+    if (part.empty() || part == "." || part == "..") {
+      return Error(Code::kInvalidArgument,
+                   "its name has a part that is empty, \".\" or \"..\", which "
+                   "could lead to another object; rename it");
+    }
+  }
+  std::string key = root_ + std::string(name);
+  if (key.size() > kMaxKeyBytes || !IsUtf8WithoutNul(key)) {
+    return Error(Code::kInvalidArgument,
+                 "S3 needs a key to be UTF-8, and at most {} bytes; rename it",
+                 kMaxKeyBytes);
+  }
+  return key;
+}
+
+absl::Status S3Bucket::Explain(const Aws::S3::S3Error& error,
+                               std::string_view permission) const {
+  if (IsDenied(error) && credentials_->GetAWSCredentials().IsEmpty()) {
+    return Error(Code::kFailedPrecondition,
+                 "sm4d found no S3 credentials; give it AWS_ACCESS_KEY_ID and "
+                 "AWS_SECRET_ACCESS_KEY, or the store a profile that has some");
+  }
+  return StatusOfS3Error(error, name(), permission);
+}
+
+}  // namespace sm4d

@@ -1,0 +1,72 @@
+// The way to one store's bucket: its client, and the keys that names stand for.
+
+#ifndef SERVER_STORES_S3_BUCKET_H_
+#define SERVER_STORES_S3_BUCKET_H_
+
+#include <aws/s3/S3Client.h>
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "common/base/status.h"
+#include "server/stores/options.h"
+
+namespace sm4d {
+
+namespace s3 = Aws::S3::Model;
+
+// Thread-safe.
+class S3Bucket {
+ public:
+  explicit S3Bucket(StoreOptions options);
+
+  // The first call starts the SDK. Make it before any other use of the SDK.
+  const Aws::S3::S3Client& client();
+  // One with no connection yet. When a connection that it has used before dies,
+  // curl repeats the request and tells nobody.
+  Aws::S3::S3Client NewClient();
+  bool is_amazon();
+
+  const std::string& name() const { return options_.bucket; }
+  // As Store::Address.
+  std::string Address(std::string_view name) const;
+  // Whether one server, and the same credentials, serve both.
+  bool SharesAccountWith(const S3Bucket& other) const;
+
+  // Fails for a name that S3 cannot hold, or that could lead out of the store.
+  absl::StatusOr<std::string> KeyOf(std::string_view name) const;
+  // What the keys of all names start with.
+  const std::string& root() const { return root_; }
+
+  template <typename Request>
+  Request RequestFor(const std::string& key) {
+    client();
+    Request request;
+    request.SetBucket(name());
+    request.SetKey(key);
+    return request;
+  }
+
+  // What `error` means to the user. The request needed `permission`.
+  absl::Status Explain(const Aws::S3::S3Error& error,
+                       std::string_view permission) const;
+
+ private:
+  void Connect();
+
+  const StoreOptions options_;
+  const std::string root_;
+  const std::string server_;
+  std::once_flag connected_;
+  std::shared_ptr<void> sdk_;
+  std::shared_ptr<Aws::Auth::AWSCredentialsProvider> credentials_;
+  std::optional<Aws::S3::S3ClientConfiguration> config_;
+  std::unique_ptr<Aws::S3::S3Client> client_;
+};
+
+}  // namespace sm4d
+
+#endif  // SERVER_STORES_S3_BUCKET_H_

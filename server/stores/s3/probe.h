@@ -1,0 +1,21 @@
+// Finding out whether a server honours conditions. Some accept and ignore them.
+
+#ifndef SERVER_STORES_S3_PROBE_H_
+#define SERVER_STORES_S3_PROBE_H_
+
+#include <string_view>
+
+#include "server/stores/s3/bucket.h"
+#include "server/stores/store.h"
+
+namespace sm4d {
+
+// Fails unless writes are safe, and tells whether deletes are. It works on an
+// object of its own at the top of the store.
+absl::StatusOr<bool> ProbeConditions(S3Bucket& bucket, StoreNotes& notes);
+
+bool IsProbeKey(std::string_view key);
+
+}  // namespace sm4d
+
+#endif  // SERVER_STORES_S3_PROBE_H_
