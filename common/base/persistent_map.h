@@ -23,22 +23,22 @@ class PersistentMap {
   using value_type = std::pair<const Key, Value>;
 
   // Each step is a search from the root.
-  class iterator {
+  class Iterator {
    public:
     using value_type = PersistentMap::value_type;
     using difference_type = std::ptrdiff_t;
 
-    iterator() = default;
-    iterator(const PersistentMap* map, const value_type* entry)
+    Iterator() = default;
+    Iterator(const PersistentMap* map, const value_type* entry)
         : map_(map), entry_(entry) {}
 
     const value_type& operator*() const { return *entry_; }
     const value_type* operator->() const { return entry_; }
-    iterator& operator++() { return *this = map_->upper_bound(entry_->first); }
-    iterator operator++(int) {
+    Iterator& operator++() { return *this = map_->upper_bound(entry_->first); }
+    Iterator operator++(int) {
       return std::exchange(*this, map_->upper_bound(entry_->first));
     }
-    bool operator==(const iterator& other) const {
+    bool operator==(const Iterator& other) const {
       return entry_ == other.entry_;
     }
 
@@ -49,18 +49,18 @@ class PersistentMap {
 
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  iterator begin() const {
+  Iterator begin() const {
     return First([](const Key&) { return true; });
   }
-  iterator end() const { return {}; }
-  iterator lower_bound(const auto& key) const {
+  Iterator end() const { return {}; }
+  Iterator lower_bound(const auto& key) const {
     return First([&](const Key& held) { return !(held < key); });
   }
-  iterator upper_bound(const auto& key) const {
+  Iterator upper_bound(const auto& key) const {
     return First([&](const Key& held) { return key < held; });
   }
-  iterator find(const auto& key) const {
-    const iterator found = lower_bound(key);
+  Iterator find(const auto& key) const {
+    const Iterator found = lower_bound(key);
     return found != end() && found->first == key ? found : end();
   }
   bool contains(const auto& key) const { return find(key) != end(); }
@@ -88,7 +88,7 @@ class PersistentMap {
   };
 
   // The first whose key passes `test`, which all later ones pass too.
-  iterator First(const auto& test) const {
+  Iterator First(const auto& test) const {
     const value_type* found = nullptr;
     for (const Node* node = root_.get(); node != nullptr;) {
       const bool passes = test(node->entry->first);

@@ -150,8 +150,9 @@ class Postgres : public Database {
   }
 
   void RollBack() {
-    if (connection_->is_open())
+    if (connection_->is_open()) {
       connection_->RunScript("ROLLBACK").IgnoreError();
+    }
   }
 
   // `work` must leave nothing behind when it fails.

@@ -111,8 +111,9 @@ void DigestChange(const NamedKey* before, const NamedKey& key,
         ChangingPart(before->versions[i]) == ChangingPart(key.versions[i])) {
       continue;
     }
-    if (i < had)
+    if (i < had) {
       DigestVersion(key, before->versions[i], &SetDigest::Remove, digest);
+    }
     if (i < has) DigestVersion(key, key.versions[i], &SetDigest::Add, digest);
   }
 }
@@ -182,8 +183,9 @@ absl::Status KeyTable::LoadVersion(const SqlRow& row, const NamedKey* known,
                                    NamedKey& key) const {
   const std::optional<VersionState> state = VersionStateNamed(row.Text(4));
   const size_t index = key.versions.size();
-  if (!state || std::cmp_not_equal(row.Integer(16), index + 1))
+  if (!state || std::cmp_not_equal(row.Integer(16), index + 1)) {
     return Damaged(key.name);
+  }
   KeyVersion version = {
       .number = static_cast<uint32_t>(index + 1),
       .created_at = row.Integer(6),

@@ -307,16 +307,18 @@ absl::Status Keyring::RunSchedule(const Teller& tell) {
     events.clear();
     const std::shared_ptr<const KeySnapshot> before = snapshot();
     work = schedule_.WorkNow(*before);
-    if (work.stores_clock)
+    if (work.stores_clock) {
       change.wait_clock = work.wait_clock + 1000 * work.shift;
+    }
     for (const std::string& name : work.keys) {
       SM4D_RETURN_IF_ERROR(
           RunDue(work, change.keys.emplace_back(*before->Named(name)), events));
     }
     return absl::OkStatus();
   };
-  if (!work.empty() || !unreplicated().empty())
+  if (!work.empty() || !unreplicated().empty()) {
     SM4D_RETURN_IF_ERROR(Commit(plan));
+  }
   schedule_.Done(work);
   if (!events.empty()) ++changes_;
   for (const std::string& event : events) {
@@ -533,8 +535,9 @@ void Keyring::Digest(const KeyChange& change, SetDigest& digest) const {
     DigestChange(before->Named(key.name), key, digest);
   }
   if (!change.wait_clock) return;
-  if (const auto stored = schedule_.stored_clock())
+  if (const auto stored = schedule_.stored_clock()) {
     digest.Remove({"wait clock", *stored});
+  }
   digest.Add({"wait clock", *change.wait_clock});
 }
 
@@ -547,8 +550,9 @@ void Keyring::Publish(KeyChange change) {
   for (NamedKey& key : change.keys) {
     schedule_.Update(before->Named(key.name), key);
     waiting.erase(key.name);
-    if (HasVersionThatIs(BackupState::kUnreplicated, key))
+    if (HasVersionThatIs(BackupState::kUnreplicated, key)) {
       waiting.insert(key.name);
+    }
     next->Put(std::make_shared<const NamedKey>(std::move(key)));
   }
   const std::scoped_lock lock(snapshot_mutex_);

@@ -38,14 +38,17 @@ int64_t PeriodStartFor(const NamedKey& key, int64_t now) {
 void Schedule::Update(const NamedKey* before, const NamedKey& key) {
   const std::scoped_lock lock(mutex_);
   if (before != nullptr) {
-    if (const auto at = before->NextRotation())
+    if (const auto at = before->NextRotation()) {
       rotations_.erase({*at, key.name});
-    if (const auto at = NextDestruction(*before))
+    }
+    if (const auto at = NextDestruction(*before)) {
       destructions_.erase({*at, key.name});
+    }
   }
   if (const auto at = key.NextRotation()) rotations_.emplace(*at, key.name);
-  if (const auto at = NextDestruction(key))
+  if (const auto at = NextDestruction(key)) {
     destructions_.emplace(*at, key.name);
+  }
 }
 
 void Schedule::SetStoredClock(int64_t milliseconds) {

@@ -5,7 +5,7 @@
  * - HOST_NO_RENAME_FLAGS makes a rename with flags fail.
  * - HOST_SHARED_FILES makes every file system look like NFS. */
 
-#define _GNU_SOURCE
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>

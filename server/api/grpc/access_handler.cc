@@ -98,8 +98,9 @@ class AccessHandler : public v1::AccessService::CallbackService {
       const int64_t listed_from = std::time(nullptr) - kExpiredTokensListed;
       FillPage(access_.store().snapshot()->tokens, request->page_token(),
                *response, [&](const std::string&, const TokenRecord& token) {
-                 if (token.expires_at >= listed_from)
+                 if (token.expires_at >= listed_from) {
                    Describe(token, *response->add_tokens());
+                 }
                  return response->tokens_size();
                });
       door.Finish(absl::OkStatus());

@@ -235,8 +235,9 @@ absl::Status MasterKey::MoveTo(Bytes root, const KeyId& from) {
   const bool rotates = over.id() != from;
   if (!rotates) {
     const std::scoped_lock lock(mutex_);
-    if (!database_.is_shared())
+    if (!database_.is_shared()) {
       row_.wrapped_backup_key = row.wrapped_backup_key;
+    }
     if (SaysThereIsADigest(key_, row_.wrapped)) return absl::OkStatus();
   }
   if (rotates) SM4D_RETURN_IF_ERROR(source_.MakeSureOf(root));
