@@ -114,6 +114,7 @@ Json FullJson(const v1::Key& key) {
          {"awaits_backup", version.awaits_backup()},
          {"encryptions", version.encryptions()},
          {"decryptions", version.decryptions()},
+         {"handed_out", version.handed_out()},
          {"last_used", TimeJson(version.last_use_time())},
          {"renumbered_from", NumberOrNull(version.renumbered_from())}});
   }
@@ -229,7 +230,8 @@ absl::Status ShowKey(const Client& client, const Printer& printer,
     facts.push_back({"rotates", ScheduleText(key)});
   }
   Table versions = {{"VERSION", "KEY ID", "CREATED", "ORIGIN", "BACKUP",
-                     "ENCRYPTIONS", "DECRYPTIONS", "LAST USED", "STATE"}};
+                     "ENCRYPTIONS", "DECRYPTIONS", "HANDED OUT", "LAST USED",
+                     "STATE"}};
   for (const v1::KeyVersion& version : key.versions()) {
     const char* lacking = version.awaits_backup() ? "awaited" : "no";
     versions.push_back({std::to_string(version.version()), IdText(version),
@@ -238,6 +240,7 @@ absl::Status ShowKey(const Client& client, const Printer& printer,
                         version.backed_up() ? "yes" : lacking,
                         std::to_string(version.encryptions()),
                         std::to_string(version.decryptions()),
+                        std::to_string(version.handed_out()),
                         version.has_last_use_time()
                             ? TimeText(version.last_use_time().seconds())
                             : "never",

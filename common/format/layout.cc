@@ -49,6 +49,12 @@ absl::StatusOr<KeyId> KeyIdOfRecord(Bytes record, RecordType type) {
                "this sm4d");
 }
 
+absl::StatusOr<KeyId> KeyIdOfValue(Bytes record) {
+  const bool is_leased = !record.empty() && record[0] == kLeasedRecordType;
+  return KeyIdOfRecord(record,
+                       is_leased ? RecordType::kLeased : RecordType::kValue);
+}
+
 absl::StatusOr<ObjectHeader> ObjectHeader::Parse(Bytes start) {
   if (start.empty()) {
     return Error(Code::kInvalidArgument,

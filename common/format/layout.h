@@ -9,24 +9,26 @@
 
 #include "common/base/bytes.h"
 #include "common/base/status.h"
+#include "common/format/leased_record.h"
 
 namespace sm4d {
 
 using KeyId = std::array<uint8_t, 8>;
 
-enum class RecordType : uint8_t { kValue = 1, kDataKey = 2, kDiskKey = 3 };
-
-// type(1) || key_id(8) || salt(12) || nonce(12) || ciphertext || tag(16)
-inline constexpr size_t kRecordSaltOffset = 9;
-inline constexpr size_t kRecordNonceOffset = 21;
-inline constexpr size_t kRecordHeaderBytes = 33;
-inline constexpr size_t kRecordOverhead = 49;
+enum class RecordType : uint8_t {
+  kValue = 1,
+  kDataKey = 2,
+  kDiskKey = 3,
+  kLeased = kLeasedRecordType
+};
 
 // For a record that is known to be whole.
 KeyId KeyIdAt(Bytes record);
 
 // Checks that `record` is long enough and has `type`, and gives its key.
 absl::StatusOr<KeyId> KeyIdOfRecord(Bytes record, RecordType type);
+// The same for a caller's value, whether it is leased or not.
+absl::StatusOr<KeyId> KeyIdOfValue(Bytes record);
 
 // prefix(5) || wrapped(65) || salt(24) || commitment(32) || chunks
 inline constexpr std::array<uint8_t, 5> kObjectPrefix = {'S', 'M', '4', 'D', 1};

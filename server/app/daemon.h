@@ -16,6 +16,7 @@
 #include "server/gate/audit_rotation.h"
 #include "server/gate/gate.h"
 #include "server/jobs/control/options.h"
+#include "server/services/client_key_service.h"
 #include "server/services/object_service.h"
 #include "server/services/raw_service.h"
 #include "server/services/record_service.h"
@@ -72,6 +73,7 @@ class Daemon {
   ~Daemon();
 
   KeyService& keys() { return keys_; }
+  ClientKeyService& client_keys() { return client_keys_; }
   RecordService& records() { return records_; }
   ObjectService& objects() { return objects_; }
   RawService& raw() { return raw_; }
@@ -129,6 +131,7 @@ class Daemon {
   const KeyResources key_resources_;
   BackupService backups_;
   KeyService keys_;
+  ClientKeyService client_keys_;
   RecordService records_;
   const StreamResources stream_resources_;
   ObjectService objects_;

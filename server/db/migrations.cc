@@ -85,6 +85,7 @@ std::span<const Migration> SqliteMigrations() {
                milliseconds INTEGER NOT NULL))",
           "ALTER TABLE keys ADD period_start INTEGER NOT NULL DEFAULT 0",
       },
+      {"ALTER TABLE key_versions ADD handed_out INTEGER NOT NULL DEFAULT 0"},
   };
   return kMigrations;
 }

@@ -9,7 +9,10 @@
 namespace sm4d {
 namespace {
 
-constexpr std::array<uint8_t, 4> kDerivationLabel = {0x00, 0x01, 0x58, 0x00};
+using Label = std::array<uint8_t, 4>;
+constexpr Label kRecordLabel = {0x00, 0x01, 0x58, 0x00};
+// Clients are given these subkeys, so they must be those of no other type.
+constexpr Label kLeasedLabel = {0x00, 0x01, 0x4C, 0x00};
 constexpr size_t kSaltBytes = kRecordNonceOffset - kRecordSaltOffset;
 constexpr size_t kRandomBytes = kRecordHeaderBytes - kRecordSaltOffset;
 
@@ -24,6 +27,19 @@ absl::Status StatusOf(const sm4::Job& job) {
 }
 
 }  // namespace
+
+absl::StatusOr<SecretBytes> LeasedSubkey(const sm4::Backend& backend,
+                                         const sm4::Key& key, Bytes head) {
+  std::array<uint8_t, sm4::kBlockBytes> derivation = {};
+  std::ranges::copy(head.subspan(kRecordSaltOffset, kSaltBytes),
+                    std::ranges::copy(kLeasedLabel, derivation.begin()).out);
+  SecretBytes subkey(sm4::kKeyBytes);
+  sm4::Job job = {
+      .op = sm4::Op::kCmac, .key = &key, .input = derivation, .output = subkey};
+  sm4::Run(backend, {&job, 1});
+  SM4D_RETURN_IF_ERROR(StatusOf(job));
+  return subkey;
+}
 
 RecordBatch::RecordBatch(sm4::Op op, std::vector<RecordItem> items)
     : op_(op), items_(std::move(items)) {
@@ -56,8 +72,10 @@ void RecordBatch::AddJob(const RecordItem& item, Bytes header, Bytes input,
       sm4::kBlockBytes, kRecordSaltOffset + item.context.size());
   unused_scratch_ = unused_scratch_.subspan(derivation.size() + aad.size());
   // With sizes that are constants, these three are not calls.
-  std::memcpy(&derivation[0], kDerivationLabel.data(), kDerivationLabel.size());
-  std::memcpy(&derivation[kDerivationLabel.size()], &header[kRecordSaltOffset],
+  const Label& label =
+      header[0] == kLeasedRecordType ? kLeasedLabel : kRecordLabel;
+  std::memcpy(&derivation[0], label.data(), label.size());
+  std::memcpy(&derivation[label.size()], &header[kRecordSaltOffset],
               kSaltBytes);
   std::memcpy(&aad[0], &header[0], kRecordSaltOffset);
   std::ranges::copy(item.context, aad.begin() + kRecordSaltOffset);

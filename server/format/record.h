@@ -11,8 +11,13 @@
 #include "common/format/layout.h"
 #include "server/engine/engine.h"
 #include "server/format/batch_results.h"
+#include "sm4/backend.h"
 
 namespace sm4d {
+
+// For the leased records that start with `head`.
+absl::StatusOr<SecretBytes> LeasedSubkey(const sm4::Backend& backend,
+                                         const sm4::Key& key, Bytes head);
 
 struct RecordItem {
   // An item whose status is not OK is passed over, and keeps that status.

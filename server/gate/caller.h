@@ -22,6 +22,7 @@ enum class Operation : uint8_t {
   kRewrap,
   kDataKey,
   kWrappedDataKey,
+  kClientCipher,
   kDescribe,
   kManage,
   kDestroy,
@@ -35,10 +36,11 @@ enum class Operation : uint8_t {
   kTelemetry,
   kAdmin,
 };
-inline constexpr std::array<std::string_view, 15> kOperationNames = {
-    "encrypt",  "decrypt", "rewrap",  "data-key",   "wrapped-data-key",
-    "describe", "manage",  "destroy", "store-read", "store-write",
-    "status",   "devices", "ingest",  "telemetry",  "admin"};
+inline constexpr std::array<std::string_view, 16> kOperationNames = {
+    "encrypt",          "decrypt",       "rewrap",      "data-key",
+    "wrapped-data-key", "client-cipher", "describe",    "manage",
+    "destroy",          "store-read",    "store-write", "status",
+    "devices",          "ingest",        "telemetry",   "admin"};
 
 constexpr std::string_view NameOf(Operation operation) {
   return kOperationNames[static_cast<size_t>(operation)];

@@ -148,6 +148,7 @@ std::string AuditFields(const Visit& visit, const absl::Status& status) {
   add_count("items", receipt.items);
   add_count("failed_items", receipt.failed_items);
   add_count("denied_items", receipt.denied_items);
+  add_count("handed_out", receipt.handed_out);
   add_count("bytes_in", receipt.bytes_in);
   add_count("bytes_out", receipt.bytes_out);
   add_text("code", absl::StatusCodeToString(status.code()));

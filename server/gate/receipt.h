@@ -34,6 +34,8 @@ struct Receipt {
   uint64_t failed_items = 0;
   uint64_t denied_items = 0;
   absl::Status first_item_failure;
+  // Derived keys that the reply gives to the client.
+  uint64_t handed_out = 0;
 
   std::atomic<uint64_t> bytes_in = 0;
   std::atomic<uint64_t> bytes_out = 0;

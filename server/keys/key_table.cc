@@ -62,14 +62,15 @@ absl::Status AlreadyHeld(const SqlRow& holder) {
                holder.Integer(1), Quoted(holder.Text(0)));
 }
 
-// From the three columns that start at `first`.
+// From the four columns that start at `first`.
 void TakeStoredUses(const SqlRow& row, int first, KeyUse& use) {
-  const int64_t encryptions = row.Integer(first);
-  const int64_t decryptions = row.Integer(first + 1);
-  use.encryptions +=
-      encryptions - std::exchange(use.stored_encryptions, encryptions);
-  use.decryptions +=
-      decryptions - std::exchange(use.stored_decryptions, decryptions);
+  const auto take = [&](int column, auto& count, int64_t& stored) {
+    const int64_t now = row.Integer(first + column);
+    count += now - std::exchange(stored, now);
+  };
+  take(0, use.encryptions, use.stored_encryptions);
+  take(1, use.decryptions, use.stored_decryptions);
+  take(3, use.handed_out, use.stored_handed_out);
   if (const int64_t at = row.Integer(first + 2); at > use.last_used_at) {
     use.last_used_at = at;
   }
@@ -134,14 +135,15 @@ absl::StatusOr<std::vector<NamedKey>> KeyTable::Load(
                       .purpose = *purpose,
                       .rotation_period = row.Integer(2),
                       .schedule_set_at = row.Integer(3),
-                      .period_start = row.Integer(15)});
+                      .period_start = row.Integer(16)});
     }
     return LoadVersion(row, before, keys.back());
   };
   const std::string sql = fmt::format(
       "SELECT name, purpose, rotation_period, schedule_set_at, state, wrapped, "
       "created_at, imported, revision, destroy_at, renumbered_from, backup, "
-      "encryptions, decryptions, last_used_at, period_start, version "
+      "encryptions, decryptions, last_used_at, handed_out, period_start, "
+      "version "
       "FROM keys LEFT JOIN key_versions ON key_name = name {} "
       "ORDER BY name, version",
       since < 0 ? "" : fmt::format("WHERE changed_in > {}", since));
@@ -168,7 +170,8 @@ absl::Status KeyTable::StoreWaitClock(int64_t milliseconds) const {
 
 absl::Status KeyTable::LoadUses(const KeySnapshot& keys) const {
   return database_.Execute(
-      "SELECT key_name, version, encryptions, decryptions, last_used_at "
+      "SELECT key_name, version, encryptions, decryptions, last_used_at, "
+      "handed_out "
       "FROM key_versions WHERE encryptions + decryptions + last_used_at > 0",
       {}, [&](const SqlRow& row) {
         const auto found = keys.keys().find(row.Text(0));
@@ -183,7 +186,7 @@ absl::Status KeyTable::LoadVersion(const SqlRow& row, const NamedKey* known,
                                    NamedKey& key) const {
   const std::optional<VersionState> state = VersionStateNamed(row.Text(4));
   const size_t index = key.versions.size();
-  if (!state || std::cmp_not_equal(row.Integer(16), index + 1)) {
+  if (!state || std::cmp_not_equal(row.Integer(17), index + 1)) {
     return Damaged(key.name);
   }
   KeyVersion version = {
@@ -250,21 +253,22 @@ absl::Status KeyTable::AddUses(const NamedKey& key, const KeyVersion& version,
                                const UseCounts& more) const {
   return database_.Execute(
       "UPDATE key_versions SET encryptions = encryptions + $3, "
-      "decryptions = decryptions + $4, last_used_at = $5 "
+      "decryptions = decryptions + $4, last_used_at = $5, handed_out = "
+      "handed_out + $6 "
       "WHERE key_name = $1 AND version = $2",
       {key.name, int64_t{version.number}, more.encryptions, more.decryptions,
-       more.last_used_at});
+       more.last_used_at, more.handed_out});
 }
 
 absl::Status KeyTable::RaiseUses(const NamedKey& key, const KeyVersion& version,
                                  const UseCounts& least) const {
   return database_.Execute(
-      fmt::format("UPDATE key_versions SET {}, {}, {} "
+      fmt::format("UPDATE key_versions SET {}, {}, {}, {} "
                   "WHERE key_name = $1 AND version = $2",
                   RaiseTo("encryptions", "$3"), RaiseTo("decryptions", "$4"),
-                  RaiseTo("last_used_at", "$5")),
+                  RaiseTo("last_used_at", "$5"), RaiseTo("handed_out", "$6")),
       {key.name, int64_t{version.number}, least.encryptions, least.decryptions,
-       least.last_used_at});
+       least.last_used_at, least.handed_out});
 }
 
 absl::StatusOr<std::string> KeyTable::Wrap(const NamedKey& key,

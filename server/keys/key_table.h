@@ -12,9 +12,12 @@
 namespace sm4d {
 
 struct UseCounts {
+  bool empty() const { return (encryptions | decryptions | handed_out) == 0; }
+
   int64_t encryptions = 0;
   int64_t decryptions = 0;
   int64_t last_used_at = 0;
+  int64_t handed_out = 0;
 };
 
 // What writes must be called within a transaction.

@@ -64,14 +64,14 @@ absl::StatusOr<VersionState> StateAfter(Transition transition,
 
 UseCounts UnstoredUses(const KeyUse& use) {
   return {use.encryptions - use.stored_encryptions,
-          use.decryptions - use.stored_decryptions, use.last_used_at};
+          use.decryptions - use.stored_decryptions, use.last_used_at,
+          use.handed_out - use.stored_handed_out};
 }
 
 bool HasUnstoredUses(const KeySnapshot& keys) {
   for (const auto& [name, key] : keys.keys()) {
     for (const KeyVersion& version : key->versions) {
-      const UseCounts more = UnstoredUses(*version.use);
-      if (more.encryptions != 0 || more.decryptions != 0) return true;
+      if (!UnstoredUses(*version.use).empty()) return true;
     }
   }
   return false;
@@ -340,7 +340,7 @@ absl::Status Keyring::StoreUseCounts() {
     for (const auto& [name, key] : keys->keys()) {
       for (const KeyVersion& version : key->versions) {
         const UseCounts more = UnstoredUses(*version.use);
-        if (more.encryptions == 0 && more.decryptions == 0) continue;
+        if (more.empty()) continue;
         SM4D_RETURN_IF_ERROR(table_.AddUses(*key, version, more));
         added.emplace_back(version.use, more);
       }
@@ -352,6 +352,7 @@ absl::Status Keyring::StoreUseCounts() {
     for (const auto& [use, more] : added) {
       use->stored_encryptions += more.encryptions;
       use->stored_decryptions += more.decryptions;
+      use->stored_handed_out += more.handed_out;
     }
     return absl::OkStatus();
   });
@@ -384,9 +385,10 @@ absl::StatusOr<MergeReport> Keyring::Merge(const std::vector<NamedKey>& saved,
         const auto found = theirs.find(version.use);
         if (found == theirs.end()) continue;
         const KeyUse& use = *found->second;
-        SM4D_RETURN_IF_ERROR(table_.RaiseUses(
-            key, version,
-            {use.encryptions, use.decryptions, use.last_used_at}));
+        SM4D_RETURN_IF_ERROR(
+            table_.RaiseUses(key, version,
+                             {use.encryptions, use.decryptions,
+                              use.last_used_at, use.handed_out}));
       }
     }
     return absl::OkStatus();

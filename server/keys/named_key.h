@@ -47,9 +47,12 @@ struct KeyUse {
   std::atomic<int64_t> encryptions = 0;
   std::atomic<int64_t> decryptions = 0;
   std::atomic<int64_t> last_used_at = 0;
+  // Derived keys that clients were given.
+  std::atomic<int64_t> handed_out = 0;
   // How much of each count the database has. The keyring's alone.
   int64_t stored_encryptions = 0;
   int64_t stored_decryptions = 0;
+  int64_t stored_handed_out = 0;
 };
 
 // Times are Unix seconds.

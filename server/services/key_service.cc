@@ -84,6 +84,9 @@ absl::StatusOr<KeyLease> KeyAccess::Lease(const NamedKey& key,
                                           const KeyVersion& version,
                                           Direction direction,
                                           size_t uses) const {
+  if (hands_out_) {
+    SM4D_RETURN_IF_ERROR(Check(Operation::kClientCipher, key.name));
+  }
   receipt_->keys.emplace(key.name, version.number);
   SM4D_RETURN_IF_ERROR(keyring_->revision().Health());
   if (version.state != VersionState::kEnabled) return NotEnabled(key, version);
@@ -103,6 +106,7 @@ absl::StatusOr<KeyLease> KeyAccess::Lease(const NamedKey& key,
   KeyUse& use = *version.use;
   (encrypts ? use.encryptions : use.decryptions)
       .fetch_add(static_cast<int64_t>(uses), std::memory_order_relaxed);
+  if (hands_out_) use.handed_out += static_cast<int64_t>(uses);
   use.last_used_at.store(std::time(nullptr), std::memory_order_relaxed);
   return version.material;
 }

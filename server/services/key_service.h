@@ -34,6 +34,13 @@ class KeyAccess {
         caller_(call.caller),
         receipt_(call.receipt) {}
 
+  // For leases whose derived keys go to the client. Each also needs the grant
+  // client-cipher, and is counted as handed out.
+  KeyAccess ToHandOut() && {
+    hands_out_ = true;
+    return std::move(*this);
+  }
+
   // The version that an AEAD key encrypts with.
   absl::StatusOr<KeyLease> LeaseToEncrypt(
       std::string_view name, size_t uses = 1,
@@ -81,6 +88,7 @@ class KeyAccess {
   mutable std::optional<absl::Status> looked_again_;
   Caller caller_;
   std::shared_ptr<Receipt> receipt_;
+  bool hands_out_ = false;
 };
 
 // Calling a destruction off takes no more than managing the key does.

@@ -115,7 +115,7 @@ absl::StatusOr<std::vector<RecordItem>> ItemsToOpen(const KeyAccess& access,
                         SplitIntoItems(inputs, 0));
   std::vector<uint64_t> ids(items.size());
   for (size_t i = 0; i < items.size(); ++i) {
-    const auto id = KeyIdOfRecord(items[i].input, RecordType::kValue);
+    const auto id = KeyIdOfValue(items[i].input);
     items[i].status.Update(id.status());
     if (id.ok()) ids[i] = std::bit_cast<uint64_t>(*id);
   }

@@ -12,6 +12,7 @@ PREFIX = b"SM4D\x01"
 HEADER = 126
 CHUNK = 16384
 SEALED_CHUNK = CHUNK + 16
+LEASED = 5
 
 
 def key_id(key):
@@ -32,20 +33,22 @@ def gcm_open(key, nonce, aad, sealed):
     return gcm.update(sealed[:-16]) + gcm.finalize()
 
 
-def subkey(key, salt):
+def subkey(key, salt, kind=1):
     mac = cmac.CMAC(algorithms.SM4(key))
-    mac.update(b"\x00\x01\x58\x00" + salt)
+    mac.update((b"\x00\x01\x4c\x00" if kind == LEASED else b"\x00\x01\x58\x00") + salt)
     return mac.finalize()
 
 
 def seal_record(key, plaintext, context=b"", kind=1):
     start, salt, nonce = bytes([kind]) + key_id(key), os.urandom(12), os.urandom(12)
-    return start + salt + nonce + gcm_seal(subkey(key, salt), nonce, start + context, plaintext)
+    sealed = gcm_seal(subkey(key, salt, kind), nonce, start + context, plaintext)
+    return start + salt + nonce + sealed
 
 
 def open_record(key, record, context=b"", kind=1):
     assert record[:9] == bytes([kind]) + key_id(key)
-    return gcm_open(subkey(key, record[9:21]), record[21:33], record[:9] + context, record[33:])
+    salt, nonce = record[9:21], record[21:33]
+    return gcm_open(subkey(key, salt, kind), nonce, record[:9] + context, record[33:])
 
 
 def derive(data_key, salt, context):

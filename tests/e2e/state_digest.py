@@ -47,8 +47,9 @@ def check(state):
         head = sequence, stamp, digests
         stored = database.execute("SELECT * FROM state_digest").fetchall()
         assert stored == [(1, *head, mac("head", *head))]
+        (schema,) = database.execute("SELECT MAX(version) FROM migrations").fetchone()
         (wrapped,) = database.execute("SELECT wrapped FROM master_key").fetchone()
     nonce = HKDFExpand(hashes.SM3(), 12, b"sm4d has a digest" + wrapped[9:21]).derive(master)
     assert wrapped[21:33] == nonce
-    checkpoint = b"SM4C\x01" + encoded(3) + encoded(sequence) + mac("keyring") + stamp
+    checkpoint = b"SM4C\x01" + encoded(schema) + encoded(sequence) + mac("keyring") + stamp
     assert (state / "checkpoint").read_bytes() == checkpoint

@@ -14,7 +14,9 @@ from network import Caller
 from programs import BIN, DAEMON, KEY, assert_refused, b64, outcome, run, unb64, wait_until
 from web_proxy import ELSEWHERE, refusing_proxy
 
-OPERATIONS_ON_KEYS = "encrypt,decrypt,rewrap,data-key,wrapped-data-key,describe,manage,destroy"
+OPERATIONS_ON_KEYS = (
+    "encrypt,decrypt,rewrap,data-key,wrapped-data-key,client-cipher,describe,manage,destroy"
+)
 # grpcurl's exit statuses.
 DENIED, UNAUTHENTICATED = 64 + 7, 64 + 16
 

@@ -64,7 +64,8 @@ TEST_F(LedgerTest, NoColumnOrRowCanBeChanged) {
   const std::string good = Saved("db");
   const std::set<std::string> free = {
       "key_versions.key_id", "key_versions.encryptions",
-      "key_versions.decryptions", "key_versions.last_used_at"};
+      "key_versions.decryptions", "key_versions.last_used_at",
+      "key_versions.handed_out"};
   std::vector<std::string> edits;
   for (const char* table :
        {"master_key", "keys", "key_versions", "wait_clock", "tokens", "grants",

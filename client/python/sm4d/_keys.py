@@ -27,6 +27,7 @@ class KeyVersion:
     encryptions: int
     decryptions: int
     last_used: datetime | None
+    handed_out: int
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,7 @@ def _version(version: pb.KeyVersion) -> KeyVersion:
         encryptions=version.encryptions,
         decryptions=version.decryptions,
         last_used=_time(version.last_use_time),
+        handed_out=version.handed_out,
     )
 
 

@@ -36,6 +36,16 @@ inline void ExpectItems(Context* context, const v1::Column& items,
                            std::min(copies, kMaxBatchBytes));
 }
 
+// For an item that failed. `statuses` has a code for it already.
+inline void SetFailure(int index, const absl::Status& failure,
+                       v1::ItemStatuses& statuses, Receipt& receipt) {
+  statuses.set_codes(index, failure.raw_code());
+  if (receipt.NoteFailedItem(failure) > kMaxBatchErrorMessages) return;
+  v1::ItemError& error = *statuses.add_errors();
+  error.set_index(index);
+  error.set_message(MessageOf(failure));
+}
+
 // A Reply that ends the call, with each item's output and status.
 inline Reply<BatchResults> FillingAll(Door& door, v1::Column* column,
                                       v1::ItemStatuses* statuses) {
@@ -52,12 +62,7 @@ inline Reply<BatchResults> FillingAll(Door& door, v1::Column* column,
                     count, 0);
         for (int i = 0; i < count; ++i) {
           const absl::Status& status = results.statuses[i];
-          if (status.ok()) continue;
-          statuses->set_codes(i, status.raw_code());
-          if (receipt.NoteFailedItem(status) > kMaxBatchErrorMessages) continue;
-          v1::ItemError& error = *statuses->add_errors();
-          error.set_index(i);
-          error.set_message(MessageOf(status));
+          if (!status.ok()) SetFailure(i, status, *statuses, receipt);
         }
         return absl::OkStatus();
       });

@@ -24,6 +24,7 @@ using Handlers = std::vector<Handler>;
 // Called once for each listener.
 void AddAccessHandlers(Daemon& daemon, Handlers& handlers);
 void AddBackupHandlers(Daemon& daemon, Handlers& handlers);
+void AddClientKeyHandlers(Daemon& daemon, Handlers& handlers);
 void AddDaemonHandlers(Daemon& daemon, Handlers& handlers);
 void AddJobHandlers(Daemon& daemon, Handlers& handlers);
 void AddKeyHandlers(Daemon& daemon, Handlers& handlers);

@@ -20,6 +20,7 @@ void DescribeVersion(const KeyVersion& version, v1::KeyVersion& out) {
   out.set_awaits_backup(version.backup == BackupState::kAwaited);
   out.set_encryptions(version.use->encryptions);
   out.set_decryptions(version.use->decryptions);
+  out.set_handed_out(version.use->handed_out);
   if (const int64_t used_at = version.use->last_used_at; used_at != 0) {
     out.mutable_last_use_time()->set_seconds(used_at);
   }

@@ -25,9 +25,10 @@ void RpcServer::Prepare(grpc::ServerBuilder& builder, Daemon& daemon,
                         bool is_unix_socket) {
   Handlers handlers;
   for (const auto add :
-       {AddAccessHandlers, AddBackupHandlers, AddDaemonHandlers, AddJobHandlers,
-        AddKeyHandlers, AddObjectHandlers, AddRawHandlers, AddRecordHandlers,
-        AddStorageHandlers, AddTelemetryHandlers}) {
+       {AddAccessHandlers, AddBackupHandlers, AddClientKeyHandlers,
+        AddDaemonHandlers, AddJobHandlers, AddKeyHandlers, AddObjectHandlers,
+        AddRawHandlers, AddRecordHandlers, AddStorageHandlers,
+        AddTelemetryHandlers}) {
     add(daemon, handlers);
   }
   const auto serve = [&](std::unique_ptr<grpc::Service> service) {
