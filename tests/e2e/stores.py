@@ -31,7 +31,7 @@ def write(folder, files):
 
 
 def contents(folder):
-    """Every regular file, hidden ones too, so that litter shows."""
+    """Every regular file, hidden ones too, so that leftovers show."""
     paths = [path for path in folder.rglob("*") if path.is_file() and not path.is_symlink()]
     return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
 

@@ -207,12 +207,12 @@ def test_a_node_is_killed_midway_with_its_daemon(site, nodes):
     nodes.add_b()
     b = site.start("b")
     driver = site.drive_until_held("a", "b")
-    litter = site.files().keys() - TEXTS.keys()
+    leftovers = site.files().keys() - TEXTS.keys()
     nodes.kill_b()
     b.kill()
     site.gates["a"].opened.set()
     job, _ = site.assert_finished(driver)
-    assert litter
+    assert leftovers
     # What b had finished is not done again.
     assert (job["skipped_objects"], site.gates["a"].renames) == (4, len(TEXTS) - 4)
 

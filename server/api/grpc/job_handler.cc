@@ -252,17 +252,17 @@ class JobHandler : public v1::JobService::CallbackService {
       return absl::OkStatus();
     };
     return ServeUnary(context, kNeeded, request, [&](Door& door) {
-      jobs_.ListBatches(door.call(), request->id(), request->page_token(),
-                        door.Finishing<JobPage<uint64_t>>(fill));
+      jobs_.ListTasks(door.call(), request->id(), request->page_token(),
+                      door.Finishing<JobPage<uint64_t>>(fill));
     });
   }
 
   Reactor* RunJobBatch(Context* context, const v1::RunJobBatchRequest* request,
                        v1::RunJobBatchResponse* /*response*/) override {
     return ServeUnary(context, kNeeded, request, [&](Door& door) {
-      jobs_.RunBatch(door.call(), request->id(), request->batch(),
-                     door.Finishing<std::monostate>(
-                         [](std::monostate) { return absl::OkStatus(); }));
+      jobs_.RunTask(door.call(), request->id(), request->batch(),
+                    door.Finishing<std::monostate>(
+                        [](std::monostate) { return absl::OkStatus(); }));
     });
   }
 

@@ -15,10 +15,10 @@ namespace sm4d {
 namespace {
 
 constexpr size_t kMaxRunningJobs = 8;
-constexpr size_t kMaxRunningBatches = 64;
-constexpr int64_t kBatchesInPage = 10'000;
+constexpr size_t kMaxRunningTasks = 64;
+constexpr int64_t kTasksInPage = 10'000;
 constexpr auto kLongestWait = std::chrono::milliseconds(60'000);
-constexpr auto kTendingPeriod = std::chrono::milliseconds(100);
+constexpr auto kPollPeriod = std::chrono::milliseconds(100);
 
 absl::StatusOr<std::string> RunnerName(const std::filesystem::path& state) {
   std::array<char, 256> host = {};
@@ -45,7 +45,7 @@ std::string TokenFor(int64_t place) {
   return place == 0 ? "" : std::to_string(place);
 }
 
-// With the progress of the batches that are still in hand.
+// With the progress of the tasks that are still in hand.
 JobRecord Shown(const StoredJob& job) {
   JobRecord shown = job;
   JobCounts& counts = shown.counts;
@@ -86,9 +86,9 @@ JobService::JobService(const JobOptions& options, const JobResources& resources,
                      options.workers},
       ticker_([this](const std::stop_token& stop) {
         while (!stop.stop_requested()) {
-          Pause(kTendingPeriod, stop);
-          if (needs_tending_.exchange(false)) {
-            desk_.Post(Priority::kBulk, [this] { Tend(); });
+          Pause(kPollPeriod, stop);
+          if (needs_polling_.exchange(false)) {
+            control_thread_.Post(Priority::kBulk, [this] { Poll(); });
           }
         }
       }) {}
@@ -97,20 +97,20 @@ JobService::~JobService() {
   ticker_ = {};
   Interrupt();
   std::promise<std::list<Running>> taken;
-  desk_.Post(Priority::kInteractive,
-             [&] { taken.set_value(std::exchange(runs_, {})); });
-  // They post to the desk as they end.
+  control_thread_.Post(Priority::kInteractive,
+                       [&] { taken.set_value(std::exchange(runs_, {})); });
+  // They post to the control thread as they end.
   taken.get_future().get().clear();
-  desk_.Join();
+  control_thread_.Join();
 }
 
 void JobService::Interrupt() {
-  desk_.Post(Priority::kInteractive, [this] {
+  control_thread_.Post(Priority::kInteractive, [this] {
     is_stopping_ = true;
     for (const Running& running : runs_) {
       running.run->Stop({JobState::kInterrupted, "its daemon was stopped"});
     }
-    Tend();
+    Poll();
   });
 }
 
@@ -136,12 +136,12 @@ std::vector<Sample> JobService::Totals() const {
 
 template <typename T>
 void JobService::Serve(Call call, Reply<T> reply, auto work) {
-  desk_.Post(Priority::kInteractive,
-             [call = std::move(call), reply = std::move(reply),
-              work = std::move(work)]() mutable {
-               const absl::Status wanted = call.urgency.StillWanted();
-               wanted.ok() ? reply(work(call)) : reply(wanted);
-             });
+  control_thread_.Post(Priority::kInteractive,
+                       [call = std::move(call), reply = std::move(reply),
+                        work = std::move(work)]() mutable {
+                         const absl::Status wanted = call.urgency.StillWanted();
+                         wanted.ok() ? reply(work(call)) : reply(wanted);
+                       });
 }
 
 absl::StatusOr<StoredJob> JobService::Find(std::string_view id) {
@@ -180,26 +180,28 @@ absl::StatusOr<StoredJob> JobService::FindDriven(const Call& call,
       job.spec.driven ? "has no batches for a driver" : "takes no driver");
 }
 
-absl::StatusOr<Assignment> JobService::Assign(const Call& call, JobSpec spec) {
+absl::StatusOr<ResolvedJob> JobService::Resolve(const Call& call,
+                                                JobSpec spec) {
   SM4D_ASSIGN_OR_RETURN(
-      Assignment job, Assignment::Make(std::move(spec), call.caller, stores_));
+      ResolvedJob job,
+      ResolvedJob::Make(std::move(spec), call.caller, stores_));
   SM4D_RETURN_IF_ERROR(job.Check(call.caller, resources_.keys.AccessFor(call)));
   return job;
 }
 
-absl::Status JobService::RoomFor(RunTask task) const {
+absl::Status JobService::RoomFor(RunKind kind) const {
   if (is_stopping_) return Error(Code::kUnavailable, "the daemon is stopping");
   const auto count = static_cast<size_t>(
-      std::ranges::count_if(runs_, [task](const Running& running) {
-        return running.run->task() == task && !running.run->has_ended();
+      std::ranges::count_if(runs_, [kind](const Running& running) {
+        return running.run->kind() == kind && !running.run->has_ended();
       }));
-  const bool is_batch = task == RunTask::kOneBatch;
-  if (count < (is_batch ? kMaxRunningBatches : kMaxRunningJobs)) {
+  const bool is_task = kind == RunKind::kOneTask;
+  if (count < (is_task ? kMaxRunningTasks : kMaxRunningJobs)) {
     return absl::OkStatus();
   }
   return Overloaded(Error(Code::kResourceExhausted,
                           "the daemon already runs {} {}; wait for one to end",
-                          count, is_batch ? "batches" : "jobs"));
+                          count, is_task ? "batches" : "jobs"));
 }
 
 void JobService::Launch(const Call& call, RunRequest request, Ended ended) {
@@ -212,7 +214,7 @@ void JobService::Launch(const Call& call, RunRequest request, Ended ended) {
     pacers_[request.job.id] = request.pacer = std::make_shared<Pacer>();
   }
   request.authorize =
-      [this, owner, job = request.assignment](
+      [this, owner, job = request.resolved](
           std::shared_ptr<Receipt> receipt) -> absl::StatusOr<KeyAccess> {
     Call now = owner;
     now.receipt = std::move(receipt);
@@ -227,21 +229,22 @@ void JobService::Launch(const Call& call, RunRequest request, Ended ended) {
     totals_ += counts;
   };
   const auto wanted = std::make_shared<Urgency>();
-  if (request.task == RunTask::kOneBatch) *wanted = call.urgency;
+  if (request.kind == RunKind::kOneTask) *wanted = call.urgency;
   request.done = [this, owner, wanted, job = request.job,
                   ended = std::move(ended)](
                      absl::Status status, const JobCounts& counts,
                      std::shared_ptr<Receipt> receipt) mutable {
     owner.receipt = std::move(receipt);
-    Conclude(owner, job, status, counts);
-    desk_.Post(Priority::kInteractive,
-               [this, wanted, status, ended = std::move(ended)]() mutable {
-                 *wanted = {};
-                 if (ended) ended(status);
-                 Tend();
-               });
+    LogEnd(owner, job, status, counts);
+    control_thread_.Post(
+        Priority::kInteractive,
+        [this, wanted, status, ended = std::move(ended)]() mutable {
+          *wanted = {};
+          if (ended) ended(status);
+          Poll();
+        });
   };
-  if (request.task == RunTask::kRun) {
+  if (request.kind == RunKind::kRun) {
     spdlog::info("job {} ({} {}) was {} by {}", request.job.id,
                  NameOf(request.job.spec.kind), Quoted(request.job.spec.source),
                  request.job.runs > 1 ? "resumed" : "started",
@@ -250,11 +253,11 @@ void JobService::Launch(const Call& call, RunRequest request, Ended ended) {
   call.receipt->subject = "job " + request.job.id;
   runs_.push_back(
       {std::make_unique<JobRun>(run_resources_, std::move(request)), wanted});
-  Tend();
+  Poll();
 }
 
-void JobService::Conclude(const Call& call, const StoredJob& job,
-                          const absl::Status& status, const JobCounts& counts) {
+void JobService::LogEnd(const Call& call, const StoredJob& job,
+                        const absl::Status& status, const JobCounts& counts) {
   Receipt& receipt = *call.receipt;
   const JobSpec& spec = job.spec;
   receipt.subject =
@@ -274,7 +277,7 @@ void JobService::Conclude(const Call& call, const StoredJob& job,
                MessageOf(status));
 }
 
-void JobService::Tend() {
+void JobService::Poll() {
   runs_.remove_if(
       [](const Running& running) { return running.run->has_ended(); });
   std::set<std::string_view> ids;
@@ -302,7 +305,7 @@ void JobService::Tend() {
     }
     return true;
   });
-  needs_tending_ = !runs_.empty() || !waiters_.empty();
+  needs_polling_ = !runs_.empty() || !waiters_.empty();
 }
 
 void JobService::UploadManifest(Call call, ManifestPart part,
@@ -317,14 +320,14 @@ void JobService::Start(Call call, JobSpec spec, Reply<JobRecord> reply) {
   Serve(std::move(call), std::move(reply),
         [this, spec = std::move(spec)](
             const Call& call) -> absl::StatusOr<JobRecord> {
-          SM4D_ASSIGN_OR_RETURN(Assignment assignment, Assign(call, spec));
+          SM4D_ASSIGN_OR_RETURN(ResolvedJob resolved, Resolve(call, spec));
           SM4D_RETURN_IF_ERROR(
-              assignment.CheckBackedUp(resources_.keys.AccessFor(call)));
+              resolved.CheckBackedUp(resources_.keys.AccessFor(call)));
           SM4D_ASSIGN_OR_RETURN(const JobTable::Claim claim,
-                                table_->Start(assignment.spec, call.caller.name,
-                                              RoomFor(RunTask::kRun)));
+                                table_->Start(resolved.spec, call.caller.name,
+                                              RoomFor(RunKind::kRun)));
           if (claim.is_mine) {
-            Launch(call, {RunTask::kRun, claim.job, std::move(assignment)});
+            Launch(call, {RunKind::kRun, claim.job, std::move(resolved)});
           }
           return Shown(claim.job);
         });
@@ -335,12 +338,12 @@ void JobService::Resume(Call call, std::string id, Reply<JobRecord> reply) {
         [this,
          id = std::move(id)](const Call& call) -> absl::StatusOr<JobRecord> {
           SM4D_ASSIGN_OR_RETURN(const StoredJob job, FindFor(call, id));
-          SM4D_ASSIGN_OR_RETURN(Assignment assignment, Assign(call, job.spec));
+          SM4D_ASSIGN_OR_RETURN(ResolvedJob resolved, Resolve(call, job.spec));
           SM4D_ASSIGN_OR_RETURN(const JobTable::Claim claim,
-                                table_->Resume(id, RoomFor(RunTask::kRun)));
-          assignment.spec = claim.job.spec;
+                                table_->Resume(id, RoomFor(RunKind::kRun)));
+          resolved.spec = claim.job.spec;
           if (claim.is_mine) {
-            Launch(call, {RunTask::kRun, claim.job, std::move(assignment)});
+            Launch(call, {RunKind::kRun, claim.job, std::move(resolved)});
           }
           return Shown(claim.job);
         });
@@ -351,7 +354,7 @@ void JobService::Cancel(Call call, std::string id, Reply<JobRecord> reply) {
         [this,
          id = std::move(id)](const Call& call) -> absl::StatusOr<JobRecord> {
           SM4D_RETURN_IF_ERROR(FindFor(call, id).status());
-          if (is_stopping_) return RoomFor(RunTask::kCancel);
+          if (is_stopping_) return RoomFor(RunKind::kCancel);
           SM4D_ASSIGN_OR_RETURN(const JobTable::Claim claim,
                                 table_->Cancel(id));
           for (const Running& running : runs_) {
@@ -361,15 +364,15 @@ void JobService::Cancel(Call call, std::string id, Reply<JobRecord> reply) {
           }
           if (!claim.is_mine) return Shown(claim.job);
           // Clearing up takes no grant, so that a job can always be ended.
-          auto assignment =
-              Assignment::Make(claim.job.spec, Administrator(), stores_);
-          if (assignment.ok()) {
-            Launch(call, {RunTask::kCancel, claim.job, *std::move(assignment)});
+          auto resolved =
+              ResolvedJob::Make(claim.job.spec, Administrator(), stores_);
+          if (resolved.ok()) {
+            Launch(call, {RunKind::kCancel, claim.job, *std::move(resolved)});
             return Shown(claim.job);
           }
           const RunEnd end = {
               JobState::kCancelled,
-              "nothing was cleared up: " + MessageOf(assignment.status())};
+              "nothing was cleared up: " + MessageOf(resolved.status())};
           SM4D_ASSIGN_OR_RETURN(
               const auto job, table_->Record(id, claim.job.runs, {.end = end}));
           return Shown(job.value_or(claim.job));
@@ -381,7 +384,7 @@ void JobService::Get(Call call, std::string id, std::chrono::milliseconds wait,
   Waiter waiter = {std::move(call), std::move(id),
                    Clock::now() + std::min(wait, kLongestWait),
                    std::move(reply)};
-  desk_.Post(
+  control_thread_.Post(
       Priority::kInteractive, [this, waiter = std::move(waiter)]() mutable {
         const absl::StatusOr<StoredJob> job = FindFor(waiter.call, waiter.id);
         if (!job.ok()) return waiter.reply(job.status());
@@ -389,7 +392,7 @@ void JobService::Get(Call call, std::string id, std::chrono::milliseconds wait,
           return waiter.reply(Shown(*job));
         }
         waiters_.push_back(std::move(waiter));
-        needs_tending_ = true;
+        needs_polling_ = true;
       });
 }
 
@@ -425,34 +428,34 @@ void JobService::ListFailures(Call call, std::string id, std::string page_token,
         });
 }
 
-void JobService::ListBatches(Call call, std::string id, std::string page_token,
-                             Reply<JobPage<uint64_t>> reply) {
+void JobService::ListTasks(Call call, std::string id, std::string page_token,
+                           Reply<JobPage<uint64_t>> reply) {
   Serve(std::move(call), std::move(reply),
         [this, id = std::move(id), page_token = std::move(page_token)](
             const Call& call) -> absl::StatusOr<JobPage<uint64_t>> {
           SM4D_RETURN_IF_ERROR(FindDriven(call, id).status());
           SM4D_ASSIGN_OR_RETURN(const int64_t first, PlaceOf(page_token, 0));
           JobPage<uint64_t> page;
-          SM4D_ASSIGN_OR_RETURN(
-              page.items, table_->PendingBatches(id, first, kBatchesInPage));
-          if (page.items.size() == kBatchesInPage) {
+          SM4D_ASSIGN_OR_RETURN(page.items,
+                                table_->PendingTasks(id, first, kTasksInPage));
+          if (page.items.size() == kTasksInPage) {
             page.next_token = TokenFor(page.items.back() + 1);
           }
           return page;
         });
 }
 
-void JobService::RunBatch(Call call, std::string id, uint64_t batch,
-                          Reply<std::monostate> reply) {
+void JobService::RunTask(Call call, std::string id, uint64_t task,
+                         Reply<std::monostate> reply) {
   LaunchForDriver(
-      std::move(call), std::move(id), RunTask::kOneBatch, batch,
+      std::move(call), std::move(id), RunKind::kOneTask, task,
       [reply = std::move(reply)](const absl::Status& status) mutable {
         status.ok() ? reply(std::monostate()) : reply(status);
       });
 }
 
 void JobService::Finish(Call call, std::string id, Reply<JobRecord> reply) {
-  LaunchForDriver(call, id, RunTask::kFinish, 0,
+  LaunchForDriver(call, id, RunKind::kFinish, 0,
                   [this, call, id, reply = std::move(reply)](
                       const absl::Status& status) mutable {
                     // It may have been finished before, by a call whose reply
@@ -463,29 +466,30 @@ void JobService::Finish(Call call, std::string id, Reply<JobRecord> reply) {
                   });
 }
 
-void JobService::LaunchForDriver(Call call, std::string id, RunTask task,
-                                 uint64_t batch, Ended ended) {
-  desk_.Post(Priority::kInteractive, [this, call = std::move(call),
-                                      id = std::move(id), task, batch,
-                                      ended = std::move(ended)]() mutable {
-    const auto prepare = [&]() -> absl::StatusOr<RunRequest> {
-      SM4D_ASSIGN_OR_RETURN(StoredJob job, FindDriven(call, id));
-      SM4D_RETURN_IF_ERROR(RoomFor(task));
-      SM4D_ASSIGN_OR_RETURN(Assignment assignment, Assign(call, job.spec));
-      if (task == RunTask::kFinish) {
-        SM4D_ASSIGN_OR_RETURN(const auto pending,
-                              table_->PendingBatches(id, 0, 1));
-        if (!pending.empty()) {
-          return Error(Code::kFailedPrecondition,
-                       "batch {} of job {} has no result yet", pending[0], id);
-        }
-      }
-      return RunRequest{task, std::move(job), std::move(assignment), batch};
-    };
-    absl::StatusOr<RunRequest> request = prepare();
-    if (!request.ok()) return ended(request.status());
-    Launch(call, *std::move(request), std::move(ended));
-  });
+void JobService::LaunchForDriver(Call call, std::string id, RunKind kind,
+                                 uint64_t task, Ended ended) {
+  control_thread_.Post(
+      Priority::kInteractive, [this, call = std::move(call), id = std::move(id),
+                               kind, task, ended = std::move(ended)]() mutable {
+        const auto prepare = [&]() -> absl::StatusOr<RunRequest> {
+          SM4D_ASSIGN_OR_RETURN(StoredJob job, FindDriven(call, id));
+          SM4D_RETURN_IF_ERROR(RoomFor(kind));
+          SM4D_ASSIGN_OR_RETURN(ResolvedJob resolved, Resolve(call, job.spec));
+          if (kind == RunKind::kFinish) {
+            SM4D_ASSIGN_OR_RETURN(const auto pending,
+                                  table_->PendingTasks(id, 0, 1));
+            if (!pending.empty()) {
+              return Error(Code::kFailedPrecondition,
+                           "batch {} of job {} has no result yet", pending[0],
+                           id);
+            }
+          }
+          return RunRequest{kind, std::move(job), std::move(resolved), task};
+        };
+        absl::StatusOr<RunRequest> request = prepare();
+        if (!request.ok()) return ended(request.status());
+        Launch(call, *std::move(request), std::move(ended));
+      });
 }
 
 }  // namespace sm4d

@@ -1,4 +1,4 @@
-// Starting, watching and stopping batch jobs. jobs.proto explains each call.
+// Starting, watching and stopping jobs. jobs.proto explains each call.
 
 #ifndef SERVER_JOBS_CONTROL_JOB_SERVICE_H_
 #define SERVER_JOBS_CONTROL_JOB_SERVICE_H_
@@ -63,14 +63,13 @@ class JobService {
   void ListFailures(Call call, std::string id, std::string page_token,
                     ReportFormat format, Reply<FailurePage> reply);
 
-  void ListBatches(Call call, std::string id, std::string page_token,
-                   Reply<JobPage<uint64_t>> reply);
-  void RunBatch(Call call, std::string id, uint64_t batch,
-                Reply<std::monostate> reply);
+  void ListTasks(Call call, std::string id, std::string page_token,
+                 Reply<JobPage<uint64_t>> reply);
+  void RunTask(Call call, std::string id, uint64_t task,
+               Reply<std::monostate> reply);
   void Finish(Call call, std::string id, Reply<JobRecord> reply);
 
  private:
-  using RunTask = RunRequest::Task;
   using Ended = absl::AnyInvocable<void(absl::Status)>;
 
   struct Running {
@@ -88,23 +87,23 @@ class JobService {
   JobService(const JobOptions& options, const JobResources& resources,
              Stores stores, std::unique_ptr<JobTable> table);
 
-  // Replies with the result of `work`, which runs on the desk thread.
+  // Replies with the result of `work`, which runs on the control thread.
   template <typename T>
   void Serve(Call call, Reply<T> reply, auto work);
 
-  // The rest is for the desk thread, which alone has runs_ and waiters_.
+  // The rest is for the control thread, which alone has runs_ and waiters_.
   absl::StatusOr<StoredJob> Find(std::string_view id);
   absl::StatusOr<StoredJob> FindFor(const Call& call, std::string_view id);
   absl::StatusOr<StoredJob> FindDriven(const Call& call, std::string_view id);
-  absl::StatusOr<Assignment> Assign(const Call& call, JobSpec spec);
-  absl::Status RoomFor(RunTask task) const;
+  absl::StatusOr<ResolvedJob> Resolve(const Call& call, JobSpec spec);
+  absl::Status RoomFor(RunKind kind) const;
   void Launch(const Call& call, RunRequest request, Ended ended = nullptr);
-  void LaunchForDriver(Call call, std::string id, RunTask task, uint64_t batch,
+  void LaunchForDriver(Call call, std::string id, RunKind kind, uint64_t task,
                        Ended ended);
-  void Conclude(const Call& call, const StoredJob& job,
-                const absl::Status& status, const JobCounts& counts);
+  void LogEnd(const Call& call, const StoredJob& job,
+              const absl::Status& status, const JobCounts& counts);
   // Answers the waiters whose time has come, and lets go of ended runs.
-  void Tend();
+  void Poll();
 
   const JobResources resources_;
   const Stores stores_;
@@ -119,9 +118,9 @@ class JobService {
   mutable std::mutex totals_mutex_;
   JobCounts totals_;
   std::atomic<size_t> jobs_running_ = 0;
-  std::atomic<bool> needs_tending_ = false;
+  std::atomic<bool> needs_polling_ = false;
 
-  ThreadPool desk_{"sm4d-jobs", 1};
+  ThreadPool control_thread_{"sm4d-jobs", 1};
   std::jthread ticker_;
 };
 

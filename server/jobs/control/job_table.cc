@@ -74,7 +74,7 @@ absl::StatusOr<std::unique_ptr<JobTable>> JobTable::Open(
         [&] { return table->AuthenticateEarlierJobs(); }));
   }
   SM4D_RETURN_IF_ERROR(
-      table->database_->Transact([&] { return table->LoadMarkSecret(); }));
+      table->database_->Transact([&] { return table->LoadOriginSecret(); }));
   const absl::Status noted =
       table->database_->Transact([&] { return table->InterruptOwnJobs(); });
   // A full disk must not stop the daemon. Their silence interrupts them too.
@@ -82,14 +82,14 @@ absl::StatusOr<std::unique_ptr<JobTable>> JobTable::Open(
   return table;
 }
 
-absl::Status JobTable::LoadMarkSecret() {
+absl::Status JobTable::LoadOriginSecret() {
   SM4D_ASSIGN_OR_RETURN(const SecretBytes fresh, RandomKey(16));
   SM4D_RETURN_IF_ERROR(database_->Execute(
       "INSERT INTO job_secret VALUES (1, $1) ON CONFLICT DO NOTHING",
       {Bytes(fresh)}));
   return database_->Execute("SELECT secret FROM job_secret", {},
                             [&](const SqlRow& row) {
-                              mark_secret_ = AsText(row.Blob(0));
+                              origin_secret_ = AsText(row.Blob(0));
                               return absl::OkStatus();
                             });
 }
@@ -220,7 +220,7 @@ absl::Status JobTable::Insert(StoredJob& job, Bytes command) {
 // What a job wrote shows what is done, so it lists its objects anew. What it
 // only read does not, so that keeps its plan.
 absl::Status JobTable::Reopen(StoredJob& job) {
-  SM4D_ASSIGN_OR_RETURN(const auto pending, PendingBatches(job.id, 0, 1));
+  SM4D_ASSIGN_OR_RETURN(const auto pending, PendingTasks(job.id, 0, 1));
   job.is_planned &= job.spec.kind == JobKind::kVerify && !pending.empty();
   if (!job.is_planned) {
     SM4D_RETURN_IF_ERROR(CheckManifestExists(*database_, job.spec.manifest_id));
@@ -302,7 +302,7 @@ absl::StatusOr<JobTable::Claim> JobTable::Cancel(std::string_view id) {
   return claim;
 }
 
-absl::Status JobTable::AddResult(StoredJob& job, const BatchResult& result) {
+absl::Status JobTable::AddResult(StoredJob& job, const TaskResult& result) {
   const auto number = static_cast<int64_t>(result.number);
   bool is_first = false;
   SM4D_RETURN_IF_ERROR(database_->Execute(
@@ -339,19 +339,19 @@ absl::StatusOr<std::optional<StoredJob>> JobTable::Record(
     SM4D_ASSIGN_OR_RETURN(StoredJob job, Find(id));
     if (!job.is_open || job.runs != run) return absl::OkStatus();
     auto number = static_cast<int64_t>(progress.first_planned);
-    for (const PlannedBatch& batch : progress.planned) {
+    for (const PlannedTask& task : progress.planned) {
       // It is there if an earlier commit's answer was lost.
       SM4D_RETURN_IF_ERROR(database_->Execute(
           "INSERT INTO job_batches VALUES ($1, $2, $3) ON CONFLICT DO NOTHING "
           "RETURNING number",
-          {id, number++, AsBytes(batch.entries)}, [&](const SqlRow& /*row*/) {
-            job.counts.listed_objects += batch.objects;
-            job.counts.listed_bytes += batch.bytes;
+          {id, number++, AsBytes(task.entries)}, [&](const SqlRow& /*row*/) {
+            job.counts.listed_objects += task.objects;
+            job.counts.listed_bytes += task.bytes;
             return absl::OkStatus();
           }));
     }
     job.is_planned |= progress.ends_plan;
-    for (const BatchResult& result : progress.results) {
+    for (const TaskResult& result : progress.results) {
       SM4D_RETURN_IF_ERROR(AddResult(job, result));
     }
     job.bytes_in_hand = progress.bytes_in_hand;
@@ -363,7 +363,7 @@ absl::StatusOr<std::optional<StoredJob>> JobTable::Record(
   return recorded;
 }
 
-absl::StatusOr<std::vector<uint64_t>> JobTable::PendingBatches(
+absl::StatusOr<std::vector<uint64_t>> JobTable::PendingTasks(
     std::string_view id, uint64_t first, int64_t count) {
   std::vector<uint64_t> numbers;
   SM4D_RETURN_IF_ERROR(database_->Execute(
@@ -377,11 +377,11 @@ absl::StatusOr<std::vector<uint64_t>> JobTable::PendingBatches(
 }
 
 absl::StatusOr<std::vector<JobEntry>> JobTable::EntriesOf(std::string_view id,
-                                                          uint64_t batch) {
+                                                          uint64_t task) {
   std::vector<JobEntry> entries;
   SM4D_RETURN_IF_ERROR(database_->Execute(
       "SELECT entries FROM job_batches WHERE job = $1 AND number = $2",
-      {id, static_cast<int64_t>(batch)},
+      {id, static_cast<int64_t>(task)},
       [&](const SqlRow& row) { return Unpack(AsText(row.Blob(0)), entries); }));
   return entries;
 }

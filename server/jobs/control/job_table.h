@@ -10,7 +10,7 @@
 
 #include "server/db/ledger.h"
 #include "server/jobs/plan/planner.h"
-#include "server/jobs/transform/batch_work.h"
+#include "server/jobs/transform/task.h"
 
 namespace sm4d {
 
@@ -39,11 +39,11 @@ struct RunEnd {
 
 // What a run has done since it last said so.
 struct RunProgress {
-  std::vector<PlannedBatch> planned;
+  std::vector<PlannedTask> planned;
   uint64_t first_planned = 0;
   bool ends_plan = false;
-  std::vector<BatchResult> results;
-  // Read by the batches that are still in hand.
+  std::vector<TaskResult> results;
+  // Read by the tasks that are still in hand.
   uint64_t bytes_in_hand = 0;
   // If set, the run is over.
   std::optional<RunEnd> end;
@@ -58,7 +58,7 @@ class JobTable {
       std::string runner);
 
   Database& database() { return *database_; }
-  const std::string& mark_secret() const { return mark_secret_; }
+  const std::string& origin_secret() const { return origin_secret_; }
 
   absl::StatusOr<StoredJob> Find(std::string_view id);
   // Newest first, from below `before`, which it moves on; to zero at the end.
@@ -79,19 +79,19 @@ class JobTable {
   absl::StatusOr<Claim> Cancel(std::string_view id);
 
   // Gives the job as it then stands, or nothing if `run` is no longer its open
-  // one. A batch counts once, however often its result comes.
+  // one. A task counts once, however often its result comes.
   absl::StatusOr<std::optional<StoredJob>> Record(std::string_view id,
                                                   int64_t run,
                                                   const RunProgress& progress);
 
-  // Of the batches with no result, the first `count` from `first` on.
-  absl::StatusOr<std::vector<uint64_t>> PendingBatches(std::string_view id,
-                                                       uint64_t first,
-                                                       int64_t count);
+  // Of the tasks with no result, the first `count` from `first` on.
+  absl::StatusOr<std::vector<uint64_t>> PendingTasks(std::string_view id,
+                                                     uint64_t first,
+                                                     int64_t count);
   // Empty once it has a result.
   absl::StatusOr<std::vector<JobEntry>> EntriesOf(std::string_view id,
-                                                  uint64_t batch);
-  // A page, from batch `next` on, which it moves on; to zero at the end.
+                                                  uint64_t task);
+  // A page, from task `next` on, which it moves on; to zero at the end.
   absl::StatusOr<std::vector<JobEntry>> Failures(std::string_view id,
                                                  int64_t& next);
 
@@ -102,7 +102,7 @@ class JobTable {
         ledger_(ledger),
         runner_(std::move(runner)) {}
 
-  absl::Status LoadMarkSecret();
+  absl::Status LoadOriginSecret();
   absl::Status StoreSpec(std::string_view id, std::string_view caller,
                          Bytes spec);
   absl::Status AuthenticateEarlierJobs();
@@ -113,13 +113,13 @@ class JobTable {
   absl::Status Reopen(StoredJob& job);
   absl::Status TakeOver(StoredJob& job);
   absl::Status Save(const StoredJob& job);
-  absl::Status AddResult(StoredJob& job, const BatchResult& result);
+  absl::Status AddResult(StoredJob& job, const TaskResult& result);
   absl::Status Close(StoredJob& job, const RunEnd& end);
 
   const std::unique_ptr<Database> database_;
   const Ledger& ledger_;
   const std::string runner_;
-  std::string mark_secret_;
+  std::string origin_secret_;
 };
 
 }  // namespace sm4d

@@ -10,8 +10,6 @@
 namespace sm4d {
 namespace {
 
-using RunTask = RunRequest::Task;
-
 constexpr auto kReportPeriod = std::chrono::milliseconds(250);
 constexpr auto kAuthorizePeriod = std::chrono::seconds(1);
 constexpr auto kReportPatience = std::chrono::seconds(5);
@@ -19,7 +17,7 @@ constexpr auto kShortPause = std::chrono::milliseconds(20);
 constexpr uint64_t kRateOfOneWorker = kMebibyte;
 // Below this, a GPU's large rounds would come in bursts.
 constexpr uint64_t kLeastRateForGpus = 256 * kMebibyte;
-constexpr size_t kBatchesReportedAtOnce = 64;
+constexpr size_t kTasksReportedAtOnce = 64;
 
 // A thread that cannot be had is a failure like any other.
 std::future<absl::Status> OnNewThread(std::function<absl::Status()> work) {
@@ -59,8 +57,8 @@ Clock::time_point Pacer::Reserve(uint64_t bytes, uint64_t bytes_per_second) {
 JobRun::JobRun(const RunResources& resources, RunRequest request)
     : resources_(resources),
       request_(std::move(request)),
-      facts_{request_.assignment, request_.job.id,
-             resources.table.mark_secret()},
+      facts_{request_.resolved, request_.job.id,
+             resources.table.origin_secret()},
       source_notes_(resources.table.database(), facts_.id,
                     facts_.job.source.store),
       destination_notes_(resources.table.database(), facts_.id,
@@ -92,7 +90,7 @@ void JobRun::Supervise() {
   // No other daemon would do better, so a driver need not wait for one.
   const bool ends_job = IsForLackOfBackup(status);
   if (const std::scoped_lock lock(mutex_); stop_ && !status.ok()) end = *stop_;
-  if (task() == RunTask::kCancel) end.state = JobState::kCancelled;
+  if (kind() == RunKind::kCancel) end.state = JobState::kCancelled;
   if (end.state == JobState::kFailed) {
     status = absl::FailedPreconditionError(end.error);
   }
@@ -101,8 +99,8 @@ void JobRun::Supervise() {
   }
 
   const bool leaves_it_to_driver =
-      (task() == RunTask::kOneBatch && !ends_job) ||
-      (task() == RunTask::kRun && facts_.job.spec.driven && status.ok());
+      (kind() == RunKind::kOneTask && !ends_job) ||
+      (kind() == RunKind::kRun && facts_.job.spec.driven && status.ok());
   // Until this is stored, the job seems to be running.
   absl::Status stored;
   const Clock::time_point last_try = Clock::now() + kReportPatience;
@@ -123,7 +121,7 @@ absl::Status JobRun::Report(std::optional<RunEnd> end) {
   RunProgress progress = unreported_;
   lock.unlock();
   progress.end = std::move(end);
-  if (task() == RunTask::kRun && !progress.end) {
+  if (kind() == RunKind::kRun && !progress.end) {
     progress.bytes_in_hand = bytes_in_hand_;
   }
   SM4D_ASSIGN_OR_RETURN(
@@ -146,22 +144,22 @@ absl::Status JobRun::Report(std::optional<RunEnd> end) {
 }
 
 absl::Status JobRun::Work() {
-  if (task() == RunTask::kOneBatch) return WorkOneBatch(request_.batch);
-  SM4D_RETURN_IF_ERROR(ClearUp());
-  if (task() == RunTask::kCancel) return absl::OkStatus();
-  if (task() == RunTask::kFinish) return CopyFolderTimes();
+  if (kind() == RunKind::kOneTask) return WorkOneTask(request_.task);
+  SM4D_RETURN_IF_ERROR(CleanUp());
+  if (kind() == RunKind::kCancel) return absl::OkStatus();
+  if (kind() == RunKind::kFinish) return CopyFolderTimes();
   SM4D_RETURN_IF_ERROR(Prepare());
   if (!request_.job.is_planned) SM4D_RETURN_IF_ERROR(Plan());
   if (facts_.job.spec.driven) return absl::OkStatus();
-  absl::Status status = WorkAllBatches();
+  absl::Status status = WorkAllTasks();
   // A failed write may have been unable to undo itself.
-  if (own_counts_.failed_objects > 0) status.Update(ClearUp());
+  if (own_counts_.failed_objects > 0) status.Update(CleanUp());
   return status.ok() ? CopyFolderTimes() : status;
 }
 
 // Last, since each new file changes them.
 absl::Status JobRun::CopyFolderTimes() {
-  const Assignment& job = facts_.job;
+  const ResolvedJob& job = facts_.job;
   if (!job.writes_copies()) return absl::OkStatus();
   return job.destination.contents->CopyFolderTimes(
       job.destination.prefix, *job.source.contents, job.source.prefix,
@@ -171,8 +169,8 @@ absl::Status JobRun::CopyFolderTimes() {
       });
 }
 
-absl::Status JobRun::ClearUp() {
-  const Assignment& job = facts_.job;
+absl::Status JobRun::CleanUp() {
+  const ResolvedJob& job = facts_.job;
   if (!job.writes()) return absl::OkStatus();
   if (job.spec.delete_source) {
     SM4D_RETURN_IF_ERROR(
@@ -183,8 +181,8 @@ absl::Status JobRun::ClearUp() {
 }
 
 absl::Status JobRun::Prepare() {
-  const Assignment& job = facts_.job;
-  const auto check = [](const JobPlace& place, StoreNotes& notes) {
+  const ResolvedJob& job = facts_.job;
+  const auto check = [](const ResolvedPath& place, StoreNotes& notes) {
     const absl::Status status =
         place.contents->CheckWritable(place.prefix, notes);
     return status.ok() ? status
@@ -200,10 +198,10 @@ absl::Status JobRun::Prepare() {
 
 absl::Status JobRun::Plan() {
   const JobSpec& spec = facts_.job.spec;
-  const auto add = [this](PlannedBatch batch) {
+  const auto add = [this](PlannedTask task) {
     std::unique_lock lock(mutex_);
-    unreported_.planned.push_back(std::move(batch));
-    const bool is_full = unreported_.planned.size() >= kBatchesReportedAtOnce;
+    unreported_.planned.push_back(std::move(task));
+    const bool is_full = unreported_.planned.size() >= kTasksReportedAtOnce;
     lock.unlock();
     return is_full ? Report() : absl::OkStatus();
   };
@@ -232,12 +230,12 @@ absl::Status JobRun::Plan() {
   return Report();
 }
 
-absl::Status JobRun::WorkAllBatches() {
+absl::Status JobRun::WorkAllTasks() {
   const auto work = [this]() -> absl::Status {
     for (;;) {
-      SM4D_ASSIGN_OR_RETURN(const std::optional<uint64_t> number, NextBatch());
+      SM4D_ASSIGN_OR_RETURN(const std::optional<uint64_t> number, NextTask());
       if (!number) return absl::OkStatus();
-      SM4D_RETURN_IF_ERROR(WorkOneBatch(*number));
+      SM4D_RETURN_IF_ERROR(WorkOneTask(*number));
     }
   };
   // Workers wait for disks or for a network, so there are more than cores.
@@ -262,11 +260,11 @@ absl::Status JobRun::WorkAllBatches() {
   return status;
 }
 
-absl::StatusOr<std::optional<uint64_t>> JobRun::NextBatch() {
+absl::StatusOr<std::optional<uint64_t>> JobRun::NextTask() {
   SM4D_RETURN_IF_ERROR(WaitUntil({}));
   const std::scoped_lock lock(queue_mutex_);
   if (queue_.empty()) {
-    SM4D_ASSIGN_OR_RETURN(const auto numbers, resources_.table.PendingBatches(
+    SM4D_ASSIGN_OR_RETURN(const auto numbers, resources_.table.PendingTasks(
                                                   id(), next_unqueued_, 256));
     if (numbers.empty()) return std::nullopt;
     queue_.assign(numbers.begin(), numbers.end());
@@ -277,25 +275,25 @@ absl::StatusOr<std::optional<uint64_t>> JobRun::NextBatch() {
   return number;
 }
 
-absl::Status JobRun::WorkOneBatch(uint64_t number) {
+absl::Status JobRun::WorkOneTask(uint64_t number) {
   SM4D_ASSIGN_OR_RETURN(const std::vector<JobEntry> entries,
                         resources_.table.EntriesOf(id(), number));
-  BatchResult result = {.number = number};
+  TaskResult result = {.number = number};
   absl::Status status = WithTools([&](const BatchTools& tools) {
-    return WorkBatch(entries, tools, result);
+    return WorkTask(entries, tools, result);
   });
   request_.count(result.counts);
-  // A plan that is kept, or that a driver has, must not lose a batch half done.
+  // A plan that is kept, or that a driver has, must not lose a task half done.
   const bool is_counted =
       status.ok() ||
-      (task() == RunTask::kRun && facts_.job.spec.kind != JobKind::kVerify);
+      (kind() == RunKind::kRun && facts_.job.spec.kind != JobKind::kVerify);
   std::unique_lock lock(mutex_);
   own_counts_ += result.counts;
   if (is_counted && !entries.empty()) {
     unreported_.results.push_back(std::move(result));
   }
   const bool is_behind =
-      unreported_.results.size() >= 16 * kBatchesReportedAtOnce;
+      unreported_.results.size() >= 16 * kTasksReportedAtOnce;
   lock.unlock();
   if (is_behind) status.Update(Report());
   return status;
@@ -307,11 +305,11 @@ absl::Status JobRun::WithTools(
   const size_t round_bytes = resources_.batcher.router().BatchBytes(
       /*cpu_only=*/rate > 0 && rate < kLeastRateForGpus);
   SM4D_ASSIGN_OR_RETURN(
-      Workbench bench,
-      Workbench::Create(resources_.batcher, resources_.buffers,
-                        resources_.whole_buffers, round_bytes, [this] {
-                          return WaitUntil(Clock::now() + kShortPause);
-                        }));
+      CipherQueue queue,
+      CipherQueue::Create(resources_.batcher, resources_.buffers,
+                          resources_.whole_buffers, round_bytes, [this] {
+                            return WaitUntil(Clock::now() + kShortPause);
+                          }));
   const auto receipt = std::make_shared<Receipt>();
   Clock::time_point authorized_at = Clock::now();
   const auto authorize = [&] {
@@ -336,7 +334,7 @@ absl::Status JobRun::WithTools(
                : authorize().status();
   };
   absl::Status status =
-      work({facts_, source_notes_, destination_notes_, bench, pace, authorize});
+      work({facts_, source_notes_, destination_notes_, queue, pace, authorize});
   bytes_in_hand_ -= paced;
   const std::scoped_lock lock(mutex_);
   receipt_->keys.merge(receipt->keys);

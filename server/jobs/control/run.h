@@ -36,25 +36,25 @@ struct RunResources {
   size_t max_workers;
 };
 
-struct RunRequest {
-  enum class Task : uint8_t {
-    // Lists the objects and, unless a driver will, works the batches.
-    kRun,
-    kOneBatch,
-    // These two clear up and end the job.
-    kFinish,
-    kCancel,
-  };
+enum class RunKind : uint8_t {
+  // Lists the objects and, unless a driver will, works the tasks.
+  kRun,
+  kOneTask,
+  // These two clear up and end the job.
+  kFinish,
+  kCancel,
+};
 
-  Task task;
+struct RunRequest {
+  RunKind kind;
   StoredJob job;
-  Assignment assignment;
-  uint64_t batch = 0;
+  ResolvedJob resolved;
+  uint64_t task = 0;
   std::shared_ptr<Pacer> pacer;
   // The keys as they stand now, with a receipt for one thread. Once it fails,
   // the run stops.
   std::function<absl::StatusOr<KeyAccess>(std::shared_ptr<Receipt>)> authorize;
-  // Told of each batch that has been worked on. Any thread may call it.
+  // Told of each task that has been worked on. Any thread may call it.
   std::function<void(const JobCounts&)> count;
   // Called last, with what the run did.
   absl::AnyInvocable<void(absl::Status, const JobCounts&,
@@ -69,7 +69,7 @@ class JobRun {
   ~JobRun() = default;
 
   const std::string& id() const { return facts_.id; }
-  RunRequest::Task task() const { return request_.task; }
+  RunKind kind() const { return request_.kind; }
   bool has_ended() const { return has_ended_; }
 
   // Thread-safe. The first call counts.
@@ -79,12 +79,12 @@ class JobRun {
   void Supervise();
   absl::Status Work();
   absl::Status Prepare();
-  absl::Status ClearUp();
+  absl::Status CleanUp();
   absl::Status Plan();
   absl::Status CopyFolderTimes();
-  absl::Status WorkAllBatches();
-  absl::StatusOr<std::optional<uint64_t>> NextBatch();
-  absl::Status WorkOneBatch(uint64_t number);
+  absl::Status WorkAllTasks();
+  absl::StatusOr<std::optional<uint64_t>> NextTask();
+  absl::Status WorkOneTask(uint64_t number);
   absl::Status WithTools(
       const std::function<absl::Status(const BatchTools&)>& work);
 

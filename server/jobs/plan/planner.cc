@@ -15,11 +15,11 @@
 namespace sm4d {
 namespace {
 
-// A batch is the unit of work for a thread or a node, and of progress.
-constexpr size_t kLocalBatchObjects = 256;
-constexpr size_t kRemoteBatchObjects = 32;
-constexpr uint64_t kFullBatchBytes = 32 * kMebibyte;
-constexpr size_t kFullBatchTextBytes = 128 * kKibibyte;
+// A task is the unit of work for a thread or a node, and of progress.
+constexpr size_t kLocalTaskObjects = 256;
+constexpr size_t kRemoteTaskObjects = 32;
+constexpr uint64_t kFullTaskBytes = 32 * kMebibyte;
+constexpr size_t kFullTaskTextBytes = 128 * kKibibyte;
 
 bool MatchesPattern(std::string_view name, std::string_view given) {
   while (given.ends_with('/')) given.remove_suffix(1);
@@ -93,7 +93,7 @@ class SeenRows {
 
 class Planner {
  public:
-  explicit Planner(const PlanTools& tools)
+  explicit Planner(const PlannerContext& tools)
       : tools_(tools),
         job_(tools.job),
         store_(*job_.source.contents),
@@ -119,7 +119,7 @@ class Planner {
     }
     SM4D_RETURN_IF_ERROR(job_.spec.manifest_id.empty() ? FromListing()
                                                        : FromManifest());
-    if (batched_ > 0) SM4D_RETURN_IF_ERROR(tools_.add(std::move(batch_)));
+    if (task_entries_ > 0) SM4D_RETURN_IF_ERROR(tools_.add(std::move(task_)));
     return sample_;
   }
 
@@ -228,42 +228,42 @@ class Planner {
   }
 
   absl::Status Add(const JobEntry& entry, bool hides_more) {
-    if (++seen_ % kLocalBatchObjects == 0) {
+    if (++seen_ % kLocalTaskObjects == 0) {
       SM4D_RETURN_IF_ERROR(tools_.may_go_on());
     }
     SM4D_ASSIGN_OR_RETURN(const bool is_wanted, IsWanted(entry, hides_more));
     if (!is_wanted) return absl::OkStatus();
-    batch_.entries += Pack(entry);
-    batch_.objects += entry.is_folder() ? 0 : 1;
-    batch_.bytes += entry.size;
+    task_.entries += Pack(entry);
+    task_.objects += entry.is_folder() ? 0 : 1;
+    task_.bytes += entry.size;
 
-    if (++batched_ <
-            (job_.is_remote() ? kRemoteBatchObjects : kLocalBatchObjects) &&
-        batch_.bytes < kFullBatchBytes &&
-        batch_.entries.size() < kFullBatchTextBytes) {
+    if (++task_entries_ <
+            (job_.is_remote() ? kRemoteTaskObjects : kLocalTaskObjects) &&
+        task_.bytes < kFullTaskBytes &&
+        task_.entries.size() < kFullTaskTextBytes) {
       return absl::OkStatus();
     }
-    batched_ = 0;
-    return tools_.add(std::exchange(batch_, {}));
+    task_entries_ = 0;
+    return tools_.add(std::exchange(task_, {}));
   }
 
-  const PlanTools& tools_;
-  const Assignment& job_;
+  const PlannerContext& tools_;
+  const ResolvedJob& job_;
   Store& store_;
   const std::unique_ptr<StoreSession> session_;
   // Where the destination lies, if that is within the source's store.
   std::string copies_prefix_;
   bool prefix_is_object_ = false;
   JobEntry sample_;
-  PlannedBatch batch_;
+  PlannedTask task_;
   // Its objects and folders.
-  size_t batched_ = 0;
+  size_t task_entries_ = 0;
   uint64_t seen_ = 0;
 };
 
 }  // namespace
 
-absl::StatusOr<JobEntry> PlanJob(const PlanTools& tools) {
+absl::StatusOr<JobEntry> PlanJob(const PlannerContext& tools) {
   return Planner(tools).Plan();
 }
 

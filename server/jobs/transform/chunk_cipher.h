@@ -1,4 +1,4 @@
-// Seals or opens the chunks of one object, in order, on a workbench.
+// Seals or opens the chunks of one object, in order, on a queue.
 
 #ifndef SERVER_JOBS_TRANSFORM_CHUNK_CIPHER_H_
 #define SERVER_JOBS_TRANSFORM_CHUNK_CIPHER_H_
@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "server/format/object.h"
-#include "server/jobs/transform/workbench.h"
+#include "server/jobs/transform/cipher_queue.h"
 
 namespace sm4d {
 
@@ -18,8 +18,9 @@ class ChunkCipher {
 
   // `input` is whole chunks and then, if `ends_object`, the short last one. The
   // output starts with a copy of `lead`.
-  void Queue(Workbench& bench, Bytes input, bool ends_object, Bytes lead = {});
-  // Once the workbench has run. If any chunk failed, nothing is released.
+  void Queue(CipherQueue& queue, Bytes input, bool ends_object,
+             Bytes lead = {});
+  // Once the queue has run. If any chunk failed, nothing is released.
   absl::StatusOr<Bytes> Take();
 
  private:

@@ -27,7 +27,7 @@ absl::Status AboutCopy(const absl::Status& status) {
   return Error(status.code(), "its destination: {}", MessageOf(status));
 }
 
-Intent IntentFor(const Assignment& job) {
+Intent IntentFor(const ResolvedJob& job) {
   const JobSpec& spec = job.spec;
   if (spec.dry_run || spec.headers_only) return Intent::kPeek;
   const bool replaces = job.drops_sources();
@@ -51,8 +51,8 @@ absl::Status JobItem::Examine() {
                  "only verify takes a noncurrent version, which cannot change");
   }
   destination_ = job_.DestinationOf(entry_.name);
-  auto opened =
-      desk_.sources.Open(entry_.name, entry_.revision, IntentFor(job_));
+  auto opened = control_thread_.sources.Open(entry_.name, entry_.revision,
+                                             IntentFor(job_));
   if (absl::IsNotFound(opened.status())) {
     return ExcuseMissingSource(opened.status());
   }
@@ -81,8 +81,8 @@ absl::Status JobItem::Examine() {
 absl::Status JobItem::CheckBackedUp() const {
   if (new_key_ == nullptr) return absl::OkStatus();
   return job_.CheckBackedUp(
-      desk_.keys, header_ ? std::optional(header_->key_id()) : std::nullopt,
-      new_key_->id);
+      control_thread_.keys,
+      header_ ? std::optional(header_->key_id()) : std::nullopt, new_key_->id);
 }
 
 // It may have been renamed, or its store unmounted, and so still need the work.
@@ -95,12 +95,14 @@ absl::Status JobItem::ExcuseMissingSource(const absl::Status& status) {
           : ExplainMissingName(status, job_.Relative(entry_.name),
                                job_.spec.sheet);
   if (!job_.spec.delete_source) return missing;
-  const auto copy = desk_.copies.Open(destination_, "", Intent::kPeek);
+  const auto copy =
+      control_thread_.copies.Open(destination_, "", Intent::kPeek);
   if (!copy.ok()) return missing;
   const absl::StatusOr<ObjectHeader> header = ReadObjectHeader(**copy);
   if (!header.ok()) return missing;
   SM4D_ASSIGN_OR_RETURN(const Kinship kinship, KinshipOf(*header));
-  return kinship.match == Mark::Match::kForeign ? missing : absl::OkStatus();
+  return kinship.match == OriginTag::Match::kForeign ? missing
+                                                     : absl::OkStatus();
 }
 
 absl::Status JobItem::LeaseNewKey(size_t uses) {
@@ -109,10 +111,11 @@ absl::Status JobItem::LeaseNewKey(size_t uses) {
     return absl::OkStatus();
   }
   SM4D_ASSIGN_OR_RETURN(
-      new_key_,
-      spec.key_name.empty()
-          ? desk_.keys.LeaseNewestOf(header_->key_id(), uses, job_.writing())
-          : desk_.keys.LeaseToEncrypt(spec.key_name, uses, job_.writing()));
+      new_key_, spec.key_name.empty()
+                    ? control_thread_.keys.LeaseNewestOf(header_->key_id(),
+                                                         uses, job_.writing())
+                    : control_thread_.keys.LeaseToEncrypt(spec.key_name, uses,
+                                                          job_.writing()));
   return absl::OkStatus();
 }
 
@@ -122,16 +125,17 @@ absl::Status JobItem::CountUses() {
   const size_t uses = job_.spec.dry_run || job_.spec.headers_only ? 0 : 1;
   SM4D_RETURN_IF_ERROR(LeaseNewKey(uses));
   if (!header_) return absl::OkStatus();
-  SM4D_ASSIGN_OR_RETURN(old_key_, desk_.keys.LeaseToDecrypt(
+  SM4D_ASSIGN_OR_RETURN(old_key_, control_thread_.keys.LeaseToDecrypt(
                                       header_->key_id(), uses, job_.reading()));
   return absl::OkStatus();
 }
 
-Mark JobItem::MarkOfCopy(bool moves) const {
+OriginTag JobItem::TagOfCopy(bool moves) const {
   const JobSpec& spec = job_.spec;
-  const std::string_view secret = desk_.run.mark_secret;
+  const std::string_view secret = control_thread_.run.origin_secret;
   const std::string_view context = job_.NewContextOf(entry_);
-  const std::string_view again = spec.again ? desk_.run.id : std::string_view();
+  const std::string_view again =
+      spec.again ? control_thread_.run.id : std::string_view();
   if (job_.is_in_place()) {
     return {secret, {context}, {AsText(new_key_->id), again}};
   }
@@ -154,11 +158,11 @@ Mark JobItem::MarkOfCopy(bool moves) const {
 absl::StatusOr<JobItem::Kinship> JobItem::KinshipOf(
     const ObjectHeader& copy) const {
   for (const bool was_moved : {false, true}) {
-    SM4D_ASSIGN_OR_RETURN(const Mark::Match match,
-                          MarkOfCopy(was_moved).Compare(copy.salt));
-    if (match != Mark::Match::kForeign) return Kinship{match, was_moved};
+    SM4D_ASSIGN_OR_RETURN(const OriginTag::Match match,
+                          TagOfCopy(was_moved).Compare(copy.salt));
+    if (match != OriginTag::Match::kForeign) return Kinship{match, was_moved};
   }
-  return Kinship{Mark::Match::kForeign, false};
+  return Kinship{OriginTag::Match::kForeign, false};
 }
 
 absl::Status JobItem::ExamineInPlace() {
@@ -167,20 +171,22 @@ absl::Status JobItem::ExamineInPlace() {
     needs_work_ = !has_new_key;
     return absl::OkStatus();
   }
-  mark_ = MarkOfCopy(false);
-  SM4D_ASSIGN_OR_RETURN(const Mark::Match match, mark_.Compare(header_->salt));
+  origin_tag_ = TagOfCopy(false);
+  SM4D_ASSIGN_OR_RETURN(const OriginTag::Match match,
+                        origin_tag_.Compare(header_->salt));
   // The mark vouches for the context, which an earlier run may have changed.
-  if (match != Mark::Match::kForeign) context_ = job_.NewContextOf(entry_);
-  needs_work_ = match != Mark::Match::kCurrent || !has_new_key;
+  if (match != OriginTag::Match::kForeign) context_ = job_.NewContextOf(entry_);
+  needs_work_ = match != OriginTag::Match::kCurrent || !has_new_key;
   return absl::OkStatus();
 }
 
 absl::Status JobItem::ExamineDestination() {
   const JobSpec& spec = job_.spec;
   if (spec.kind != JobKind::kDecrypt && spec.kind != JobKind::kRewrap) {
-    mark_ = MarkOfCopy(spec.delete_source);
+    origin_tag_ = TagOfCopy(spec.delete_source);
   }
-  const auto copy = desk_.copies.Open(destination_, "", Intent::kPeek);
+  const auto copy =
+      control_thread_.copies.Open(destination_, "", Intent::kPeek);
   if (absl::IsNotFound(copy.status())) return absl::OkStatus();
   SM4D_RETURN_IF_ERROR(AboutCopy(copy.status()));
   SM4D_ASSIGN_OR_RETURN(const Copy verdict, spec.kind == JobKind::kDecrypt
@@ -194,7 +200,7 @@ absl::Status JobItem::ExamineDestination() {
                  "or give --overwrite");
   }
   if (spec.dry_run) return absl::OkStatus();
-  auto locked = desk_.copies.Open(destination_, "", Intent::kReplace);
+  auto locked = control_thread_.copies.Open(destination_, "", Intent::kReplace);
   SM4D_RETURN_IF_ERROR(AboutCopy(locked.status()));
   replaced_ = *std::move(locked);
   if (replaced_->fingerprint == (*copy)->fingerprint) return absl::OkStatus();
@@ -217,12 +223,12 @@ absl::StatusOr<JobItem::Copy> JobItem::Judge(StoredObject& copy) {
   if (kind == JobKind::kRewrap) return Copy::kForeign;
 
   SM4D_ASSIGN_OR_RETURN(const Kinship kinship, KinshipOf(*header));
-  const bool is_own = kinship.match != Mark::Match::kForeign;
-  const auto key = desk_.keys.LeaseToDecrypt(
+  const bool is_own = kinship.match != OriginTag::Match::kForeign;
+  const auto key = control_thread_.keys.LeaseToDecrypt(
       header->key_id(), 0, is_own ? Operation::kEncrypt : Operation::kDecrypt);
   const absl::StatusOr<uint64_t> plaintext_bytes =
       PlaintextBytesOfObject(copy.size);
-  if (kinship.match == Mark::Match::kCurrent && key.ok() &&
+  if (kinship.match == OriginTag::Match::kCurrent && key.ok() &&
       plaintext_bytes.ok() && MayHoldSource(*plaintext_bytes)) {
     return Copy::kCurrent;
   }
@@ -236,7 +242,8 @@ absl::StatusOr<JobItem::Copy> JobItem::Judge(StoredObject& copy) {
   SM4D_ASSIGN_OR_RETURN(const bool is_same,
                         HoldsSamePlaintext(copy, *header, *key));
   if (!is_same) return Copy::kForeign;
-  const auto named = desk_.keys.Identify(header->key_id(), Operation::kEncrypt);
+  const auto named =
+      control_thread_.keys.Identify(header->key_id(), Operation::kEncrypt);
   const bool suits = kind == JobKind::kReencrypt
                          ? has_new_key && !job_.spec.again
                          : named && named->first == job_.spec.key_name;
@@ -258,9 +265,9 @@ absl::StatusOr<JobItem::Copy> JobItem::JudgePlaintext(StoredObject& copy) {
   }
   SM4D_RETURN_IF_ERROR(LearnSourceDigest());
   std::string sha256;
-  Passage passage(PlaintextAsStored(copy));
-  SM4D_RETURN_IF_ERROR(passage.digests().KeepSha256(sha256));
-  SM4D_RETURN_IF_ERROR(AboutCopy(RunAlone(passage)));
+  ObjectTransform transform(PlaintextAsStored(copy));
+  SM4D_RETURN_IF_ERROR(transform.digests().KeepSha256(sha256));
+  SM4D_RETURN_IF_ERROR(AboutCopy(RunAlone(transform)));
   return sha256 == source_sha256_ ? Copy::kCurrent : Copy::kForeign;
 }
 
@@ -269,23 +276,23 @@ absl::StatusOr<bool> JobItem::HoldsSamePlaintext(StoredObject& copy,
                                                  KeyLease key) {
   SM4D_RETURN_IF_ERROR(LearnSourceDigest());
   std::string sha256;
-  Passage passage(PlaintextOfObject(copy, header, std::move(key),
-                                    job_.NewContextOf(entry_)));
-  SM4D_RETURN_IF_ERROR(passage.digests().KeepSha256(sha256));
-  const absl::Status read = RunAlone(passage);
+  ObjectTransform transform(PlaintextOfObject(copy, header, std::move(key),
+                                              job_.NewContextOf(entry_)));
+  SM4D_RETURN_IF_ERROR(transform.digests().KeepSha256(sha256));
+  const absl::Status read = RunAlone(transform);
   if (IsWrongContent(read)) return false;
   SM4D_RETURN_IF_ERROR(AboutCopy(read));
   return sha256 == source_sha256_;
 }
 
-absl::StatusOr<std::unique_ptr<Plaintext>> JobItem::ReadSource() {
+absl::StatusOr<std::unique_ptr<PlaintextReader>> JobItem::ReadSource() {
   if (job_.spec.kind == JobKind::kMigrate) {
-    return PlaintextOfLegacy(*source_, job_.spec, entry_, desk_.keys);
+    return PlaintextOfLegacy(*source_, job_.spec, entry_, control_thread_.keys);
   }
   if (!header_) return PlaintextAsStored(*source_);
   if (old_key_ == nullptr) {
-    SM4D_ASSIGN_OR_RETURN(old_key_,
-                          desk_.keys.LeaseToDecrypt(header_->key_id()));
+    SM4D_ASSIGN_OR_RETURN(
+        old_key_, control_thread_.keys.LeaseToDecrypt(header_->key_id()));
   }
   return PlaintextOfObject(*source_, *header_, old_key_, context_);
 }
@@ -293,16 +300,17 @@ absl::StatusOr<std::unique_ptr<Plaintext>> JobItem::ReadSource() {
 absl::Status JobItem::LearnSourceDigest() {
   if (!source_sha256_.empty()) return absl::OkStatus();
   SM4D_ASSIGN_OR_RETURN(auto plaintext, ReadSource());
-  Passage passage(std::move(plaintext));
-  SM4D_RETURN_IF_ERROR(passage.digests().Expect(entry_));
-  SM4D_RETURN_IF_ERROR(passage.digests().KeepSha256(source_sha256_));
-  return RunAlone(passage);
+  ObjectTransform transform(std::move(plaintext));
+  SM4D_RETURN_IF_ERROR(transform.digests().Expect(entry_));
+  SM4D_RETURN_IF_ERROR(transform.digests().KeepSha256(source_sha256_));
+  return RunAlone(transform);
 }
 
-absl::Status JobItem::RunAlone(Passage& passage) {
-  Passage* const only = &passage;
-  SM4D_RETURN_IF_ERROR(Passage::RunAll({&only, 1}, desk_.bench, desk_.pace));
-  return passage.result();
+absl::Status JobItem::RunAlone(ObjectTransform& transform) {
+  ObjectTransform* const only = &transform;
+  SM4D_RETURN_IF_ERROR(ObjectTransform::RunAll(
+      {&only, 1}, control_thread_.queue, control_thread_.pace));
+  return transform.result();
 }
 
 DraftPlan JobItem::Plan(uint64_t most_bytes) {
@@ -312,46 +320,48 @@ DraftPlan JobItem::Plan(uint64_t most_bytes) {
           .most_bytes = most_bytes};
 }
 
-absl::StatusOr<std::unique_ptr<Passage>> JobItem::StartPassage() {
+absl::StatusOr<std::unique_ptr<ObjectTransform>> JobItem::StartTransform() {
   SM4D_ASSIGN_OR_RETURN(auto plaintext, ReadSource());
   uint64_t most_bytes = plaintext->most_bytes();
   std::optional<Sealing> sealing;
   if (new_key_ != nullptr) {
-    SM4D_ASSIGN_OR_RETURN(const ObjectSalt salt, mark_.NewSalt());
+    SM4D_ASSIGN_OR_RETURN(const ObjectSalt salt, origin_tag_.NewSalt());
     sealing = {new_key_, job_.NewContextOf(entry_), salt};
     most_bytes +=
         kObjectHeaderBytes + (most_bytes / kChunkBytes + 1) * sm4::kTagBytes;
   }
   if (job_.writes()) {
-    SM4D_ASSIGN_OR_RETURN(draft_, desk_.copies.Create(Plan(most_bytes)));
+    SM4D_ASSIGN_OR_RETURN(draft_,
+                          control_thread_.copies.Create(Plan(most_bytes)));
   }
-  auto passage = std::make_unique<Passage>(std::move(plaintext), draft_.get(),
-                                           std::move(sealing));
-  SM4D_RETURN_IF_ERROR(passage->digests().Expect(entry_));
+  auto transform = std::make_unique<ObjectTransform>(
+      std::move(plaintext), draft_.get(), std::move(sealing));
+  SM4D_RETURN_IF_ERROR(transform->digests().Expect(entry_));
   if (job_.spec.delete_source) {
-    SM4D_RETURN_IF_ERROR(passage->digests().KeepSha256(source_sha256_));
+    SM4D_RETURN_IF_ERROR(transform->digests().KeepSha256(source_sha256_));
   }
-  return passage;
+  return transform;
 }
 
 absl::Status JobItem::DraftWithHeader(const ObjectHeader& header) {
   const DraftPlan plan = Plan(source_->size);
   // The kernel moves the body, where S3 would do so by itself.
   if (!job_.is_in_place() && !job_.is_remote()) {
-    SM4D_RETURN_IF_ERROR(desk_.pace(source_->size));
+    SM4D_RETURN_IF_ERROR(control_thread_.pace(source_->size));
   }
-  auto copied = desk_.copies.CreateWithHeader(plan, header);
+  auto copied = control_thread_.copies.CreateWithHeader(plan, header);
   if (!absl::IsUnimplemented(copied.status())) {
     SM4D_ASSIGN_OR_RETURN(draft_, std::move(copied));
     return absl::OkStatus();
   }
-  SM4D_ASSIGN_OR_RETURN(draft_, desk_.copies.Create(plan));
+  SM4D_ASSIGN_OR_RETURN(draft_, control_thread_.copies.Create(plan));
   SM4D_RETURN_IF_ERROR(draft_->Append(header.bytes()));
   for (uint64_t at = sizeof(header); at < source_->size;) {
-    desk_.bench.StartRound();
-    const MutableBytes piece = desk_.bench.Take(
-        std::min<uint64_t>(desk_.bench.round_bytes(), source_->size - at));
-    SM4D_RETURN_IF_ERROR(desk_.pace(piece.size()));
+    control_thread_.queue.StartRound();
+    const MutableBytes piece =
+        control_thread_.queue.Allocate(std::min<uint64_t>(
+            control_thread_.queue.round_bytes(), source_->size - at));
+    SM4D_RETURN_IF_ERROR(control_thread_.pace(piece.size()));
     SM4D_RETURN_IF_ERROR(source_->ReadAt(at, piece));
     SM4D_RETURN_IF_ERROR(draft_->Append(piece));
     at += piece.size();
@@ -362,7 +372,8 @@ absl::Status JobItem::DraftWithHeader(const ObjectHeader& header) {
 absl::StatusOr<bool> JobItem::ReadBackAndDelete() {
   if (source_ == nullptr) return false;
   draft_.reset();
-  const auto copy = desk_.copies.Open(destination_, "", Intent::kReadBack);
+  const auto copy =
+      control_thread_.copies.Open(destination_, "", Intent::kReadBack);
   SM4D_RETURN_IF_ERROR(AboutCopy(copy.status()));
   const absl::StatusOr<ObjectHeader> header = ReadObjectHeader(**copy);
   SM4D_RETURN_IF_ERROR(AboutCopy(header.status()));
@@ -370,11 +381,11 @@ absl::StatusOr<bool> JobItem::ReadBackAndDelete() {
       AboutCopy(PlaintextBytesOfObject((*copy)->size).status()));
   // Examine has found the copy to be this job's, or the caller's to decrypt.
   SM4D_ASSIGN_OR_RETURN(
-      KeyLease key,
-      desk_.keys.LeaseToDecrypt(header->key_id(), 0, Operation::kEncrypt));
+      KeyLease key, control_thread_.keys.LeaseToDecrypt(header->key_id(), 0,
+                                                        Operation::kEncrypt));
   // An earlier run's copy may be under another version than new copies are.
   SM4D_RETURN_IF_ERROR(
-      job_.CheckBackedUp(desk_.keys, std::nullopt, header->key_id()));
+      job_.CheckBackedUp(control_thread_.keys, std::nullopt, header->key_id()));
   SM4D_ASSIGN_OR_RETURN(const bool is_same,
                         HoldsSamePlaintext(**copy, *header, std::move(key)));
   if (!is_same) {
@@ -382,7 +393,7 @@ absl::StatusOr<bool> JobItem::ReadBackAndDelete() {
                  "its copy did not read back as it, so it was not deleted; "
                  "remove the copy and run the job again");
   }
-  SM4D_RETURN_IF_ERROR(desk_.sources.Remove(*source_));
+  SM4D_RETURN_IF_ERROR(control_thread_.sources.Remove(*source_));
   return true;
 }
 

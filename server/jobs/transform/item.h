@@ -7,18 +7,18 @@
 #include <optional>
 #include <string>
 
-#include "server/jobs/plan/assignment.h"
-#include "server/jobs/transform/marks.h"
-#include "server/jobs/transform/passage.h"
-#include "server/jobs/transform/rewrapping.h"
+#include "server/jobs/plan/resolved_job.h"
+#include "server/jobs/transform/object_transform.h"
+#include "server/jobs/transform/origin_tag.h"
+#include "server/jobs/transform/rewrap.h"
 
 namespace sm4d {
 
 // What stays the same throughout a run.
 struct RunFacts {
-  Assignment job;
+  ResolvedJob job;
   std::string id;
-  std::string mark_secret;
+  std::string origin_secret;
 };
 
 // What one worker has at hand for a group of objects.
@@ -28,16 +28,16 @@ struct Desk {
   StoreSession& sources;
   // The same session, for work in place.
   StoreSession& copies;
-  Workbench& bench;
+  CipherQueue& queue;
   const Pace& pace;
 };
 
 class JobItem {
  public:
   JobItem(const Desk& desk, const JobEntry& entry)
-      : desk_(desk), job_(desk.run.job), entry_(entry) {}
+      : control_thread_(desk), job_(desk.run.job), entry_(entry) {}
 
-  // Opens the source and looks at the destination. It may use the workbench.
+  // Opens the source and looks at the destination. It may use the queue.
   absl::Status Examine();
   bool needs_work() const { return needs_work_; }
   // For one that needs work. An error stops the whole job.
@@ -47,9 +47,12 @@ class JobItem {
   // Of the source, as far as Examine came.
   const std::optional<ObjectHeader>& header() const { return header_; }
 
-  // The work is either a Passage, or a Rewrapping and then DraftWithHeader.
-  absl::StatusOr<std::unique_ptr<Passage>> StartPassage();
-  Rewrapping StartRewrapping() const { return {old_key_, new_key_, *header_}; }
+  // The work is either a ObjectTransform, or a HeaderRewrap and then
+  // DraftWithHeader.
+  absl::StatusOr<std::unique_ptr<ObjectTransform>> StartTransform();
+  HeaderRewrap StartRewrapping() const {
+    return {old_key_, new_key_, *header_};
+  }
   absl::Status DraftWithHeader(const ObjectHeader& header);
   // Null unless there is something to commit.
   Draft* draft() const { return draft_.get(); }
@@ -60,7 +63,7 @@ class JobItem {
  private:
   enum class Copy : uint8_t { kCurrent, kOutdated, kForeign };
   struct Kinship {
-    Mark::Match match;
+    OriginTag::Match match;
     bool was_moved;
   };
 
@@ -68,7 +71,7 @@ class JobItem {
   absl::Status ExcuseMissingSource(const absl::Status& status);
   absl::Status LeaseNewKey(size_t uses);
   // `moves` is for a copy whose source is to be deleted.
-  Mark MarkOfCopy(bool moves) const;
+  OriginTag TagOfCopy(bool moves) const;
   absl::StatusOr<Kinship> KinshipOf(const ObjectHeader& copy) const;
   absl::Status ExamineInPlace();
   absl::Status ExamineDestination();
@@ -79,13 +82,13 @@ class JobItem {
                                           const ObjectHeader& header,
                                           KeyLease key);
 
-  absl::StatusOr<std::unique_ptr<Plaintext>> ReadSource();
+  absl::StatusOr<std::unique_ptr<PlaintextReader>> ReadSource();
   absl::Status LearnSourceDigest();
-  absl::Status RunAlone(Passage& passage);
+  absl::Status RunAlone(ObjectTransform& transform);
   DraftPlan Plan(uint64_t most_bytes);
 
-  const Desk& desk_;
-  const Assignment& job_;
+  const Desk& control_thread_;
+  const ResolvedJob& job_;
   const JobEntry& entry_;
   bool needs_work_ = false;
 
@@ -99,7 +102,7 @@ class JobItem {
   std::string destination_;
   std::unique_ptr<StoredObject> replaced_;
   KeyLease new_key_;
-  Mark mark_;
+  OriginTag origin_tag_;
   std::unique_ptr<Draft> draft_;
 };
 

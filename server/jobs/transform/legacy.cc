@@ -54,10 +54,10 @@ absl::Status CheckGuard(const JobSpec& spec, Purpose purpose, bool has_digest) {
                NameOf(purpose));
 }
 
-class LegacyPlaintext : public Plaintext {
+class LegacyReader : public PlaintextReader {
  public:
-  LegacyPlaintext(StoredObject& stored, SourceEncoding encoding,
-                  RawCipher cipher, size_t iv_prefix_bytes)
+  LegacyReader(StoredObject& stored, SourceEncoding encoding, RawCipher cipher,
+               size_t iv_prefix_bytes)
       : reader_(stored, encoding),
         cipher_(std::move(cipher)),
         iv_(AsText(cipher_.iv)),
@@ -68,7 +68,7 @@ class LegacyPlaintext : public Plaintext {
     return is_whole() ? std::min<uint64_t>(reader_.most_bytes(), kMost) : 0;
   }
 
-  absl::Status Prepare(Workbench& bench, MutableBytes whole) override {
+  absl::Status Prepare(CipherQueue& queue, MutableBytes whole) override {
     if (iv_prefix_bytes_ > 0) {
       iv_.resize(iv_prefix_bytes_);
       SM4D_ASSIGN_OR_RETURN(const size_t size,
@@ -80,12 +80,12 @@ class LegacyPlaintext : public Plaintext {
     }
     cipher_.iv = AsBytes(iv_);
     SM4D_RETURN_IF_ERROR(cipher_.CheckParameters());
-    return is_whole() ? QueueWhole(bench, whole) : absl::OkStatus();
+    return is_whole() ? QueueWhole(queue, whole) : absl::OkStatus();
   }
 
   absl::Status Begin() override {
     if (!is_whole()) return absl::OkStatus();
-    SM4D_ASSIGN_OR_RETURN(opened_, cipher_.ResultOf(job_));
+    SM4D_ASSIGN_OR_RETURN(opened_, cipher_.ResultOf(op_));
     return absl::OkStatus();
   }
 
@@ -93,13 +93,14 @@ class LegacyPlaintext : public Plaintext {
     return opened_.size() + reader_.most_bytes();
   }
 
-  absl::Status Queue(Workbench& bench, size_t bytes) override {
+  absl::Status Queue(CipherQueue& queue, size_t bytes) override {
     if (is_whole()) {
       piece_ = opened_.first(std::min(bytes, opened_.size()));
       opened_ = opened_.subspan(piece_.size());
       return absl::OkStatus();
     }
-    MutableBytes input = bench.Take(std::min<uint64_t>(bytes, most_bytes()));
+    MutableBytes input =
+        queue.Allocate(std::min<uint64_t>(bytes, most_bytes()));
     SM4D_ASSIGN_OR_RETURN(const size_t size, reader_.Read(input));
     input = input.first(size);
     if (reader_.is_at_end()) {
@@ -109,17 +110,17 @@ class LegacyPlaintext : public Plaintext {
     if (!reader_.is_at_end()) piece_cipher_.padding = Padding::kNone;
     if (cipher_.key.purpose == Purpose::kCtr) piece_cipher_.offset = read_;
     read_ += size;
-    MutableBytes room = bench.Take(size);
-    job_ = piece_cipher_.MakeJob(input, room);
-    bench.Add({&job_, 1});
+    MutableBytes room = queue.Allocate(size);
+    op_ = piece_cipher_.MakeJob(input, room);
+    queue.Add({&op_, 1});
     return absl::OkStatus();
   }
 
   absl::StatusOr<PlainPiece> Take() override {
     if (is_whole()) return PlainPiece{piece_, opened_.empty()};
-    SM4D_ASSIGN_OR_RETURN(const Bytes bytes, piece_cipher_.ResultOf(job_));
+    SM4D_ASSIGN_OR_RETURN(const Bytes bytes, piece_cipher_.ResultOf(op_));
     if (cipher_.key.purpose == Purpose::kCbc && !reader_.is_at_end()) {
-      std::ranges::copy(job_.input.last(sm4::kBlockBytes), iv_.begin());
+      std::ranges::copy(op_.input.last(sm4::kBlockBytes), iv_.begin());
     }
     return PlainPiece{bytes, reader_.is_at_end()};
   }
@@ -128,7 +129,7 @@ class LegacyPlaintext : public Plaintext {
   // No byte may be released before GCM's one tag has been checked.
   bool is_whole() const { return cipher_.key.purpose == Purpose::kGcm; }
 
-  absl::Status QueueWhole(Workbench& bench, MutableBytes whole) {
+  absl::Status QueueWhole(CipherQueue& queue, MutableBytes whole) {
     SM4D_ASSIGN_OR_RETURN(const size_t size, reader_.Read(whole));
     if (!reader_.is_at_end()) {
       return Error(Code::kResourceExhausted,
@@ -138,8 +139,8 @@ class LegacyPlaintext : public Plaintext {
     }
     SM4D_RETURN_IF_ERROR(cipher_.CheckSize(size));
     const Bytes input = whole.first(size);
-    job_ = cipher_.MakeJob(input, whole);
-    bench.Add({&job_, 1});
+    op_ = cipher_.MakeJob(input, whole);
+    queue.Add({&op_, 1});
     return absl::OkStatus();
   }
 
@@ -147,7 +148,7 @@ class LegacyPlaintext : public Plaintext {
   RawCipher cipher_;
   std::string iv_;
   const size_t iv_prefix_bytes_;
-  sm4::Job job_;
+  sm4::Job op_;
 
   RawCipher piece_cipher_;
   uint64_t read_ = 0;
@@ -199,7 +200,7 @@ bool MayBeLegacyOf(const LegacySource& legacy, uint64_t stored_bytes,
          stored_bytes - plaintext_bytes <= most_added;
 }
 
-absl::StatusOr<std::unique_ptr<Plaintext>> PlaintextOfLegacy(
+absl::StatusOr<std::unique_ptr<PlaintextReader>> PlaintextOfLegacy(
     StoredObject& stored, const JobSpec& spec, const JobEntry& entry,
     const KeyAccess& keys) {
   SM4D_ASSIGN_OR_RETURN(RawCipher cipher, CipherOf(spec.legacy, keys, 1));
@@ -214,8 +215,8 @@ absl::StatusOr<std::unique_ptr<Plaintext>> PlaintextOfLegacy(
   }
   if (entry.iv) cipher.iv = AsBytes(*entry.iv);
   if (entry.aad) cipher.aad = AsBytes(*entry.aad);
-  return std::make_unique<LegacyPlaintext>(stored, spec.legacy.encoding,
-                                           std::move(cipher), prefix_bytes);
+  return std::make_unique<LegacyReader>(stored, spec.legacy.encoding,
+                                        std::move(cipher), prefix_bytes);
 }
 
 }  // namespace sm4d

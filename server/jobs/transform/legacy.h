@@ -20,7 +20,7 @@ bool MayBeLegacyOf(const LegacySource& legacy, uint64_t stored_bytes,
                    uint64_t plaintext_bytes);
 
 // Refuses an object for which the job's guard is not enough.
-absl::StatusOr<std::unique_ptr<Plaintext>> PlaintextOfLegacy(
+absl::StatusOr<std::unique_ptr<PlaintextReader>> PlaintextOfLegacy(
     StoredObject& stored, const JobSpec& spec, const JobEntry& entry,
     const KeyAccess& keys);
 

@@ -8,14 +8,14 @@
 namespace sm4d {
 namespace {
 
-class StoredPlaintext : public Plaintext {
+class StoredReader : public PlaintextReader {
  public:
-  explicit StoredPlaintext(StoredObject& stored) : stored_(stored) {}
+  explicit StoredReader(StoredObject& stored) : stored_(stored) {}
 
   uint64_t most_bytes() const override { return stored_.size - offset_; }
 
-  absl::Status Queue(Workbench& bench, size_t bytes) override {
-    piece_ = bench.Take(std::min<uint64_t>(bytes, most_bytes()));
+  absl::Status Queue(CipherQueue& queue, size_t bytes) override {
+    piece_ = queue.Allocate(std::min<uint64_t>(bytes, most_bytes()));
     SM4D_RETURN_IF_ERROR(stored_.ReadAt(offset_, piece_));
     offset_ += piece_.size();
     return absl::OkStatus();
@@ -31,17 +31,17 @@ class StoredPlaintext : public Plaintext {
   MutableBytes piece_;
 };
 
-class ObjectPlaintext : public Plaintext {
+class DecryptingReader : public PlaintextReader {
  public:
-  ObjectPlaintext(StoredObject& stored, const ObjectHeader& header,
-                  KeyLease key, std::string_view context)
+  DecryptingReader(StoredObject& stored, const ObjectHeader& header,
+                   KeyLease key, std::string_view context)
       : stored_(stored),
         header_(HeaderWork::Opening(header, std::move(key))),
         context_(context),
         rest_(PlaintextBytesOfObject(stored.size).value_or(0)) {}
 
-  absl::Status Prepare(Workbench& bench, MutableBytes /*whole*/) override {
-    bench.Add(header_->batch()->jobs);
+  absl::Status Prepare(CipherQueue& queue, MutableBytes /*whole*/) override {
+    queue.Add(header_->batch()->jobs);
     return absl::OkStatus();
   }
 
@@ -53,15 +53,15 @@ class ObjectPlaintext : public Plaintext {
 
   uint64_t most_bytes() const override { return rest_; }
 
-  absl::Status Queue(Workbench& bench, size_t bytes) override {
+  absl::Status Queue(CipherQueue& queue, size_t bytes) override {
     is_last_ = rest_ <= bytes;
     const MutableBytes sealed =
-        bench.Take(is_last_ ? stored_.size - offset_
-                            : bytes / kChunkBytes * kSealedChunkBytes);
+        queue.Allocate(is_last_ ? stored_.size - offset_
+                                : bytes / kChunkBytes * kSealedChunkBytes);
     SM4D_RETURN_IF_ERROR(stored_.ReadAt(offset_, sealed));
     offset_ += sealed.size();
     rest_ -= std::min<uint64_t>(rest_, bytes);
-    chunks_->Queue(bench, sealed, is_last_);
+    chunks_->Queue(queue, sealed, is_last_);
     return absl::OkStatus();
   }
 
@@ -82,16 +82,16 @@ class ObjectPlaintext : public Plaintext {
 
 }  // namespace
 
-std::unique_ptr<Plaintext> PlaintextAsStored(StoredObject& stored) {
-  return std::make_unique<StoredPlaintext>(stored);
+std::unique_ptr<PlaintextReader> PlaintextAsStored(StoredObject& stored) {
+  return std::make_unique<StoredReader>(stored);
 }
 
-std::unique_ptr<Plaintext> PlaintextOfObject(StoredObject& stored,
-                                             const ObjectHeader& header,
-                                             KeyLease key,
-                                             std::string_view context) {
-  return std::make_unique<ObjectPlaintext>(stored, header, std::move(key),
-                                           context);
+std::unique_ptr<PlaintextReader> PlaintextOfObject(StoredObject& stored,
+                                                   const ObjectHeader& header,
+                                                   KeyLease key,
+                                                   std::string_view context) {
+  return std::make_unique<DecryptingReader>(stored, header, std::move(key),
+                                            context);
 }
 
 }  // namespace sm4d

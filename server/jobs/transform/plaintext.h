@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "common/format/key_material.h"
-#include "server/jobs/transform/workbench.h"
+#include "server/jobs/transform/cipher_queue.h"
 #include "server/stores/store.h"
 
 namespace sm4d {
@@ -18,15 +18,15 @@ struct PlainPiece {
   bool is_last;
 };
 
-// The workbench runs between Prepare and Begin, and between Queue and Take.
-class Plaintext {
+// The queue runs between Prepare and Begin, and between Queue and Take.
+class PlaintextReader {
  public:
-  virtual ~Plaintext() = default;
+  virtual ~PlaintextReader() = default;
 
   // The memory that it needs from Prepare until its last piece, if it must be
   // held whole. Prepare gets that much as `whole`.
   virtual size_t whole_bytes() const { return 0; }
-  virtual absl::Status Prepare(Workbench& /*bench*/, MutableBytes /*whole*/) {
+  virtual absl::Status Prepare(CipherQueue& /*queue*/, MutableBytes /*whole*/) {
     return absl::OkStatus();
   }
   virtual absl::Status Begin() { return absl::OkStatus(); }
@@ -34,17 +34,17 @@ class Plaintext {
   // No more than this is still to come.
   virtual uint64_t most_bytes() const = 0;
   // `bytes` is whole chunks. The piece has just so many or, if last, no more.
-  virtual absl::Status Queue(Workbench& bench, size_t bytes) = 0;
+  virtual absl::Status Queue(CipherQueue& queue, size_t bytes) = 0;
   virtual absl::StatusOr<PlainPiece> Take() = 0;
 };
 
 // What these borrow outlives them.
-std::unique_ptr<Plaintext> PlaintextAsStored(StoredObject& stored);
+std::unique_ptr<PlaintextReader> PlaintextAsStored(StoredObject& stored);
 // `stored` has a size that a whole object has.
-std::unique_ptr<Plaintext> PlaintextOfObject(StoredObject& stored,
-                                             const ObjectHeader& header,
-                                             KeyLease key,
-                                             std::string_view context);
+std::unique_ptr<PlaintextReader> PlaintextOfObject(StoredObject& stored,
+                                                   const ObjectHeader& header,
+                                                   KeyLease key,
+                                                   std::string_view context);
 
 }  // namespace sm4d
 

@@ -53,10 +53,10 @@ absl::Status Unlink(const Folder& folder, const std::string& leaf) {
 
 absl::StatusOr<std::unique_ptr<LocalDraft>> LocalDraft::Create(
     Folder::Pointer folder, const DraftPlan& plan, bool is_private) {
-  std::string hidden = NewScrapName(Scrap::kDraft);
+  std::string hidden = NewTempName(TempFile::kDraft);
   std::optional<Folder::KeptTime> kept;
   if (plan.replaces != nullptr) kept.emplace(*folder);
-  SM4D_ASSIGN_OR_RETURN(File file, folder->MakeScrap(hidden));
+  SM4D_ASSIGN_OR_RETURN(File file, folder->MakeTempFile(hidden));
   kept.reset();
   return std::make_unique<LocalDraft>(std::move(folder), std::move(hidden),
                                       std::move(file), plan, is_private);
@@ -164,7 +164,7 @@ absl::Status RemoveIfUnchanged(const LocalFile& file) {
   Folder& folder = *file.folder();
   const Folder::KeptTime kept(folder);
   SM4D_RETURN_IF_ERROR(file.CheckSafeToMove());
-  const std::string aside = NewScrapName(Scrap::kDraft);
+  const std::string aside = NewTempName(TempFile::kDraft);
   if (!Rename(folder, file.leaf(), aside, 0)) return SystemError("remove it");
   absl::Status safe = file.CheckSafeToDrop(aside);
   if (safe.ok()) return Unlink(folder, aside);

@@ -21,8 +21,8 @@
 namespace sm4d {
 namespace {
 
-constexpr std::string_view kScrapStart = ".sm4d-";
-constexpr size_t kScrapDigits = 16;
+constexpr std::string_view kTempPrefix = ".sm4d-";
+constexpr size_t kTempDigits = 16;
 constexpr int kFolderFlags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
 
 // Any other may be shared between machines, as NFS, Ceph and many on FUSE are.
@@ -70,23 +70,24 @@ int OpenUnnoticed(int folder, const char* leaf, int flags) {
   return opened >= 0 || errno != EPERM ? opened : openat(folder, leaf, flags);
 }
 
-Scrap ScrapNamed(std::string_view leaf) {
-  if (!leaf.starts_with(kScrapStart)) return Scrap::kNone;
-  leaf.remove_prefix(kScrapStart.size());
-  const std::string_view digits = leaf.substr(0, kScrapDigits);
-  if (!std::ranges::all_of(digits, absl::ascii_isxdigit)) return Scrap::kNone;
+TempFile TempFileKind(std::string_view leaf) {
+  if (!leaf.starts_with(kTempPrefix)) return TempFile::kNone;
+  leaf.remove_prefix(kTempPrefix.size());
+  const std::string_view digits = leaf.substr(0, kTempDigits);
+  if (!std::ranges::all_of(digits, absl::ascii_isxdigit))
+    return TempFile::kNone;
   leaf.remove_prefix(digits.size());
-  if (leaf == ".tmp") return Scrap::kDraft;
-  return leaf == ".journal" ? Scrap::kJournal : Scrap::kNone;
+  if (leaf == ".tmp") return TempFile::kDraft;
+  return leaf == ".journal" ? TempFile::kJournal : TempFile::kNone;
 }
 
-std::string NewScrapName(Scrap kind) {
+std::string NewTempName(TempFile kind) {
   static std::atomic<uint64_t> next = [] {
     std::random_device random;
     return uint64_t{random()} << 32 | random();
   }();
-  return fmt::format("{}{:016x}.{}", kScrapStart, next++,
-                     kind == Scrap::kDraft ? "tmp" : "journal");
+  return fmt::format("{}{:016x}.{}", kTempPrefix, next++,
+                     kind == TempFile::kDraft ? "tmp" : "journal");
 }
 
 Folder::KeptTime::KeptTime(Folder& folder)
@@ -241,7 +242,7 @@ absl::Status Folder::ForEach(
   }
 }
 
-absl::StatusOr<File> Folder::MakeScrap(const std::string& leaf) {
+absl::StatusOr<File> Folder::MakeTempFile(const std::string& leaf) {
   const int made = openat(descriptor(), leaf.c_str(),
                           O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (made < 0) return SystemError("make a file in the folder");

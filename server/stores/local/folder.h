@@ -28,9 +28,9 @@ int OpenUnnoticed(int folder, const char* leaf, int flags);
 
 // The hidden files that work in progress keeps beside its targets. Their maker
 // holds a lock on each, so one that can be locked was left behind.
-enum class Scrap : uint8_t { kNone, kDraft, kJournal };
-Scrap ScrapNamed(std::string_view leaf);
-std::string NewScrapName(Scrap kind);
+enum class TempFile : uint8_t { kNone, kDraft, kJournal };
+TempFile TempFileKind(std::string_view leaf);
+std::string NewTempName(TempFile kind);
 
 // For one thread.
 class Folder : public std::enable_shared_from_this<Folder> {
@@ -82,7 +82,7 @@ class Folder : public std::enable_shared_from_this<Folder> {
       const std::function<absl::Status(const char* leaf, int type)>& visit);
 
   // A new, locked file.
-  absl::StatusOr<File> MakeScrap(const std::string& leaf);
+  absl::StatusOr<File> MakeTempFile(const std::string& leaf);
 
   // Makes its entries durable, and the way to it from the root.
   absl::Status Sync();

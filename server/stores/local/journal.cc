@@ -112,10 +112,10 @@ absl::Status Mend(const Folder::Pointer& folder, const JournalEntry& entry) {
 
 void ApplyPatches(std::span<HeaderPatch* const> patches) {
   Folder& folder = *patches[0]->file->folder();
-  const std::string name = NewScrapName(Scrap::kJournal);
+  const std::string name = NewTempName(TempFile::kJournal);
   const absl::StatusOr<File> journal = [&] {
     const Folder::KeptTime kept(folder);
-    return folder.MakeScrap(name);
+    return folder.MakeTempFile(name);
   }();
   absl::Status ready = journal.status();
   if (ready.ok()) ready = WriteJournal(*journal, patches);

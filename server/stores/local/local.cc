@@ -27,7 +27,7 @@ absl::Status ListFolder(Folder& folder, const std::string& path, size_t depth,
   absl::Status visited;
   bool is_empty = true;
   const absl::Status listed = folder.ForEach([&](const char* leaf, int type) {
-    if (type == DT_REG && ScrapNamed(leaf) != Scrap::kNone) {
+    if (type == DT_REG && TempFileKind(leaf) != TempFile::kNone) {
       return absl::OkStatus();
     }
     is_empty = false;
@@ -69,7 +69,7 @@ absl::Status ListEntry(Folder& folder, const char* leaf, int type,
   return visit(std::move(object));
 }
 
-absl::Status SweepScrap(const Folder::Pointer& folder, const char* leaf) {
+absl::Status SweepTempFile(const Folder::Pointer& folder, const char* leaf) {
   const int opened = openat(folder->descriptor(), leaf,
                             O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
   if (opened < 0) {
@@ -79,7 +79,7 @@ absl::Status SweepScrap(const Folder::Pointer& folder, const char* leaf) {
   if (flock(opened, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     return absl::OkStatus();
   }
-  if (ScrapNamed(leaf) == Scrap::kJournal) {
+  if (TempFileKind(leaf) == TempFile::kJournal) {
     SM4D_ASSIGN_OR_RETURN(const struct stat status, file.Stat());
     // Another user's could make the daemon write where that user may not.
     if (status.st_uid != geteuid()) return absl::OkStatus();
@@ -99,8 +99,8 @@ void SweepFolder(const Folder::Pointer& folder, size_t levels) {
         if (type == DT_DIR && levels > 0) {
           const auto child = folder->Child(leaf);
           if (child.ok()) SweepFolder(*child, levels - 1);
-        } else if (type == DT_REG && ScrapNamed(leaf) != Scrap::kNone) {
-          const absl::Status swept = SweepScrap(folder, leaf);
+        } else if (type == DT_REG && TempFileKind(leaf) != TempFile::kNone) {
+          const absl::Status swept = SweepTempFile(folder, leaf);
           if (!swept.ok()) {
             spdlog::warn("an earlier job's {} stays: {}", leaf,
                          MessageOf(swept));

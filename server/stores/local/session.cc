@@ -22,7 +22,7 @@ absl::Status CheckFileName(std::string_view name) {
   SM4D_RETURN_IF_ERROR(CheckObjectName(name));
   if (name.empty() || name.starts_with('/') || name.ends_with('/') ||
       name.find("//") != std::string_view::npos ||
-      ScrapNamed(LeafOf(name)) != Scrap::kNone) {
+      TempFileKind(LeafOf(name)) != TempFile::kNone) {
     return Error(Code::kInvalidArgument,
                  "a file cannot have that name: it has an empty component, or "
                  "is one that jobs keep for their own use");

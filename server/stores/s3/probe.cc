@@ -84,9 +84,9 @@ absl::StatusOr<bool> TryConditions(S3Bucket& bucket, StoreNotes& notes,
 absl::StatusOr<bool> ProbeConditions(S3Bucket& bucket, StoreNotes& notes) {
   SM4D_ASSIGN_OR_RETURN(const bool locks, LocksNewObjects(bucket));
   const std::string unique = Aws::Utils::UUID::RandomUUID();
-  const S3Litter probe =
-      S3Litter::New(S3Litter::Kind::kProbe,
-                    fmt::format("{}{}{}", bucket.root(), kProbeName, unique));
+  const S3Leftover probe =
+      S3Leftover::New(S3Leftover::Kind::kProbe,
+                      fmt::format("{}{}{}", bucket.root(), kProbeName, unique));
   SM4D_RETURN_IF_ERROR(probe.Note(bucket, notes));
   absl::StatusOr<bool> found = TryConditions(bucket, notes, probe.key, !locks);
   absl::Status cleared = probe.Clear(bucket);

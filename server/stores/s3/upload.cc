@@ -60,15 +60,15 @@ absl::StatusOr<std::unique_ptr<S3Upload>> S3Upload::Start(
 }
 
 absl::Status S3Upload::Create(const S3Attributes& attributes) {
-  SM4D_ASSIGN_OR_RETURN(const auto others, ListUploads(bucket_, litter_.key));
+  SM4D_ASSIGN_OR_RETURN(const auto others, ListUploads(bucket_, leftover_.key));
   for (const s3::MultipartUpload& other : others) {
-    litter_.upload_ids.push_back(other.GetUploadId());
+    leftover_.upload_ids.push_back(other.GetUploadId());
   }
-  SM4D_RETURN_IF_ERROR(litter_.Note(bucket_, notes_));
+  SM4D_RETURN_IF_ERROR(leftover_.Note(bucket_, notes_));
   may_exist_ = true;
 
   auto request =
-      bucket_.RequestFor<s3::CreateMultipartUploadRequest>(litter_.key);
+      bucket_.RequestFor<s3::CreateMultipartUploadRequest>(leftover_.key);
   attributes.AddTo(request);
   bool retried = false;
   request.SetRequestRetryHandler([&](const auto&) { retried = true; });
@@ -79,27 +79,27 @@ absl::Status S3Upload::Create(const S3Attributes& attributes) {
   id_ = outcome.GetResult().GetUploadId();
   if (retried) {
     // Each attempt may have made one.
-    S3Litter extras = litter_;
+    S3Leftover extras = leftover_;
     extras.upload_ids.push_back(id_);
     SM4D_RETURN_IF_ERROR(extras.Clear(bucket_));
   }
-  litter_.kind = S3Litter::Kind::kUpload;
-  litter_.upload_ids = {id_};
-  return litter_.Note(bucket_, notes_);
+  leftover_.kind = S3Leftover::Kind::kUpload;
+  leftover_.upload_ids = {id_};
+  return leftover_.Note(bucket_, notes_);
 }
 
 S3Upload::~S3Upload() { Close().IgnoreError(); }
 
 absl::Status S3Upload::Close() {
   if (std::exchange(closed_, true)) return absl::OkStatus();
-  if (may_exist_) SM4D_RETURN_IF_ERROR(litter_.Clear(bucket_));
+  if (may_exist_) SM4D_RETURN_IF_ERROR(leftover_.Clear(bucket_));
   // A note of what is gone does no harm.
-  litter_.Forget(notes_).IgnoreError();
+  leftover_.Forget(notes_).IgnoreError();
   return absl::OkStatus();
 }
 
 absl::Status S3Upload::SendPart(Bytes bytes) {
-  auto request = bucket_.RequestFor<s3::UploadPartRequest>(litter_.key);
+  auto request = bucket_.RequestFor<s3::UploadPartRequest>(leftover_.key);
   request.WithUploadId(id_).WithPartNumber(next_part());
   AttachBody(request, bytes);
   const auto outcome = bucket_.client().UploadPart(request);
@@ -109,7 +109,7 @@ absl::Status S3Upload::SendPart(Bytes bytes) {
 
 absl::Status S3Upload::CopyPart(const S3Object& source, uint64_t offset,
                                 uint64_t length) {
-  auto request = bucket_.RequestFor<s3::UploadPartCopyRequest>(litter_.key);
+  auto request = bucket_.RequestFor<s3::UploadPartCopyRequest>(leftover_.key);
   request.WithUploadId(id_).WithPartNumber(next_part());
   // The SDK encodes it.
   request.SetCopySource(source.bucket().name() + "/" + source.key());
@@ -138,7 +138,7 @@ absl::Status S3Upload::AddPart(const std::string& etag) {
 
 absl::Status S3Upload::Complete(const std::string& replaced_etag) {
   auto request =
-      bucket_.RequestFor<s3::CompleteMultipartUploadRequest>(litter_.key);
+      bucket_.RequestFor<s3::CompleteMultipartUploadRequest>(leftover_.key);
   request.WithUploadId(id_).WithMultipartUpload(parts_);
   SetCondition(request, replaced_etag);
   const auto outcome = bucket_.client().CompleteMultipartUpload(request);

@@ -9,7 +9,7 @@
 #include <string>
 
 #include "server/stores/s3/attributes.h"
-#include "server/stores/s3/litter.h"
+#include "server/stores/s3/leftover.h"
 
 namespace sm4d {
 
@@ -48,7 +48,7 @@ class S3Upload {
   S3Upload(S3Bucket& bucket, StoreNotes& notes, const std::string& key)
       : bucket_(bucket),
         notes_(notes),
-        litter_(S3Litter::New(S3Litter::Kind::kUnnamedUpload, key)) {}
+        leftover_(S3Leftover::New(S3Leftover::Kind::kUnnamedUpload, key)) {}
 
   absl::Status Create(const S3Attributes& attributes);
   int next_part() const { return parts_.GetParts().size() + 1; }
@@ -56,7 +56,7 @@ class S3Upload {
 
   S3Bucket& bucket_;
   StoreNotes& notes_;
-  S3Litter litter_;
+  S3Leftover leftover_;
   std::string id_;
   s3::CompletedMultipartUpload parts_;
   bool may_exist_ = false;

@@ -1,4 +1,4 @@
-#include "server/stores/s3/litter.h"
+#include "server/stores/s3/leftover.h"
 
 #include <absl/strings/escaping.h>
 #include <absl/strings/numbers.h>
@@ -40,24 +40,24 @@ absl::Status AbortUpload(S3Bucket& bucket, const std::string& key,
 
 // Ours began after the note and soon after it, and has no parts, since its id
 // would have been noted before the first.
-absl::Status AbortUnnamedUploads(S3Bucket& bucket, const S3Litter& litter) {
-  SM4D_ASSIGN_OR_RETURN(const auto uploads, ListUploads(bucket, litter.key));
+absl::Status AbortUnnamedUploads(S3Bucket& bucket, const S3Leftover& leftover) {
+  SM4D_ASSIGN_OR_RETURN(const auto uploads, ListUploads(bucket, leftover.key));
   for (const s3::MultipartUpload& upload : uploads) {
     const std::string& id = upload.GetUploadId();
-    if (std::ranges::count(litter.upload_ids, id) > 0) continue;
+    if (std::ranges::count(leftover.upload_ids, id) > 0) continue;
     if (upload.InitiatedHasBeenSet() &&
-        std::abs(upload.GetInitiated().Seconds() - litter.made_at) >
+        std::abs(upload.GetInitiated().Seconds() - leftover.made_at) >
             kMostSecondsToCreate) {
       continue;
     }
     const auto parts = bucket.client().ListParts(
-        bucket.RequestFor<s3::ListPartsRequest>(litter.key).WithUploadId(id));
+        bucket.RequestFor<s3::ListPartsRequest>(leftover.key).WithUploadId(id));
     if (!parts.IsSuccess()) {
       if (IsMissing(parts.GetError())) continue;
       return bucket.Explain(parts.GetError(), "s3:ListMultipartUploadParts");
     }
     if (!parts.GetResult().GetParts().empty()) continue;
-    SM4D_RETURN_IF_ERROR(AbortUpload(bucket, litter.key, id));
+    SM4D_RETURN_IF_ERROR(AbortUpload(bucket, leftover.key, id));
   }
   return absl::OkStatus();
 }
@@ -92,34 +92,35 @@ absl::Status RemoveEveryVersion(S3Bucket& bucket, const std::string& key) {
 
 // A note is words: kind, time, then in hex the store's address, the key and the
 // ids. Gives nothing for another store's.
-std::optional<S3Litter> ParseNote(const S3Bucket& bucket, std::string_view name,
-                                  std::string_view note) {
+std::optional<S3Leftover> ParseNote(const S3Bucket& bucket,
+                                    std::string_view name,
+                                    std::string_view note) {
   std::vector<std::string> words = absl::StrSplit(note, ' ');
-  S3Litter litter = {.name = std::string(name)};
+  S3Leftover leftover = {.name = std::string(name)};
   int kind = 0;
   if (!name.starts_with(kNotePrefix) || words.size() < 4 ||
       !absl::SimpleAtoi(words[0], &kind) ||
-      !absl::SimpleAtoi(words[1], &litter.made_at)) {
+      !absl::SimpleAtoi(words[1], &leftover.made_at)) {
     return std::nullopt;
   }
   for (std::string& word : std::span(words).subspan(2)) {
     if (!absl::HexStringToBytes(std::string(word), &word)) return std::nullopt;
   }
   if (words[2] != bucket.Address("")) return std::nullopt;
-  litter.kind = static_cast<S3Litter::Kind>(kind);
-  litter.key = words[3];
+  leftover.kind = static_cast<S3Leftover::Kind>(kind);
+  leftover.key = words[3];
   // The database could have been made to name any object.
-  if (litter.kind == S3Litter::Kind::kProbe &&
-      !LeafOf(litter.key).starts_with(kProbeName)) {
+  if (leftover.kind == S3Leftover::Kind::kProbe &&
+      !LeafOf(leftover.key).starts_with(kProbeName)) {
     return std::nullopt;
   }
-  litter.upload_ids.assign(words.begin() + 4, words.end());
-  return litter;
+  leftover.upload_ids.assign(words.begin() + 4, words.end());
+  return leftover;
 }
 
 }  // namespace
 
-S3Litter S3Litter::New(Kind kind, std::string key) {
+S3Leftover S3Leftover::New(Kind kind, std::string key) {
   const std::string unique = Aws::Utils::UUID::RandomUUID();
   return {.name = std::string(kNotePrefix) + unique,
           .kind = kind,
@@ -127,7 +128,7 @@ S3Litter S3Litter::New(Kind kind, std::string key) {
           .made_at = std::time(nullptr)};
 }
 
-absl::Status S3Litter::Note(S3Bucket& bucket, StoreNotes& notes) const {
+absl::Status S3Leftover::Note(S3Bucket& bucket, StoreNotes& notes) const {
   std::string note =
       fmt::format("{} {} {} {}", static_cast<int>(kind), made_at,
                   Hex(AsBytes(bucket.Address(""))), Hex(AsBytes(key)));
@@ -135,11 +136,11 @@ absl::Status S3Litter::Note(S3Bucket& bucket, StoreNotes& notes) const {
   return notes.Put(name, note);
 }
 
-absl::Status S3Litter::Forget(StoreNotes& notes) const {
+absl::Status S3Leftover::Forget(StoreNotes& notes) const {
   return notes.Erase(name);
 }
 
-absl::Status S3Litter::Clear(S3Bucket& bucket) const {
+absl::Status S3Leftover::Clear(S3Bucket& bucket) const {
   if (kind == Kind::kProbe) return RemoveEveryVersion(bucket, key);
   if (kind == Kind::kUnnamedUpload) return AbortUnnamedUploads(bucket, *this);
   for (const std::string& id : upload_ids) {
@@ -151,10 +152,10 @@ absl::Status S3Litter::Clear(S3Bucket& bucket) const {
 absl::Status SweepS3(S3Bucket& bucket, StoreNotes& notes) {
   bucket.client();
   return notes.ForEach([&](std::string_view name, std::string_view note) {
-    const std::optional<S3Litter> litter = ParseNote(bucket, name, note);
-    if (!litter) return absl::OkStatus();
-    SM4D_RETURN_IF_ERROR(litter->Clear(bucket));
-    return litter->Forget(notes);
+    const std::optional<S3Leftover> leftover = ParseNote(bucket, name, note);
+    if (!leftover) return absl::OkStatus();
+    SM4D_RETURN_IF_ERROR(leftover->Clear(bucket));
+    return leftover->Forget(notes);
   });
 }
 

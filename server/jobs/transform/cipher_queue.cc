@@ -1,4 +1,4 @@
-#include "server/jobs/transform/workbench.h"
+#include "server/jobs/transform/cipher_queue.h"
 
 #include <algorithm>
 #include <future>
@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kCacheLineBytes = 64;
 
 absl::StatusOr<BufferPool::Buffer> AcquireAfterCalls(
-    BufferPool& pool, size_t bytes, const Workbench::Pause& pause) {
+    BufferPool& pool, size_t bytes, const CipherQueue::Pause& pause) {
   // Makes looking and asking one step. Nobody waits while holding it.
   static std::mutex one_at_a_time;
   std::unique_lock lock(one_at_a_time);
@@ -34,31 +34,32 @@ absl::StatusOr<BufferPool::Buffer> AcquireAfterCalls(
 
 }  // namespace
 
-absl::StatusOr<Workbench> Workbench::Create(Batcher& batcher,
-                                            BufferPool& buffers,
-                                            BufferPool& whole_buffers,
-                                            size_t round_bytes, Pause pause) {
+absl::StatusOr<CipherQueue> CipherQueue::Create(Batcher& batcher,
+                                                BufferPool& buffers,
+                                                BufferPool& whole_buffers,
+                                                size_t round_bytes,
+                                                Pause pause) {
   // What is read, its plaintext, the new object, and that opened again.
   SM4D_ASSIGN_OR_RETURN(
       BufferPool::Buffer buffer,
       AcquireAfterCalls(buffers, 4 * round_bytes + round_bytes / 4, pause));
-  return Workbench(batcher, std::move(buffer), whole_buffers, round_bytes,
-                   std::move(pause));
+  return CipherQueue(batcher, std::move(buffer), whole_buffers, round_bytes,
+                     std::move(pause));
 }
 
-absl::StatusOr<BufferPool::Buffer> Workbench::TakeWhole(size_t bytes) {
+absl::StatusOr<BufferPool::Buffer> CipherQueue::AllocateWhole(size_t bytes) {
   SM4D_ASSIGN_OR_RETURN(BufferPool::Buffer buffer,
                         AcquireAfterCalls(whole_buffers_, bytes, pause_));
   buffer.MarkSecret(buffer.bytes());
   return buffer;
 }
 
-void Workbench::StartRound() {
+void CipherQueue::StartRound() {
   used_ = 0;
   overflow_.clear();
 }
 
-MutableBytes Workbench::Take(size_t bytes) {
+MutableBytes CipherQueue::Allocate(size_t bytes) {
   const MutableBytes all = buffer_.bytes();
   if (used_ + bytes > all.size()) return overflow_.emplace_back(bytes);
   const MutableBytes taken = all.subspan(used_, bytes);
@@ -69,15 +70,15 @@ MutableBytes Workbench::Take(size_t bytes) {
   return taken;
 }
 
-absl::Status Workbench::Run() {
+absl::Status CipherQueue::Run() {
   if (waiting_.empty()) return absl::OkStatus();
   const auto batch = std::make_shared<Batch>();
   batch->urgency = {.priority = Priority::kBulk, .lends_thread = true};
   batch->output_buffer = &buffer_;
   batch->aborts_if_moved = true;
   batch->jobs.reserve(waiting_.size());
-  for (const std::span<sm4::Job> jobs : waiting_) {
-    batch->jobs.insert(batch->jobs.end(), jobs.begin(), jobs.end());
+  for (const std::span<sm4::Job> ops : waiting_) {
+    batch->jobs.insert(batch->jobs.end(), ops.begin(), ops.end());
   }
   std::promise<absl::Status> done;
   std::future<absl::Status> finished = done.get_future();
@@ -86,8 +87,8 @@ absl::Status Workbench::Run() {
   });
   absl::Status status = finished.get();
   auto ran = batch->jobs.begin();
-  for (const std::span<sm4::Job> jobs : waiting_) {
-    for (sm4::Job& job : jobs) job.result = (ran++)->result;
+  for (const std::span<sm4::Job> ops : waiting_) {
+    for (sm4::Job& op : ops) op.result = (ran++)->result;
   }
   waiting_.clear();
   return status;

@@ -1,25 +1,26 @@
-#include "server/jobs/transform/rewrapping.h"
+#include "server/jobs/transform/rewrap.h"
 
 #include <algorithm>
 #include <vector>
 
 #include "common/format/primitives.h"
 #include "server/format/object.h"
-#include "server/jobs/transform/passage.h"
+#include "server/jobs/transform/object_transform.h"
 
 namespace sm4d {
 
-absl::Status RewrapHeaders(std::span<Rewrapping> headers, Workbench& bench) {
+absl::Status RewrapHeaders(std::span<HeaderRewrap> headers,
+                           CipherQueue& queue) {
   std::vector<RecordItem> items;
   items.reserve(headers.size());
-  for (const Rewrapping& one : headers) {
+  for (const HeaderRewrap& one : headers) {
     items.push_back({.key = one.from,
                      .input = one.header.wrapped,
                      .context = kObjectPrefix});
   }
   const auto opened = RecordBatch::Opening(items);
-  bench.Add(opened->jobs);
-  SM4D_RETURN_IF_ERROR(bench.Run());
+  queue.Add(opened->jobs);
+  SM4D_RETURN_IF_ERROR(queue.Run());
 
   // All items go on, so that the three Batches line up. What is made of a
   // header that did not open is dropped.
@@ -29,8 +30,8 @@ absl::Status RewrapHeaders(std::span<Rewrapping> headers, Workbench& bench) {
   }
   SM4D_ASSIGN_OR_RETURN(const auto sealed,
                         RecordBatch::Sealing(RecordType::kDataKey, items));
-  bench.Add(sealed->jobs);
-  SM4D_RETURN_IF_ERROR(bench.Run());
+  queue.Add(sealed->jobs);
+  SM4D_RETURN_IF_ERROR(queue.Run());
   const BatchResults records = sealed->TakeResults();
   constexpr size_t kWrappedBytes = sizeof(ObjectHeader::wrapped);
   if (records.data.size() != items.size() * kWrappedBytes) {
@@ -44,8 +45,8 @@ absl::Status RewrapHeaders(std::span<Rewrapping> headers, Workbench& bench) {
     items[i].input = wrapped;
   }
   const auto reopened = RecordBatch::Opening(std::move(items));
-  bench.Add(reopened->jobs);
-  SM4D_RETURN_IF_ERROR(bench.Run());
+  queue.Add(reopened->jobs);
+  SM4D_RETURN_IF_ERROR(queue.Run());
 
   for (size_t i = 0; i < headers.size(); ++i) {
     const sm4::Job& before = opened->jobs[i];

@@ -1,7 +1,7 @@
 // A job's spec once it has been checked, with the stores that it names.
 
-#ifndef SERVER_JOBS_PLAN_ASSIGNMENT_H_
-#define SERVER_JOBS_PLAN_ASSIGNMENT_H_
+#ifndef SERVER_JOBS_PLAN_RESOLVED_JOB_H_
+#define SERVER_JOBS_PLAN_RESOLVED_JOB_H_
 
 #include <optional>
 #include <string>
@@ -14,14 +14,14 @@
 
 namespace sm4d {
 
-struct JobPlace : StorePath {
+struct ResolvedPath : StorePath {
   Store* contents = nullptr;
 };
 
-struct Assignment {
+struct ResolvedJob {
   // Checks the spec, and the caller's grants on its stores.
-  static absl::StatusOr<Assignment> Make(JobSpec spec, const Caller& caller,
-                                         const Stores& stores);
+  static absl::StatusOr<ResolvedJob> Make(JobSpec spec, const Caller& caller,
+                                          const Stores& stores);
 
   // Whether the caller may, as things stand now, use the stores and the keys
   // that the spec names.
@@ -72,9 +72,9 @@ struct Assignment {
   }
 
   JobSpec spec;
-  JobPlace source;
+  ResolvedPath source;
   // The source again, for work in place.
-  JobPlace destination;
+  ResolvedPath destination;
 };
 
 // Whether it comes from CheckBackedUp.
@@ -82,4 +82,4 @@ bool IsForLackOfBackup(const absl::Status& status);
 
 }  // namespace sm4d
 
-#endif  // SERVER_JOBS_PLAN_ASSIGNMENT_H_
+#endif  // SERVER_JOBS_PLAN_RESOLVED_JOB_H_

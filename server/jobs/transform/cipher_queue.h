@@ -1,8 +1,8 @@
-// Where one worker gathers the Jobs of several objects into one Batch, and the
-// memory that they work in.
+// Gathers the cipher operations (sm4::Jobs) of several objects into one Batch
+// for the engines, and owns the memory that they work in.
 
-#ifndef SERVER_JOBS_TRANSFORM_WORKBENCH_H_
-#define SERVER_JOBS_TRANSFORM_WORKBENCH_H_
+#ifndef SERVER_JOBS_TRANSFORM_CIPHER_QUEUE_H_
+#define SERVER_JOBS_TRANSFORM_CIPHER_QUEUE_H_
 
 #include <functional>
 #include <memory>
@@ -14,34 +14,35 @@
 namespace sm4d {
 
 // Its calls wait, so it is not for the compute threads.
-class Workbench {
+class CipherQueue {
  public:
   using Pause = std::function<absl::Status()>;
 
   // `round_bytes` is how much plaintext a round works on, in whole chunks.
   // Calls come first: while memory is scarce, it calls `pause`, until that
   // fails.
-  static absl::StatusOr<Workbench> Create(Batcher& batcher, BufferPool& buffers,
-                                          BufferPool& whole_buffers,
-                                          size_t round_bytes, Pause pause);
+  static absl::StatusOr<CipherQueue> Create(Batcher& batcher,
+                                            BufferPool& buffers,
+                                            BufferPool& whole_buffers,
+                                            size_t round_bytes, Pause pause);
 
   size_t round_bytes() const { return round_bytes_; }
 
   // Takes back all the memory that it has given out.
   void StartRound();
-  MutableBytes Take(size_t bytes);
+  MutableBytes Allocate(size_t bytes);
   // For messages that are held whole, through many rounds. It may wait, so a
   // worker must give one back before it takes another.
-  absl::StatusOr<BufferPool::Buffer> TakeWhole(size_t bytes);
+  absl::StatusOr<BufferPool::Buffer> AllocateWhole(size_t bytes);
 
-  // The Jobs stay where they are until Run has given them their results.
-  void Add(std::span<sm4::Job> jobs) { waiting_.push_back(jobs); }
+  // The operations stay where they are until Run has given them their results.
+  void Add(std::span<sm4::Job> ops) { waiting_.push_back(ops); }
   // After kAborted, give up all that used its memory; new work may then start.
   absl::Status Run();
 
  private:
-  Workbench(Batcher& batcher, BufferPool::Buffer buffer,
-            BufferPool& whole_buffers, size_t round_bytes, Pause pause)
+  CipherQueue(Batcher& batcher, BufferPool::Buffer buffer,
+              BufferPool& whole_buffers, size_t round_bytes, Pause pause)
       : batcher_(batcher),
         buffer_(std::move(buffer)),
         whole_buffers_(whole_buffers),
@@ -61,4 +62,4 @@ class Workbench {
 
 }  // namespace sm4d
 
-#endif  // SERVER_JOBS_TRANSFORM_WORKBENCH_H_
+#endif  // SERVER_JOBS_TRANSFORM_CIPHER_QUEUE_H_

@@ -1,7 +1,7 @@
 // What a crash could leave in a bucket. Each thing is noted before it is made.
 
-#ifndef SERVER_STORES_S3_LITTER_H_
-#define SERVER_STORES_S3_LITTER_H_
+#ifndef SERVER_STORES_S3_LEFTOVER_H_
+#define SERVER_STORES_S3_LEFTOVER_H_
 
 #include <cstdint>
 #include <string>
@@ -15,7 +15,7 @@ namespace sm4d {
 // How the last part of a probe's key starts.
 inline constexpr std::string_view kProbeName = ".sm4d-probe-";
 
-struct S3Litter {
+struct S3Leftover {
   enum class Kind : uint8_t {
     // Every version of the key.
     kProbe,
@@ -26,7 +26,7 @@ struct S3Litter {
   };
 
   // With a name of its own, and the present time.
-  static S3Litter New(Kind kind, std::string key);
+  static S3Leftover New(Kind kind, std::string key);
 
   // Replaces any earlier note of this.
   absl::Status Note(S3Bucket& bucket, StoreNotes& notes) const;
@@ -50,4 +50,4 @@ absl::StatusOr<std::vector<s3::MultipartUpload>> ListUploads(
 
 }  // namespace sm4d
 
-#endif  // SERVER_STORES_S3_LITTER_H_
+#endif  // SERVER_STORES_S3_LEFTOVER_H_

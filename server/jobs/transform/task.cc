@@ -1,4 +1,4 @@
-#include "server/jobs/transform/batch_work.h"
+#include "server/jobs/transform/task.h"
 
 #include <absl/strings/strip.h>
 
@@ -32,39 +32,40 @@ struct GroupMember {
 };
 using Group = std::deque<GroupMember>;
 
-absl::Status PassGroup(Group& group, const Desk& desk) {
-  std::vector<std::unique_ptr<Passage>> owned;
-  std::vector<Passage*> passages;
+absl::Status TransformGroup(Group& group, const Desk& desk) {
+  std::vector<std::unique_ptr<ObjectTransform>> owned;
+  std::vector<ObjectTransform*> transforms;
   for (GroupMember& member : group) {
     if (!member.is_active()) continue;
-    auto passage = member.item.StartPassage();
-    member.status = passage.status();
-    if (passage.ok()) {
-      passages.push_back(owned.emplace_back(*std::move(passage)).get());
+    auto transform = member.item.StartTransform();
+    member.status = transform.status();
+    if (transform.ok()) {
+      transforms.push_back(owned.emplace_back(*std::move(transform)).get());
     }
   }
-  const absl::Status ran = Passage::RunAll(passages, desk.bench, desk.pace);
+  const absl::Status ran =
+      ObjectTransform::RunAll(transforms, desk.queue, desk.pace);
   if (!absl::IsAborted(ran)) SM4D_RETURN_IF_ERROR(ran);
-  auto passage = passages.begin();
+  auto transform = transforms.begin();
   for (GroupMember& member : group) {
     if (!member.is_active()) continue;
-    member.status = ran.ok() ? (*passage++)->result() : ran;
+    member.status = ran.ok() ? (*transform++)->result() : ran;
   }
   return absl::OkStatus();
 }
 
 absl::Status RewrapGroup(Group& group, const Desk& desk) {
-  std::vector<Rewrapping> headers;
+  std::vector<HeaderRewrap> headers;
   for (const GroupMember& member : group) {
     if (member.is_active()) headers.push_back(member.item.StartRewrapping());
   }
   if (headers.empty()) return absl::OkStatus();
   SM4D_RETURN_IF_ERROR(desk.pace(headers.size() * kObjectHeaderBytes));
-  SM4D_RETURN_IF_ERROR(RewrapHeaders(headers, desk.bench));
+  SM4D_RETURN_IF_ERROR(RewrapHeaders(headers, desk.queue));
   auto next = headers.begin();
   for (GroupMember& member : group) {
     if (!member.is_active()) continue;
-    const Rewrapping& made = *next++;
+    const HeaderRewrap& made = *next++;
     member.status = made.result.ok() ? member.item.DraftWithHeader(made.header)
                                      : made.result;
   }
@@ -87,9 +88,9 @@ void CommitGroup(Group& group, const Desk& desk) {
   }
 }
 
-class BatchWorker {
+class TaskWorker {
  public:
-  BatchWorker(const BatchTools& tools, BatchResult& result)
+  TaskWorker(const BatchTools& tools, TaskResult& result)
       : tools_(tools),
         job_(tools.run.job),
         result_(result),
@@ -120,7 +121,7 @@ class BatchWorker {
       const Desk desk = {
           tools_.run,   keys,
           *sources_,    copies_ == nullptr ? *sources_ : *copies_,
-          tools_.bench, tools_.pace};
+          tools_.queue, tools_.pace};
       Group group;
       SM4D_RETURN_IF_ERROR(WorkGroup(
           entries.first(std::min(group_objects, entries.size())), desk, group));
@@ -149,7 +150,7 @@ class BatchWorker {
                          Group& group) {
     const JobSpec& spec = job_.spec;
     uint64_t bytes = 0;
-    const uint64_t full = std::max(kFullGroupBytes, desk.bench.round_bytes());
+    const uint64_t full = std::max(kFullGroupBytes, desk.queue.round_bytes());
     for (size_t i = 0; i < entries.size() && bytes < full; ++i) {
       if (job_.is_remote()) SM4D_RETURN_IF_ERROR(desk.pace(0));
       GroupMember& member = group.emplace_back(desk, entries[i]);
@@ -161,7 +162,7 @@ class BatchWorker {
     if (spec.dry_run || spec.headers_only) return absl::OkStatus();
     SM4D_RETURN_IF_ERROR(spec.kind == JobKind::kRewrap
                              ? RewrapGroup(group, desk)
-                             : PassGroup(group, desk));
+                             : TransformGroup(group, desk));
     if (job_.writes()) CommitGroup(group, desk);
     return absl::OkStatus();
   }
@@ -199,17 +200,17 @@ class BatchWorker {
   }
 
   const BatchTools& tools_;
-  const Assignment& job_;
-  BatchResult& result_;
+  const ResolvedJob& job_;
+  TaskResult& result_;
   const std::unique_ptr<StoreSession> sources_;
   const std::unique_ptr<StoreSession> copies_;
 };
 
 }  // namespace
 
-absl::Status WorkBatch(std::span<const JobEntry> entries,
-                       const BatchTools& tools, BatchResult& result) {
-  BatchWorker worker(tools, result);
+absl::Status WorkTask(std::span<const JobEntry> entries,
+                      const BatchTools& tools, TaskResult& result) {
+  TaskWorker worker(tools, result);
   std::vector<JobEntry> objects;
   for (const JobEntry& entry : entries) {
     if (entry.is_folder() && tools.run.job.writes_copies()) {
@@ -230,7 +231,7 @@ absl::Status WorkBatch(std::span<const JobEntry> entries,
 }
 
 absl::Status CheckSample(JobEntry sample, const BatchTools& tools) {
-  const Assignment& job = tools.run.job;
+  const ResolvedJob& job = tools.run.job;
   sample.sha256 = job.spec.legacy.sample_sha256;
   SM4D_ASSIGN_OR_RETURN(const KeyAccess keys, tools.authorize());
   const auto session =
@@ -243,12 +244,13 @@ absl::Status CheckSample(JobEntry sample, const BatchTools& tools) {
   SM4D_RETURN_IF_ERROR(stored.status());
   SM4D_ASSIGN_OR_RETURN(auto plaintext,
                         PlaintextOfLegacy(**stored, job.spec, sample, keys));
-  Passage passage(std::move(plaintext));
-  SM4D_RETURN_IF_ERROR(passage.digests().Expect(sample));
-  Passage* const only = &passage;
-  SM4D_RETURN_IF_ERROR(Passage::RunAll({&only, 1}, tools.bench, tools.pace));
-  SM4D_RETURN_IF_ERROR(passage.result());
-  if (passage.plaintext_bytes() > 0) return absl::OkStatus();
+  ObjectTransform transform(std::move(plaintext));
+  SM4D_RETURN_IF_ERROR(transform.digests().Expect(sample));
+  ObjectTransform* const only = &transform;
+  SM4D_RETURN_IF_ERROR(
+      ObjectTransform::RunAll({&only, 1}, tools.queue, tools.pace));
+  SM4D_RETURN_IF_ERROR(transform.result());
+  if (transform.plaintext_bytes() > 0) return absl::OkStatus();
   return Error(Code::kInvalidArgument, "it is empty, and so proves nothing");
 }
 

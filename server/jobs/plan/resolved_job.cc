@@ -1,4 +1,4 @@
-#include "server/jobs/plan/assignment.h"
+#include "server/jobs/plan/resolved_job.h"
 
 #include <algorithm>
 #include <initializer_list>
@@ -74,7 +74,7 @@ absl::Status CheckSpecLimits(const JobSpec& spec) {
   return absl::OkStatus();
 }
 
-absl::Status CheckStoreGrants(const Assignment& job, const Caller& caller) {
+absl::Status CheckStoreGrants(const ResolvedJob& job, const Caller& caller) {
   SM4D_RETURN_IF_ERROR(caller.Check(Operation::kStoreRead, job.source.store));
   if (job.spec.kind == JobKind::kVerify) return absl::OkStatus();
   if (job.spec.delete_source) {
@@ -84,7 +84,7 @@ absl::Status CheckStoreGrants(const Assignment& job, const Caller& caller) {
   return caller.Check(Operation::kStoreWrite, job.destination.store);
 }
 
-absl::Status CheckApart(const Assignment& job) {
+absl::Status CheckApart(const ResolvedJob& job) {
   const std::string from = job.source.contents->Address(job.source.prefix);
   const std::string to =
       job.destination.contents->Address(job.destination.prefix);
@@ -99,8 +99,9 @@ absl::Status CheckApart(const Assignment& job) {
 
 }  // namespace
 
-absl::StatusOr<Assignment> Assignment::Make(JobSpec spec, const Caller& caller,
-                                            const Stores& stores) {
+absl::StatusOr<ResolvedJob> ResolvedJob::Make(JobSpec spec,
+                                              const Caller& caller,
+                                              const Stores& stores) {
   SM4D_RETURN_IF_ERROR(CheckFieldsSuitKind(spec));
   SM4D_RETURN_IF_ERROR(CheckSpecLimits(spec));
   SM4D_ASSIGN_OR_RETURN(const StorePath from, StorePath::Parse(spec.source));
@@ -110,7 +111,7 @@ absl::StatusOr<Assignment> Assignment::Make(JobSpec spec, const Caller& caller,
     SM4D_ASSIGN_OR_RETURN(to, StorePath::Parse(spec.destination));
     spec.destination = to.Text();
   }
-  Assignment job = {std::move(spec), {from}, {to}};
+  ResolvedJob job = {std::move(spec), {from}, {to}};
   // First, so that the names of stores cannot be probed.
   SM4D_RETURN_IF_ERROR(CheckStoreGrants(job, caller));
   SM4D_ASSIGN_OR_RETURN(job.source.contents, stores.Find(from.store));
@@ -119,8 +120,8 @@ absl::StatusOr<Assignment> Assignment::Make(JobSpec spec, const Caller& caller,
   return job;
 }
 
-absl::Status Assignment::Check(const Caller& caller,
-                               const KeyAccess& keys) const {
+absl::Status ResolvedJob::Check(const Caller& caller,
+                                const KeyAccess& keys) const {
   SM4D_RETURN_IF_ERROR(CheckStoreGrants(*this, caller));
   if (!spec.key_name.empty()) {
     SM4D_RETURN_IF_ERROR(
@@ -131,9 +132,9 @@ absl::Status Assignment::Check(const Caller& caller,
   return caller.Check(reading());
 }
 
-absl::Status Assignment::CheckBackedUp(const KeyAccess& keys,
-                                       const std::optional<KeyId>& from,
-                                       const KeyId& to) const {
+absl::Status ResolvedJob::CheckBackedUp(const KeyAccess& keys,
+                                        const std::optional<KeyId>& from,
+                                        const KeyId& to) const {
   if (!drops_sources() || spec.dry_run || spec.without_backup) {
     return absl::OkStatus();
   }
@@ -150,7 +151,7 @@ absl::Status Assignment::CheckBackedUp(const KeyAccess& keys,
   return refusal;
 }
 
-absl::Status Assignment::CheckBackedUp(const KeyAccess& keys) const {
+absl::Status ResolvedJob::CheckBackedUp(const KeyAccess& keys) const {
   if (!spec.delete_source) return absl::OkStatus();
   SM4D_ASSIGN_OR_RETURN(const KeyLease key,
                         keys.LeaseToEncrypt(spec.key_name, 0));
@@ -161,18 +162,18 @@ bool IsForLackOfBackup(const absl::Status& status) {
   return status.GetPayload(kLackOfBackup).has_value();
 }
 
-std::string_view Assignment::Relative(std::string_view name) const {
+std::string_view ResolvedJob::Relative(std::string_view name) const {
   if (source.prefix.empty()) return name;
   if (name == source.prefix) return LeafOf(name);
   return name.substr(source.prefix.size() + 1);
 }
 
-std::string Assignment::DestinationOf(std::string_view name) const {
+std::string ResolvedJob::DestinationOf(std::string_view name) const {
   return is_in_place() ? std::string(name)
                        : JoinNames(destination.prefix, Relative(name));
 }
 
-const std::string& Assignment::NewContextOf(const JobEntry& entry) const {
+const std::string& ResolvedJob::NewContextOf(const JobEntry& entry) const {
   if (spec.kind != JobKind::kReencrypt) return ContextOf(entry);
   if (entry.new_context) return *entry.new_context;
   return spec.new_context ? *spec.new_context : ContextOf(entry);

@@ -1,13 +1,13 @@
-// How a job knows its own work, with no ledger that a crash could leave behind
-// the facts. The salt of an object that it writes is
+// A job tags each object that it writes, so that a second run can skip it, with
+// no record that a crash could leave out of date. The tag is the salt:
 //
 //   random(8) || H(origin, random)(8) || H(origin, version, random)(8)
 //
 // where H is SM3 under a secret of the jobs database. To anyone else that is as
 // good as random, and each object has a fresh data key in any case.
 
-#ifndef SERVER_JOBS_TRANSFORM_MARKS_H_
-#define SERVER_JOBS_TRANSFORM_MARKS_H_
+#ifndef SERVER_JOBS_TRANSFORM_ORIGIN_TAG_H_
+#define SERVER_JOBS_TRANSFORM_ORIGIN_TAG_H_
 
 #include <initializer_list>
 #include <string>
@@ -17,16 +17,16 @@
 
 namespace sm4d {
 
-class Mark {
+class OriginTag {
  public:
   using Fields = std::initializer_list<std::string_view>;
 
   enum class Match : uint8_t { kForeign, kOutdated, kCurrent };
 
-  Mark() = default;
+  OriginTag() = default;
   // `origin` says what the object is a copy of, and `version` says all else
   // that would call for making it again.
-  Mark(std::string_view secret, Fields origin, Fields version);
+  OriginTag(std::string_view secret, Fields origin, Fields version);
 
   absl::StatusOr<ObjectSalt> NewSalt() const;
   absl::StatusOr<Match> Compare(const ObjectSalt& salt) const;
@@ -42,4 +42,4 @@ class Mark {
 
 }  // namespace sm4d
 
-#endif  // SERVER_JOBS_TRANSFORM_MARKS_H_
+#endif  // SERVER_JOBS_TRANSFORM_ORIGIN_TAG_H_

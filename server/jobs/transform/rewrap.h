@@ -1,16 +1,16 @@
 // Wrapping objects' data keys under other keys.
 
-#ifndef SERVER_JOBS_TRANSFORM_REWRAPPING_H_
-#define SERVER_JOBS_TRANSFORM_REWRAPPING_H_
+#ifndef SERVER_JOBS_TRANSFORM_REWRAP_H_
+#define SERVER_JOBS_TRANSFORM_REWRAP_H_
 
 #include <span>
 
 #include "common/format/key_material.h"
-#include "server/jobs/transform/workbench.h"
+#include "server/jobs/transform/cipher_queue.h"
 
 namespace sm4d {
 
-struct Rewrapping {
+struct HeaderRewrap {
   KeyLease from;
   KeyLease to;
   // The old one and then, if `result` is OK, the new.
@@ -19,8 +19,8 @@ struct Rewrapping {
 };
 
 // Each new header is opened again and compared. An error is the engine's.
-absl::Status RewrapHeaders(std::span<Rewrapping> headers, Workbench& bench);
+absl::Status RewrapHeaders(std::span<HeaderRewrap> headers, CipherQueue& queue);
 
 }  // namespace sm4d
 
-#endif  // SERVER_JOBS_TRANSFORM_REWRAPPING_H_
+#endif  // SERVER_JOBS_TRANSFORM_REWRAP_H_

@@ -1,7 +1,7 @@
-// Working through one batch of a job's plan.
+// Working through one task of a job's plan.
 
-#ifndef SERVER_JOBS_TRANSFORM_BATCH_WORK_H_
-#define SERVER_JOBS_TRANSFORM_BATCH_WORK_H_
+#ifndef SERVER_JOBS_TRANSFORM_TASK_H_
+#define SERVER_JOBS_TRANSFORM_TASK_H_
 
 #include <functional>
 #include <span>
@@ -11,7 +11,7 @@
 
 namespace sm4d {
 
-struct BatchResult {
+struct TaskResult {
   uint64_t number = 0;
   JobCounts counts;
   // Each with its error.
@@ -22,19 +22,19 @@ struct BatchTools {
   const RunFacts& run;
   StoreNotes& source_notes;
   StoreNotes& destination_notes;
-  Workbench& bench;
+  CipherQueue& queue;
   Pace pace;
   // The keys as they stand now, if the job may go on.
   std::function<absl::StatusOr<KeyAccess>()> authorize;
 };
 
 // An error is one that stops the whole job. `result` then has what was done.
-absl::Status WorkBatch(std::span<const JobEntry> entries,
-                       const BatchTools& tools, BatchResult& result);
+absl::Status WorkTask(std::span<const JobEntry> entries,
+                      const BatchTools& tools, TaskResult& result);
 
 // Decrypts a migration's sample, and compares it with its known plaintext.
 absl::Status CheckSample(JobEntry sample, const BatchTools& tools);
 
 }  // namespace sm4d
 
-#endif  // SERVER_JOBS_TRANSFORM_BATCH_WORK_H_
+#endif  // SERVER_JOBS_TRANSFORM_TASK_H_

@@ -1,8 +1,8 @@
-// Moving objects' plaintext to where it goes. Several go in step, so that each
-// step of all of them is one Batch.
+// Reads an object's plaintext and writes it to a draft, sealed or not. Several
+// go in step, so that each step of all of them is one Batch.
 
-#ifndef SERVER_JOBS_TRANSFORM_PASSAGE_H_
-#define SERVER_JOBS_TRANSFORM_PASSAGE_H_
+#ifndef SERVER_JOBS_TRANSFORM_OBJECT_TRANSFORM_H_
+#define SERVER_JOBS_TRANSFORM_OBJECT_TRANSFORM_H_
 
 #include <functional>
 #include <memory>
@@ -25,17 +25,18 @@ struct Sealing {
 // Told of each round's bytes. An error stops all the work.
 using Pace = std::function<absl::Status(uint64_t bytes)>;
 
-class Passage {
+class ObjectTransform {
  public:
   // An error here is the engine's or that of `pace`. Each has its own result().
-  static absl::Status RunAll(std::span<Passage* const> passages,
-                             Workbench& bench, const Pace& pace);
+  static absl::Status RunAll(std::span<ObjectTransform* const> transforms,
+                             CipherQueue& queue, const Pace& pace);
 
   // With a null `draft`, the plaintext is only checked. With `sealing`, the
   // draft gets a new object, each piece of which has first been opened again
   // and compared.
-  explicit Passage(std::unique_ptr<Plaintext> source, Draft* draft = nullptr,
-                   std::optional<Sealing> sealing = std::nullopt)
+  explicit ObjectTransform(std::unique_ptr<PlaintextReader> source,
+                           Draft* draft = nullptr,
+                           std::optional<Sealing> sealing = std::nullopt)
       : source_(std::move(source)),
         draft_(draft),
         sealing_(std::move(sealing)) {}
@@ -45,27 +46,27 @@ class Passage {
   uint64_t plaintext_bytes() const { return plaintext_bytes_; }
 
  private:
-  using Step = absl::Status (Passage::*)(Workbench&);
+  using Step = absl::Status (ObjectTransform::*)(CipherQueue&);
 
-  static absl::Status RunRounds(std::span<Passage* const> passages,
-                                Workbench& bench, const Pace& pace);
-  static absl::Status RunWhole(std::span<Passage* const> passages,
-                               Workbench& bench, const Pace& pace);
-  static size_t WholeBytesOf(std::span<Passage* const> passages);
-  static absl::Status RunSteps(std::span<Passage* const> passages,
-                               Workbench& bench,
+  static absl::Status RunRounds(std::span<ObjectTransform* const> transforms,
+                                CipherQueue& queue, const Pace& pace);
+  static absl::Status RunWhole(std::span<ObjectTransform* const> transforms,
+                               CipherQueue& queue, const Pace& pace);
+  static size_t WholeBytesOf(std::span<ObjectTransform* const> transforms);
+  static absl::Status RunSteps(std::span<ObjectTransform* const> transforms,
+                               CipherQueue& queue,
                                std::initializer_list<Step> steps);
 
-  absl::Status QueueHeaders(Workbench& bench);
-  absl::Status FinishHeaders(Workbench& bench);
-  absl::Status CheckHeader(Workbench& bench);
+  absl::Status QueueHeaders(CipherQueue& queue);
+  absl::Status FinishHeaders(CipherQueue& queue);
+  absl::Status CheckHeader(CipherQueue& queue);
 
-  absl::Status Read(Workbench& bench);
-  absl::Status Seal(Workbench& bench);
-  absl::Status Reopen(Workbench& bench);
-  absl::Status Write(Workbench& bench);
+  absl::Status Read(CipherQueue& queue);
+  absl::Status Seal(CipherQueue& queue);
+  absl::Status Reopen(CipherQueue& queue);
+  absl::Status Write(CipherQueue& queue);
 
-  const std::unique_ptr<Plaintext> source_;
+  const std::unique_ptr<PlaintextReader> source_;
   Draft* const draft_;
   const std::optional<Sealing> sealing_;
   Digests digests_;
@@ -89,4 +90,4 @@ absl::Status FaultyOutputError();
 
 }  // namespace sm4d
 
-#endif  // SERVER_JOBS_TRANSFORM_PASSAGE_H_
+#endif  // SERVER_JOBS_TRANSFORM_OBJECT_TRANSFORM_H_
