@@ -90,7 +90,7 @@ configure() {
   [[ ! -f $folder/CMakeCache.txt || $folder/.configured -nt $toolchain/env/.installed ]] ||
     rm -rf "$folder/CMakeCache.txt" "$folder/CMakeFiles"
   CXX=$toolchain/env/bin/g++ cmake -S . -B "$folder" -G Ninja --log-level=WARNING \
-    -DCMAKE_PREFIX_PATH="$toolchain/env" -DSM4D_WERROR="${CI:+ON}" "$@" >&2
+    -DCMAKE_PREFIX_PATH="$toolchain/env" -DSM4D_PYTHON=ON -DSM4D_WERROR="${CI:+ON}" "$@" >&2
   touch "$folder/.configured"
 }
 

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import datetime
+import importlib.util
 import json
 import os
 import shutil
@@ -27,8 +28,9 @@ class Stage:
     name: str
     seconds: float
     command: list[str | Path]
-    # Programs that it needs besides.
+    # The programs, and Python's modules, that it needs besides.
     needs: tuple[Path, ...] = ()
+    modules: tuple[str, ...] = ()
 
 
 def plan(check: Path, programs: Path, size: int, runs: int) -> list[Stage]:
@@ -39,12 +41,14 @@ def plan(check: Path, programs: Path, size: int, runs: int) -> list[Stage]:
         return [sys.executable, "-B", HERE / name, programs, str(size), str(runs), *words]
 
     daemon = programs / "sm4d", programs / "sm4ctl"
+    modules = ("torch",) if IS_KIT else ("torch", "safetensors", "sm4d", "sm4d_native")
     sanitizer = "compute-sanitizer", "--error-exitcode=1"
     return [
         Stage("comparisons", 40, [check, "compare", str(max(size >> 23, 1))]),
         Stage("speeds", 50, speeds("^(?!sweep/|eum/)")),
         Stage("daemon", 60, script("daemon_stage.py", "measure"), daemon),
         Stage("daemon-as-user", 20, script("daemon_stage.py", "as-user"), daemon),
+        Stage("tensors", 60, script("tensors_stage.py"), daemon, modules),
         Stage("sweeps", 40, speeds("^(sweep|eum)/")),
         *(
             Stage(tool, 60, [*sanitizer, f"--tool={tool}", check, "compare", "1"])
@@ -104,6 +108,9 @@ def run(stage: Stage, seconds: float, record: Record) -> str:
     for program in stage.command[0], *stage.needs:
         if not shutil.which(program):
             return f"skipped, for want of {Path(program).name}"
+    for module in stage.modules:
+        if not importlib.util.find_spec(module):
+            return f"skipped, for want of {module}"
     if seconds <= 0:
         return "skipped, for want of time"
     process = subprocess.Popen(

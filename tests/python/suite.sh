@@ -21,11 +21,12 @@ test_python() {
     compile build sm4d sm4ctl
   fi
   install_python_client
-  "$toolchain/python/bin/python" -m pytest --quiet tests/python
+  compile build sm4d_native
+  PYTHONPATH=$PWD/build/python "$toolchain/python/bin/python" -m pytest --quiet tests/python
 }
 
 lint_python() {
   install_ray
-  (cd client/python && mypy --config-file ../../pyproject.toml \
+  (cd client/python && MYPYPATH=native mypy --config-file ../../pyproject.toml \
     --python-executable "$toolchain/ray/bin/python" sm4d build_*.py)
 }

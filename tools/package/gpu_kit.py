@@ -2,7 +2,7 @@
 
     gpu_kit.py BUILD_FOLDER CONDA_ENVIRONMENT ARCHIVE [ENDING]
 
-With ENDING, such as _stand_in, the daemon and gpu_check are the programs whose names end so. It
+With ENDING, such as _stand_in, the daemon, gpu_check and the Python module are those whose names end so. It
 needs patchelf and strip on PATH.
 """
 
@@ -19,6 +19,22 @@ from shared_libraries import bundle
 
 ROOT = Path(__file__).resolve().parents[2]
 MOST_BYTES = 60 << 20
+# grpcio has a compiled file for each.
+PYTHONS = "3.12", "3.13"
+
+
+def add_python(folder: Path, module: Path) -> None:
+    """The client, and all that the stage for tensors needs but PyTorch."""
+    pip = sys.executable, "-m", "pip", "--quiet"
+    wanted = "--only-binary=:all:", "--no-deps", "grpcio==1.*", "protobuf", "safetensors"
+    with tempfile.TemporaryDirectory() as wheels:
+        subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", wheels, ROOT], check=True)
+        for version in PYTHONS:
+            where = "--dest", wheels, "--python-version", version
+            subprocess.run([*pip, "download", *where, *wanted], check=True)
+        for wheel in Path(wheels).iterdir():
+            shutil.unpack_archive(wheel, folder, "zip")
+    shutil.copy(module, folder)
 
 
 def fill(tree: Path, build: Path, environment: Path, ending: str) -> None:
@@ -30,6 +46,8 @@ def fill(tree: Path, build: Path, environment: Path, ending: str) -> None:
         program = build / "bin" / (name + its_ending)
         subprocess.run(["strip", "-o", tree / "bin" / name, program], check=True)
     libraries = bundle(list(tree.glob("bin/*")), environment, tree / "lib")
+    subprocess.run(["strip", "--strip-debug", tree / "lib/libstdc++.so.6"], check=True)
+    add_python(tree / "python", build / f"python{ending}/sm4d_native.abi3.so")
     copy_licences(libraries, environment, tree / "licences")
 
 

@@ -10,6 +10,8 @@ from sm4d._errors import (
     DeadlineExceededError,
     Error,
     FailedPreconditionError,
+    ForkedError,
+    GpuError,
     InvalidArgumentError,
     NotFoundError,
     OutOfRangeError,
@@ -18,6 +20,7 @@ from sm4d._errors import (
     TooLargeError,
     UnauthenticatedError,
     UnavailableError,
+    UnimplementedError,
 )
 from sm4d._jobs import Job, JobFailure, JobKind, JobOptions, Jobs, KeyTally, Legacy
 from sm4d._keys import Key, Keys, KeyVersion, Purpose
@@ -36,7 +39,9 @@ __all__ = [
     "DeadlineExceededError",
     "Error",
     "FailedPreconditionError",
+    "ForkedError",
     "Gap",
+    "GpuError",
     "InvalidArgumentError",
     "Job",
     "JobFailure",
@@ -59,5 +64,6 @@ __all__ = [
     "TooLargeError",
     "UnauthenticatedError",
     "UnavailableError",
+    "UnimplementedError",
     "Writer",
 ]

@@ -1,20 +1,47 @@
 """Splits any number of items into calls that fit the daemon's limits."""
 
 import bisect
+import copy
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from sm4d._errors import BatchError, Error, TooLargeError, error_for
-from sm4d._values import MIB, Bytes, Context, as_bytes, context_bytes
+from sm4d._values import MIB, Context, context_bytes
 from sm4d.v1.records_pb2 import Column, ItemStatuses
+
+Given = TypeVar("Given")
 
 _MAX_ITEMS = 65_536
 _MAX_BYTES = 3 * MIB
 _UNDESCRIBED = "the item failed, as did too many others to describe; send it alone for the cause"
 
 
-def byte_strings(values: Iterable[Bytes]) -> list[bytes]:
-    return [value if type(value) is bytes else as_bytes(value) for value in values]
+def byte_strings(values: Iterable[Given], convert: Callable[[Given], bytes]) -> list[bytes]:
+    strings = []
+    for index, value in enumerate(values):
+        try:
+            strings.append(value if type(value) is bytes else convert(value))
+        except TypeError:
+            kind = "None" if value is None else f"a {type(value).__name__}"
+            raise TypeError(f"item {index} is {kind}, where bytes are needed") from None
+    return strings
+
+
+def only(items: list[Given], indexes: list[int] | None) -> list[Given]:
+    return items if indexes is None else [items[index] for index in indexes]
+
+
+def errors_of(statuses: ItemStatuses) -> dict[int, Error]:
+    """By the items' indexes."""
+    if not any(statuses.codes):
+        return {}
+    messages = {error.index: error.message for error in statuses.errors}
+    return {
+        index: error_for(code, messages.get(index, _UNDESCRIBED))
+        for index, code in enumerate(statuses.codes)
+        if code != 0
+    }
 
 
 def column(items: Sequence[bytes]) -> Column:
@@ -37,11 +64,19 @@ class Contexts:
             if len(self.shared) > limit:
                 raise TooLargeError(f"{name} may have {limit} bytes, not {len(self.shared)}")
         else:
-            self.each = [context_bytes(context) for context in given]
+            self.each = byte_strings(given, context_bytes)
             check_count(name, self.each, count)
 
     def __getitem__(self, index: int) -> bytes:
         return self.shared if self.each is None else self.each[index]
+
+    def only(self, indexes: list[int] | None) -> "Contexts":
+        some = copy.copy(self)
+        some.each = self.each and only(self.each, indexes)
+        return some
+
+    def listed(self, count: int) -> list[bytes]:
+        return [self.shared] * count if self.each is None else self.each
 
     def column(self, span: slice) -> Column | None:
         if self.each is not None:
@@ -63,6 +98,17 @@ class KeyNames:
         self._given = given if isinstance(given, str) else list(given)
         if not isinstance(self._given, str):
             check_count("keys", self._given, count)
+            for index, name in enumerate(self._given):
+                if not isinstance(name, str):
+                    raise TypeError(f"the key of item {index} is not a name")
+
+    def only(self, indexes: list[int] | None) -> "KeyNames":
+        if isinstance(self._given, str) or indexes is None:
+            return self
+        return KeyNames(only(self._given, indexes), len(indexes))
+
+    def listed(self, count: int) -> list[str]:
+        return [self._given] * count if isinstance(self._given, str) else self._given
 
     def __getitem__(self, index: int) -> str:
         return self._given if isinstance(self._given, str) else self._given[index]
@@ -101,11 +147,7 @@ def run_batch(
         data = outputs.data
         edges = itertools.accumulate(outputs.lengths, initial=0)
         results.extend([data[a:b] for a, b in itertools.pairwise(edges)])
-        if any(statuses.codes):
-            messages = {error.index: error.message for error in statuses.errors}
-            for index, code in enumerate(statuses.codes):
-                if code != 0:
-                    errors[start + index] = error_for(code, messages.get(index, _UNDESCRIBED))
+        errors.update({start + index: error for index, error in errors_of(statuses).items()})
 
     def run_alone(index: int) -> None:
         try:
@@ -126,3 +168,24 @@ def run_batch(
     if errors:
         raise BatchError([None if i in errors else item for i, item in enumerate(results)], errors)
     return results
+
+
+def finish_batch(
+    outcomes: list[bytes | Error | None], send: Callable[[list[int] | None], list[bytes]]
+) -> list[bytes]:
+    """`send` does the items that have no outcome yet: those with these indexes, or all."""
+    left = [index for index, outcome in enumerate(outcomes) if outcome is None]
+    if len(left) == len(outcomes):
+        return send(None)
+    if left:
+        try:
+            sent: Sequence[bytes | Error | None] = send(left)
+        except BatchError as failure:
+            sent = [failure.errors.get(i, result) for i, result in enumerate(failure.results)]
+        for index, outcome in zip(left, sent, strict=True):
+            outcomes[index] = outcome
+    results = [outcome for outcome in outcomes if type(outcome) is bytes]
+    if len(results) == len(outcomes):
+        return results
+    errors = {i: outcome for i, outcome in enumerate(outcomes) if isinstance(outcome, Error)}
+    raise BatchError([outcome if type(outcome) is bytes else None for outcome in outcomes], errors)

@@ -4,6 +4,7 @@ import ipaddress
 import json
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from stat import S_ISREG
@@ -69,24 +70,26 @@ def resolve_address(address: PathName | None) -> str:
     return f"unix:{path}"
 
 
-def open_channel(
+def channel_opener(
     address: str,
     ca_file: PathName | None,
     cert_file: PathName | None,
     cert_key_file: PathName | None,
-) -> grpc.Channel:
+) -> Callable[[], grpc.Channel]:
+    """Reads the files now."""
     if address.startswith("unix:"):
         target = "unix:" + quote(os.fsencode(address.removeprefix("unix:")))
-        return grpc.insecure_channel(target, [*_OPTIONS, *_SOCKET_OPTIONS])
+        return lambda: grpc.insecure_channel(target, [*_OPTIONS, *_SOCKET_OPTIONS])
     authorities = _read_pem(ca_file, "SM4D_CA_FILE", "CERTIFICATE")
     chain = _read_pem(cert_file, "SM4D_CERT_FILE", "CERTIFICATE")
     key = _read_pem(cert_key_file, "SM4D_CERT_KEY_FILE", "PRIVATE KEY")
     if (chain is None) != (key is None):
         raise ValueError("a client certificate needs both cert_file and cert_key_file")
-    credentials = grpc.ssl_channel_credentials(authorities, key, chain)
     proxy = ("grpc.enable_http_proxy", int(not _is_this_machine(address)))
     options = [*_OPTIONS, *_NETWORK_OPTIONS, proxy]
-    return grpc.secure_channel(f"dns:///{address}", credentials, options)
+    return lambda: grpc.secure_channel(
+        f"dns:///{address}", grpc.ssl_channel_credentials(authorities, key, chain), options
+    )
 
 
 def _is_this_machine(address: str) -> bool:

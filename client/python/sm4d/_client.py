@@ -7,21 +7,19 @@ from dataclasses import dataclass, field
 from google.protobuf.message import Message
 
 from sm4d import _channel, _ranges, _streams
-from sm4d._batches import Contexts, KeyNames, byte_strings, column, run_batch
+from sm4d._batches import Contexts, KeyNames, byte_strings, column, finish_batch, only, run_batch
+from sm4d._cipher import CipherIn, ObjectKeys, resolve_cipher_in
 from sm4d._connection import Connection, Response
-from sm4d._duplex import Duplex
 from sm4d._files import PathName, Readable, Seekable, Writable
 from sm4d._jobs import Jobs
 from sm4d._keys import Keys
+from sm4d._leases import Leases
+from sm4d._object_streams import ObjectStream
 from sm4d._raw import Padding, RawCipher
 from sm4d._streams import Writer
 from sm4d._telemetry import Telemetry
-from sm4d._values import Bytes, Context, as_bytes, context_bytes
-from sm4d.v1 import objects_pb2
+from sm4d._values import MAX_CONTEXT_BYTES, RECORD_OVERHEAD, Bytes, Context, as_bytes, context_bytes
 from sm4d.v1 import records_pb2 as pb
-
-_RECORD_OVERHEAD = 49
-_MAX_CONTEXT_BYTES = 64 * 1024
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class DataKey:
 
 
 class Client:
-    """A connection to a daemon, made on first use. Threads may share it; processes may not.
+    """A connection to a daemon, made on first use. Threads and forks may share it.
 
     A context is authenticated but not stored, so decrypting needs the same one. Text stands for
     its UTF-8 bytes. Each failure of a call is an `Error`.
@@ -50,23 +48,31 @@ class Client:
         cert_key_file: PathName | None = None,
         timeout: float | None = None,
         retry_for: float = 5,
+        cipher_in: CipherIn | None = None,
     ) -> None:
         """`address` is unix:PATH, a path, or HOST:PORT, which always means TLS.
 
         The address and the files default to $SM4D_SERVER, $SM4D_TOKEN_FILE, $SM4D_CA_FILE,
         $SM4D_CERT_FILE and $SM4D_CERT_KEY_FILE. `timeout` limits each request, but not a stream.
         A request that can safely be repeated is, for up to `retry_for`. Both are in seconds.
+
+        `cipher_in` defaults to $SM4D_CIPHER_IN, or else "auto": in this process, if the compiled
+        part is installed and the caller has the grant, and otherwise in the daemon.
         """
+        where = resolve_cipher_in(cipher_in)
         self.address = _channel.resolve_address(address)
         authorization = _channel.Authorization(token, token_file)
-        channel = _channel.open_channel(self.address, ca_file, cert_file, cert_key_file)
-        self._connection = Connection(self.address, channel, authorization, timeout, retry_for)
-        self.keys = Keys(self._connection)
+        opener = _channel.channel_opener(self.address, ca_file, cert_file, cert_key_file)
+        self._connection = Connection(self.address, opener, authorization, timeout, retry_for)
+        self._object_keys = ObjectKeys(self._connection, where)
+        self._leases = Leases(self._connection, where)
+        self.keys = Keys(self._connection, self._leases.forget)
         self.jobs = Jobs(self._connection)
 
     def close(self) -> None:
         """Cancels the calls and streams that are in progress."""
         self._connection.close()
+        self._leases.forget()
 
     def __enter__(self) -> "Client":
         return self
@@ -76,13 +82,17 @@ class Client:
 
     def encrypt(self, key: str, value: Bytes, *, context: Context = b"") -> bytes:
         """Seals up to 1 MiB as a record."""
-        request = pb.EncryptRecordRequest(
-            key=key, plaintext=as_bytes(value), context=context_bytes(context)
-        )
+        value, context = as_bytes(value), context_bytes(context)
+        if record := self._leases.seal(key, value, context):
+            return record
+        request = pb.EncryptRecordRequest(key=key, plaintext=value, context=context)
         return self.call(request, pb.EncryptRecordResponse, repeatable=True).record
 
     def decrypt(self, record: Bytes, *, context: Context = b"") -> bytes:
-        request = pb.DecryptRecordRequest(record=as_bytes(record), context=context_bytes(context))
+        record, context = as_bytes(record), context_bytes(context)
+        if (value := self._leases.open(record, context)) is not None:
+            return value
+        request = pb.DecryptRecordRequest(record=record, context=context)
         return self.call(request, pb.DecryptRecordResponse, repeatable=True).plaintext
 
     def rewrap(self, record: Bytes, *, key: str = "", context: Context = b"") -> bytes:
@@ -103,10 +113,19 @@ class Client:
 
         If some fail, the others are still done, and BatchError holds every outcome.
         """
-        items = byte_strings(values)
+        items = byte_strings(values, as_bytes)
         keys = KeyNames(key, len(items))
-        contexts = Contexts("contexts", context, len(items), _MAX_CONTEXT_BYTES)
+        contexts = Contexts("contexts", context, len(items), MAX_CONTEXT_BYTES)
+        return finish_batch(
+            self._leases.seal_many(keys.listed(len(items)), items, contexts.listed(len(items))),
+            lambda left: self._encrypt_in_daemon(
+                keys.only(left), only(items, left), contexts.only(left)
+            ),
+        )
 
+    def _encrypt_in_daemon(
+        self, keys: KeyNames, items: list[bytes], contexts: Contexts
+    ) -> list[bytes]:
         def send(span: slice) -> tuple[pb.Column, pb.ItemStatuses]:
             names, indexes = keys.table(span)
             request = pb.EncryptRecordsRequest(
@@ -119,7 +138,7 @@ class Client:
             return reply.records, reply.statuses
 
         return run_batch(
-            contexts.weights(items, _RECORD_OVERHEAD),
+            contexts.weights(items, RECORD_OVERHEAD),
             send,
             lambda i: self.encrypt(keys[i], items[i], context=contexts[i]),
         )
@@ -127,9 +146,14 @@ class Client:
     def decrypt_batch(
         self, records: Iterable[Bytes], *, context: Context | Iterable[Context] = b""
     ) -> list[bytes]:
-        items = byte_strings(records)
-        contexts = Contexts("contexts", context, len(items), _MAX_CONTEXT_BYTES)
+        items = byte_strings(records, as_bytes)
+        contexts = Contexts("contexts", context, len(items), MAX_CONTEXT_BYTES)
+        return finish_batch(
+            self._leases.open_many(items, contexts.listed(len(items))),
+            lambda left: self._decrypt_in_daemon(only(items, left), contexts.only(left)),
+        )
 
+    def _decrypt_in_daemon(self, items: list[bytes], contexts: Contexts) -> list[bytes]:
         def send(span: slice) -> tuple[pb.Column, pb.ItemStatuses]:
             request = pb.DecryptRecordsRequest(
                 records=column(items[span]), contexts=contexts.column(span)
@@ -148,9 +172,9 @@ class Client:
         key: str | Iterable[str] = "",
         context: Context | Iterable[Context] = b"",
     ) -> list[bytes]:
-        items = byte_strings(records)
+        items = byte_strings(records, as_bytes)
         keys = KeyNames(key, len(items))
-        contexts = Contexts("contexts", context, len(items), _MAX_CONTEXT_BYTES)
+        contexts = Contexts("contexts", context, len(items), MAX_CONTEXT_BYTES)
 
         def send(span: slice) -> tuple[pb.Column, pb.ItemStatuses]:
             names, indexes = keys.table(span)
@@ -220,7 +244,7 @@ class Client:
         self, source: PathName | Seekable, *, context: Context = b""
     ) -> io.BufferedReader:
         """A seekable file of the plaintext, which takes from `source` only the chunks it needs."""
-        return _ranges.open_object(self._connection, source, context_bytes(context))
+        return _ranges.open_object(self._object_keys, source, context_bytes(context))
 
     def raw(
         self, key: str, *, version: int | None = None, padding: Padding | None = None
@@ -251,10 +275,8 @@ class Client:
         )
         return self.call(request, pb.GenerateDataKeysResponse, repeatable=True)
 
-    def _encrypting(self, key: str, context: Context) -> Duplex:
-        opening = objects_pb2.EncryptObjectRequest(key=key, context=context_bytes(context))
-        return Duplex(self._connection, opening, objects_pb2.EncryptObjectResponse)
+    def _encrypting(self, key: str, context: Context) -> ObjectStream:
+        return ObjectStream(self._object_keys, context_bytes(context), key)
 
-    def _decrypting(self, context: Context) -> Duplex:
-        opening = objects_pb2.DecryptObjectRequest(context=context_bytes(context))
-        return Duplex(self._connection, opening, objects_pb2.DecryptObjectResponse)
+    def _decrypting(self, context: Context) -> ObjectStream:
+        return ObjectStream(self._object_keys, context_bytes(context))

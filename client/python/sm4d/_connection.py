@@ -4,13 +4,15 @@ import random
 import re
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import TypeVar, cast
 
 import grpc
 from google.protobuf.message import Message
 
+from sm4d import _forks
 from sm4d._channel import Authorization
-from sm4d._errors import Error, OverloadedError, UnavailableError, error_for
+from sm4d._errors import CancelledError, Error, OverloadedError, UnavailableError, error_for
 
 Response = TypeVar("Response", bound=Message)
 Result = TypeVar("Result")
@@ -19,24 +21,40 @@ _FIRST_PAUSE = 0.02
 _LONGEST_PAUSE = 1.0
 
 
+@dataclass
+class _Link:
+    channel: grpc.Channel
+    methods: "dict[object, grpc.UnaryUnaryMultiCallable[Message, bytes]]" = field(
+        default_factory=dict
+    )
+
+
 class Connection:
     def __init__(
         self,
         address: str,
-        channel: grpc.Channel,
+        open_channel: Callable[[], grpc.Channel],
         authorization: Authorization,
         timeout: float | None,
         retry_for: float,
     ) -> None:
         self.address = address
-        self._channel = channel
+        self._open_channel = open_channel
         self._authorization = authorization
         self._timeout = timeout
         self._retry_for = retry_for
-        self._methods: dict[object, grpc.UnaryUnaryMultiCallable[Message, bytes]] = {}
+        self._is_closed = False
+        # By the generations of the processes that made them. A parent's is never touched.
+        self._links: dict[int, _Link] = {}
 
     def close(self) -> None:
-        self._channel.close()
+        self._is_closed = True
+        if link := self._links.get(_forks.generation):
+            link.channel.close()
+
+    def check_open(self) -> None:
+        if self._is_closed:
+            raise CancelledError("the client was closed")
 
     def call(
         self, request: Message, response: type[Response], *, repeatable: bool, wait: float = 0
@@ -46,24 +64,37 @@ class Connection:
         `wait` is how long the request asks the daemon to hold its answer back.
         """
         kind = type(request)
-        method = self._methods.get((kind, response))
+        link = self._link()
+        method = link.methods.get((kind, response))
         if method is None:
-            method = self._channel.unary_unary(_path_of(kind, response), kind.SerializeToString)
-            self._methods[kind, response] = method
+            method = link.channel.unary_unary(_path_of(kind, response), kind.SerializeToString)
+            link.methods[kind, response] = method
         timeout = None if self._timeout is None else self._timeout + wait
 
         def attempt() -> bytes:
-            return method(request, timeout=timeout, metadata=self._authorization.metadata())
+            end_call = _forks.begin_call()
+            try:
+                return method(request, timeout=timeout, metadata=self._authorization.metadata())
+            finally:
+                end_call()
 
         return response.FromString(self.retrying(attempt, lambda sent: repeatable or not sent))
 
     def stream(
         self, kind: type[Message], requests: Iterator[Message], response: type[Response]
     ) -> "grpc._CallIterator[Response]":
-        method = self._channel.stream_stream(
+        method = self._link().channel.stream_stream(
             _path_of(kind, response), kind.SerializeToString, response.FromString
         )
         return method(requests, metadata=self._authorization.metadata())
+
+    def _link(self) -> "_Link":
+        if link := self._links.get(_forks.generation):
+            return link
+        if self._is_closed:
+            raise ValueError("the client is closed")
+        _forks.check_usable()
+        return self._links.setdefault(_forks.generation, _Link(self._open_channel()))
 
     def retrying(self, attempt: Callable[[], Result], may_repeat: Callable[[bool], bool]) -> Result:
         """`may_repeat` is told whether the failed attempt may have had an effect."""

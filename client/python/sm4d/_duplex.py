@@ -7,8 +7,9 @@ memory is bounded and the caller's files are never touched behind its back.
 import threading
 from collections import deque
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
+from sm4d import _forks
 from sm4d._connection import Connection
 from sm4d._errors import CancelledError, Error
 from sm4d._values import MIB
@@ -36,8 +37,23 @@ _QUEUE_LENGTH = 2
 _REPLAY_LENGTH = 12
 
 
+class Stream(Protocol):
+    # Of the daemon.
+    address: str
+
+    def next_output(self) -> bytes | None:
+        """Waits for output; b"" once that is whole; None if `send` or `end_input` is due."""
+
+    def send(self, data: bytes) -> None: ...
+    def end_input(self) -> None:
+        """Vouches that all the input was sent."""
+
+    def cancel(self, cause: BaseException | None = None) -> None:
+        """From now on `next_output` raises the first cause of failure."""
+
+
 class Duplex:
-    """Does nothing until it is first used."""
+    """A Stream through the daemon. It does nothing until it is first used."""
 
     def __init__(self, connection: Connection, opening: Request, response: type[Response]) -> None:
         self.address = connection.address
@@ -57,7 +73,6 @@ class Duplex:
         self._failure: BaseException | None = None
 
     def next_output(self) -> bytes | None:
-        """Waits for output; b"" once that is whole; None if `send` or `end_input` is due."""
         if self._receiver is None:
             self._receiver = threading.Thread(target=self._receive, name="sm4d", daemon=True)
             self._receiver.start()
@@ -80,13 +95,11 @@ class Duplex:
             self._changed.notify_all()
 
     def end_input(self) -> None:
-        """Vouches that all the input was sent."""
         with self._changed:
             self._input_ended = True
             self._changed.notify_all()
 
     def cancel(self, cause: BaseException | None = None) -> None:
-        """From now on `next_output` raises the first cause of failure."""
         with self._changed:
             if self._call is not None:
                 self._call.cancel()
@@ -100,7 +113,11 @@ class Duplex:
     def _receive(self) -> None:
         failure = None
         try:
-            self._connection.retrying(self._run_call, lambda _: self._rewind())
+            end_call = _forks.begin_call()
+            try:
+                self._connection.retrying(self._run_call, lambda _: self._rewind())
+            finally:
+                end_call()
         except Exception as error:
             failure = error
         with self._changed:

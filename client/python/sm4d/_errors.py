@@ -103,6 +103,24 @@ class CancelledError(Error):
     code = StatusCode.CANCELLED
 
 
+class UnimplementedError(Error):
+    """The daemon lacks the call, and may be an older one."""
+
+    code = StatusCode.UNIMPLEMENTED
+
+
+class ForkedError(Error):
+    """The call needs the daemon, and this process was forked from one that was using gRPC."""
+
+    code = StatusCode.FAILED_PRECONDITION
+
+
+class GpuError(Error):
+    """A GPU of this machine failed, or gave a wrong result, while it opened tensors."""
+
+    code = StatusCode.INTERNAL
+
+
 class BatchError(Error):
     """Some items of a batch failed. The others' results are here."""
 
@@ -125,7 +143,7 @@ class BatchError(Error):
 _BY_NUMBER = {
     kind.code.value[0]: kind
     for kind in Error.__subclasses__()
-    if kind not in (OverloadedError, BatchError)
+    if kind not in (OverloadedError, ForkedError, GpuError, BatchError)
 }
 _NAMES = {code.value[0]: code.name for code in StatusCode}
 

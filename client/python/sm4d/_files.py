@@ -31,14 +31,21 @@ class Writable(Protocol):
 File = TypeVar("File", bound=Readable)
 
 
+def _stamp_of(file: io.FileIO) -> tuple[int, int] | None:
+    """Differs once a regular file's contents do."""
+    about = os.fstat(file.fileno())
+    return (about.st_size, about.st_mtime_ns) if stat.S_ISREG(about.st_mode) else None
+
+
 class Source(Generic[File]):
     """Closes only a file that it opened."""
 
     def __init__(self, source: PathName | File) -> None:
-        self._opened = None
+        self._opened = self._stamp = None
         self.file: File | io.FileIO
         if isinstance(source, str | os.PathLike):
             self.file = self._opened = io.FileIO(source)
+            self._stamp = _stamp_of(self._opened)
         elif hasattr(source, "read"):
             self.file = source
         else:
@@ -52,13 +59,29 @@ class Source(Generic[File]):
             raise TypeError("the source gives text; open it in binary mode")
         return as_bytes(data)
 
-    def read_fully(self, size: int) -> bytes:
-        """Gives less only at the end."""
+    def read_at(self: "Source[Seekable]", offset: int, size: int) -> bytes:
+        """Gives less only at the end. In its own file it moves no position, which a fork shares."""
+        descriptor = self.descriptor()
+        if descriptor is None:
+            self.file.seek(offset, os.SEEK_SET)
         parts = []
-        while size > 0 and (part := self.read(size)):
+        while size > 0:
+            part = self.read(size) if descriptor is None else os.pread(descriptor, size, offset)
+            if not part:
+                break
             parts.append(part)
-            size -= len(part)
+            offset, size = offset + len(part), size - len(part)
         return b"".join(parts)
+
+    def descriptor(self) -> int | None:
+        """Of a regular file that it opened."""
+        return None if self._opened is None or self._stamp is None else self._opened.fileno()
+
+    def check_unchanged(self) -> None:
+        """For the end of a file that it opened: what was read may be no version of one that changed."""
+        if self._opened is not None and self._stamp not in (None, _stamp_of(self._opened)):
+            cause = "the file changed while it was read; try again once nothing writes to it"
+            raise OSError(errno.EBUSY, cause, self._opened.name)
 
     def close(self) -> None:
         if self._opened is not None:

@@ -1,6 +1,7 @@
 """Makes, describes and retires keys."""
 
 import builtins
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from typing import Literal, TypeAlias, cast, get_args
@@ -49,8 +50,9 @@ class Keys:
     made. They raise UnavailableError then, and are not repeated.
     """
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, forget_leases: Callable[[], None]) -> None:
         self._call = connection.call
+        self._forget_leases = forget_leases
 
     def create(self, name: str, purpose: Purpose = "aead") -> Key:
         request = pb.CreateKeyRequest(name=name, purpose=_purpose(purpose))
@@ -66,13 +68,13 @@ class Keys:
             material=as_bytes(material),
             new_version=new_version,
         )
-        return _key(self._call(request, pb.ImportKeyResponse, repeatable=False).key)
+        return self._changed(self._call(request, pb.ImportKeyResponse, repeatable=False).key)
 
     def rotate(self, name: str, *, callers_name_version: bool = False) -> Key:
         """A key for a standard mode gets a second version only with `callers_name_version`, since
         every call must name one from then on."""
         request = pb.RotateKeyRequest(name=name, callers_name_version=callers_name_version)
-        return _key(self._call(request, pb.RotateKeyResponse, repeatable=False).key)
+        return self._changed(self._call(request, pb.RotateKeyResponse, repeatable=False).key)
 
     def get(self, name: str) -> Key:
         return _key(self._call(pb.GetKeyRequest(name=name), pb.GetKeyResponse, repeatable=True).key)
@@ -97,7 +99,7 @@ class Keys:
 
     def disable(self, name: str, version: int) -> Key:
         request = pb.DisableKeyVersionRequest(name=name, version=version)
-        return _key(self._call(request, pb.DisableKeyVersionResponse, repeatable=True).key)
+        return self._changed(self._call(request, pb.DisableKeyVersionResponse, repeatable=True).key)
 
     def enable(self, name: str, version: int) -> Key:
         request = pb.EnableKeyVersionRequest(name=name, version=version)
@@ -112,6 +114,11 @@ class Keys:
         request = pb.CancelKeyVersionDestructionRequest(name=name, version=version)
         reply = self._call(request, pb.CancelKeyVersionDestructionResponse, repeatable=True)
         return _key(reply.key)
+
+    def _changed(self, key: pb.Key) -> Key:
+        """This client's own records heed the change at once."""
+        self._forget_leases()
+        return _key(key)
 
 
 def _purpose(purpose: Purpose) -> str:

@@ -85,8 +85,8 @@ class RawCipher:
         aad: Bytes | Iterable[Bytes],
         offset: int = 0,
     ) -> list[bytes]:
-        inputs = byte_strings(messages)
-        ivs = [b""] * len(inputs) if given_ivs is None else byte_strings(given_ivs)
+        inputs = byte_strings(messages, as_bytes)
+        ivs = [b""] * len(inputs) if given_ivs is None else byte_strings(given_ivs, as_bytes)
         check_count("IVs", ivs, len(inputs))
         aads = Contexts("associated data", aad, len(inputs), MIB)
 

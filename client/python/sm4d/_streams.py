@@ -1,23 +1,33 @@
-"""Files that pass what is read from them, or written to them, through the daemon."""
+"""Files that pass what is read from them, or written to them, through the cipher."""
 
 import io
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import TracebackType
 from typing import TYPE_CHECKING
 
-from sm4d._duplex import PIECE_BYTES, Duplex
-from sm4d._errors import CancelledError
+from sm4d import _forks
+from sm4d._duplex import PIECE_BYTES, Stream
+from sm4d._errors import CancelledError, ForkedError
 from sm4d._files import PathName, Readable, Source, Writable, open_target
+from sm4d._object_streams import ObjectStream
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
 
 
-def open_reader(duplex: Duplex, source: PathName | Readable) -> io.BufferedReader:
+def _check_not_inherited(generation: int) -> None:
+    """Two processes that went on with one stream could seal two texts under one nonce."""
+    if generation != _forks.generation:
+        raise ForkedError("a stream belongs to the process that opened it; open another here")
+
+
+def open_reader(duplex: Stream, source: PathName | Readable) -> io.BufferedReader:
     return io.BufferedReader(_Reader(duplex, Source(source)))
 
 
-def copy(duplex: Duplex, source: PathName | Readable, target: PathName | Writable) -> None:
+def copy(duplex: Stream, source: PathName | Readable, target: PathName | Writable) -> None:
     with _Reader(duplex, Source(source)) as reader:
         output = open_target(target, duplex.address)
         try:
@@ -32,24 +42,32 @@ def copy(duplex: Duplex, source: PathName | Readable, target: PathName | Writabl
 class _Reader(io.RawIOBase):
     """Reports its end only if the whole input was good. After a failure, each read fails."""
 
-    def __init__(self, duplex: Duplex, source: Source[Readable]) -> None:
+    def __init__(self, duplex: Stream, source: Source[Readable]) -> None:
         self._duplex = duplex
         self._source = source
         self._rest = memoryview(b"")
+        self._generation = _forks.generation
 
     def readable(self) -> bool:
         return True
 
-    def next_piece(self) -> bytes:
+    @contextmanager
+    def _cancelled_on_error(self) -> Iterator[None]:
+        _check_not_inherited(self._generation)
         try:
+            yield
+        except BaseException as cause:
+            self._duplex.cancel(cause if isinstance(cause, Exception) else None)
+            raise
+
+    def next_piece(self) -> bytes:
+        with self._cancelled_on_error():
             while (output := self._duplex.next_output()) is None:
                 if data := self._source.read(PIECE_BYTES):
                     self._duplex.send(data)
                 else:
+                    self._source.check_unchanged()
                     self._duplex.end_input()
-        except BaseException as cause:
-            self._duplex.cancel(cause if isinstance(cause, Exception) else None)
-            raise
         return output
 
     def readinto(self, buffer: "WriteableBuffer", /) -> int:
@@ -61,11 +79,16 @@ class _Reader(io.RawIOBase):
         return count
 
     def readall(self) -> bytes:
+        if isinstance(self._duplex, ObjectStream):
+            with self._cancelled_on_error():
+                if (whole := self._duplex.whole_file(self._source)) is not None:
+                    return whole
         rest, self._rest = self._rest, memoryview(b"")
         return b"".join([rest, *iter(self.next_piece, b"")])
 
     def close(self) -> None:
-        self._duplex.cancel()
+        if self._generation == _forks.generation:
+            self._duplex.cancel()
         self._source.close()
         super().close()
 
@@ -77,10 +100,11 @@ class Writer(io.BufferedIOBase):
     target path is left as it was, and a target file holds an object that will not open.
     """
 
-    def __init__(self, duplex: Duplex, target: PathName | Writable) -> None:
+    def __init__(self, duplex: Stream, target: PathName | Writable) -> None:
         self._ended = True  # In case the target cannot be opened.
         self._target = open_target(target, duplex.address)
         self._ended = False
+        self._generation = _forks.generation
         self._duplex = duplex
         self._pending = bytearray()
         self._position = 0
@@ -134,7 +158,7 @@ class Writer(io.BufferedIOBase):
 
     def cancel(self) -> None:
         """Abandons the output. Does nothing after `finish`."""
-        if not self._ended:
+        if not self._ended and self._generation == _forks.generation:
             self._ended = True
             self._duplex.cancel()
             self._target.discard()
@@ -149,7 +173,7 @@ class Writer(io.BufferedIOBase):
         For `finally` blocks, and wrappers such as io.TextIOWrapper, close a file even when its
         input was cut short.
         """
-        if self._ended:
+        if self._ended or self._generation != _forks.generation:
             return
         handled = sys.exc_info()[1]
         if handled is None or handled is self._handled_when_opened:
@@ -174,6 +198,7 @@ class Writer(io.BufferedIOBase):
         self.cancel()
 
     def _check_usable(self) -> None:
+        _check_not_inherited(self._generation)
         if self._failure is not None:
             self._ended = True
             name = type(self._failure).__name__

@@ -6,6 +6,14 @@ Bytes: TypeAlias = bytes | bytearray | memoryview
 Context: TypeAlias = Bytes | str
 
 MIB = 1 << 20
+MAX_CONTEXT_BYTES = 64 * 1024
+
+# docs/formats.md defines these.
+RECORD_OVERHEAD = 49
+HEADER_BYTES = 126
+CHUNK_BYTES = 16384
+TAG_BYTES = 16
+SEALED_CHUNK_BYTES = CHUNK_BYTES + TAG_BYTES
 
 
 def as_bytes(value: Bytes) -> bytes:

@@ -55,6 +55,9 @@ struct Operation {
 void Intercept(std::function<void(const Operation&)> interceptor);
 std::vector<std::span<uint8_t>> DeviceMemory();
 
+// Takes memory of the caller's for device 0's, until other memory overlaps it.
+void Adopt(std::span<uint8_t> memory);
+
 void SetDeviceCount(int count);
 void SetSharedMemoryLimit(size_t bytes);
 

@@ -55,6 +55,7 @@ constexpr size_t kDefaultSharedBytes = size_t{48} << 10;
 struct Allocation {
   size_t size;
   int device;
+  bool is_adopted = false;
 };
 
 struct Kernel {
@@ -75,6 +76,7 @@ struct Runtime {
   size_t shared_limit = size_t{227} << 10;
   Fault fault = Fault::kNone;
   bool is_spoiled = false;
+  cudaStream_t default_stream = nullptr;
   std::function<void(const Operation&)> interceptor;
   int calls_to_pass = -1;
   bool has_failed_call = false;
@@ -158,7 +160,21 @@ void Serve(cudaStream_t stream, unsigned seed) {
   }
 }
 
+cudaStream_t MakeStream() {
+  auto made = std::make_shared<CUstream_st>(current_device);
+  made->thread = std::thread(Serve, made.get(), runtime.allocations_made);
+  return runtime.streams.emplace(made.get(), made).first->first;
+}
+
+// The legacy stream, which here waits for no other.
+cudaStream_t OrDefault(cudaStream_t stream) {
+  if (stream != nullptr) return stream;
+  if (runtime.default_stream == nullptr) runtime.default_stream = MakeStream();
+  return runtime.default_stream;
+}
+
 cudaError_t Push(cudaStream_t stream, std::function<void()> operation) {
+  stream = OrDefault(stream);
   if (!runtime.streams.contains(stream) || stream->device != current_device) {
     return cudaErrorInvalidResourceHandle;
   }
@@ -236,11 +252,20 @@ void RunKernel(const CUgraphNode_st& kernel) {
            .run = [&] { RunGrid(kernel.config, kernel.thread); }});
 }
 
+// What was adopted may since have been freed, and given out again.
+void Register(const uint8_t* start, Allocation allocation) {
+  std::erase_if(runtime.allocations, [&](const auto& entry) {
+    return entry.second.is_adopted && entry.first < start + allocation.size &&
+           start < entry.first + entry.second.size;
+  });
+  runtime.allocations[start] = allocation;
+}
+
 cudaError_t Allocate(void** memory, size_t size, int device) {
   return Call([&](Lock&) {
     auto* bytes = new (std::align_val_t{256}) uint8_t[size];
     std::memset(bytes, 0xdb, size);
-    runtime.allocations[bytes] = {size, device};
+    Register(bytes, {size, device});
     ++runtime.allocations_made;
     *memory = bytes;
     return cudaSuccess;
@@ -309,6 +334,12 @@ void FailAfterCalls(int count) {
 
 bool HasFailedCall() {
   return Locked([] { return runtime.has_failed_call; });
+}
+
+void Adopt(std::span<uint8_t> memory) {
+  Locked([&] {
+    Register(memory.data(), {memory.size(), 0, /*is_adopted=*/true});
+  });
 }
 
 void SetDeviceCount(int count) {
@@ -454,7 +485,8 @@ cudaError_t cudaMemcpyBatchAsync(void* const* to, const void* const* from,
                                  size_t* attribute_starts,
                                  size_t attribute_count, cudaStream_t stream) {
   return Call([&](Lock&) {
-    if (attribute_count != 1 || count == 0 || *attribute_starts != 0 ||
+    if (stream == nullptr || attribute_count != 1 || count == 0 ||
+        *attribute_starts != 0 ||
         attributes->srcAccessOrder != cudaMemcpySrcAccessOrderStream) {
       return cudaErrorInvalidValue;
     }
@@ -482,17 +514,14 @@ cudaError_t cudaMemset2DAsync(void* to, size_t pitch, int value, size_t width,
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream,
                                       unsigned /*flags*/) {
   return Call([&](Lock&) {
-    auto made = std::make_shared<CUstream_st>(current_device);
-    made->thread =
-        std::thread(stand_in::Serve, made.get(), runtime.allocations_made);
-    *stream = made.get();
-    runtime.streams[*stream] = std::move(made);
+    *stream = stand_in::MakeStream();
     return cudaSuccess;
   });
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return Call([&](Lock& lock) {
+    stream = stand_in::OrDefault(stream);
     return stand_in::Await(*stream, stream->enqueued, lock);
   });
 }
@@ -527,6 +556,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return Call([&](Lock&) {
+    stream = stand_in::OrDefault(stream);
     if (event->device != stream->device) return cudaErrorInvalidResourceHandle;
     event->stream = runtime.streams.at(stream);
     event->position = stream->enqueued + 1;

@@ -1,0 +1,156 @@
+#include "client/python/native/range_reader.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <future>
+#include <system_error>
+
+#include "sm4/backend.h"
+
+namespace sm4d::python {
+namespace {
+
+// What is read stays in a core's own cache until it is opened.
+constexpr size_t kPieceChunks = 16;
+constexpr size_t kPieceBytes = kPieceChunks * kChunkBytes;
+// Less would not repay starting one, and more would only wait for memory.
+constexpr size_t kLeastBytesAThread = size_t{1} << 20;
+constexpr size_t kMostThreads = 16;
+// Neighbours share a huge page, whose first fault makes the others wait.
+constexpr size_t kPiecesATurn = 8;
+
+class PieceOpener {
+ public:
+  PieceOpener(const ChunkKey& key, const ObjectFile& file)
+      : key_(key), file_(file) {}
+
+  // Whole chunks go straight to the output, and those at its edges by way of a
+  // copy.
+  void Open(const Range& piece) {
+    const ChunkRun run = file_.RunCovering(piece.offset, piece.output.size());
+    if (sealed_.size() < run.input_bytes) sealed_.resize(run.input_bytes);
+    const uint64_t end = piece.offset + piece.output.size();
+    uint64_t at = run.first_index * kChunkBytes;
+    size_t edges = 0;
+    const auto next_output = [&](size_t size) -> MutableBytes {
+      const uint64_t start = std::exchange(at, at + size);
+      if (size == 0) return {};
+      if (start >= piece.offset && at <= end) {
+        return piece.output.subspan(start - piece.offset, size);
+      }
+      Edge& edge = edges_[edges++];
+      edge.start = start;
+      edge.plaintext.resize(size);
+      return edge.plaintext;
+    };
+    jobs_.Fill(key_, run, InTurn(file_.Read(run, sealed_)), next_output);
+    sm4::Run(jobs_.jobs());
+    ThrowIf(jobs_.Failure());
+    for (const auto& [start, plaintext] : std::span(edges_).first(edges)) {
+      const uint64_t from = std::max(start, piece.offset);
+      const uint64_t to = std::min(start + plaintext.size(), end);
+      std::copy_n(plaintext.data() + (from - start), to - from,
+                  piece.output.data() + (from - piece.offset));
+    }
+  }
+
+ private:
+  struct Edge {
+    uint64_t start;
+    SecretBytes plaintext;
+  };
+
+  const ChunkKey& key_;
+  const ObjectFile& file_;
+  std::vector<uint8_t> sealed_;
+  std::array<Edge, 2> edges_;
+  ChunkJobs jobs_;
+};
+
+size_t ThreadsFor(size_t bytes) {
+  if (bytes < 2 * kLeastBytesAThread) return 1;
+  cpu_set_t allowed = {};
+  sched_getaffinity(0, sizeof(allowed), &allowed);
+  return std::min<size_t>({bytes / kLeastBytesAThread, kMostThreads,
+                           std::max<size_t>(CPU_COUNT(&allowed), 1)});
+}
+
+}  // namespace
+
+uint64_t ObjectFile::PlaintextBytes() const {
+  const ChunkRun all = {Direction::kDecrypt, 0,
+                        bytes - std::min<uint64_t>(bytes, kObjectHeaderBytes),
+                        /*ends_object=*/true};
+  ThrowIf(all.Flaw());
+  return all.output_bytes();
+}
+
+ChunkRun ObjectFile::RunCovering(uint64_t offset, uint64_t size) const {
+  const uint64_t end = PlaintextBytes();
+  if (offset > end || size > end - offset) {
+    throw std::invalid_argument("the range passes the end of the object");
+  }
+  return ChunkRun::Covering(bytes, offset, size);
+}
+
+Bytes ObjectFile::Read(const ChunkRun& run, MutableBytes buffer) const {
+  if (run.input_bytes > buffer.size()) {
+    throw std::invalid_argument("the range is larger than the buffer");
+  }
+  for (size_t done = 0; done < run.input_bytes;) {
+    const ssize_t count =
+        pread(descriptor, &buffer[done], run.input_bytes - done,
+              OffsetOfChunk(run.first_index) + done);
+    if (count == 0) {
+      throw DamagedError("the object was truncated while it was open");
+    }
+    if (count < 0 && errno != EINTR) {
+      throw std::system_error(errno, std::generic_category());
+    }
+    done += std::max<ssize_t>(count, 0);
+  }
+  return buffer.first(run.input_bytes);
+}
+
+// Threads last for one call, so a forked process lacks none.
+void OpenRanges(const ChunkKey& key, const ObjectFile& file,
+                std::span<const Range> ranges) {
+  std::vector<Range> pieces;
+  size_t bytes = 0;
+  for (auto [offset, output] : ranges) {
+    bytes += output.size();
+    if (output.empty() && offset == file.PlaintextBytes())
+      pieces.push_back({offset, output});
+    while (!output.empty()) {
+      const size_t size =
+          std::min(output.size(), kPieceBytes - offset % kChunkBytes);
+      pieces.push_back({offset, output.first(size)});
+      offset += size;
+      output = output.subspan(size);
+    }
+  }
+
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    PieceOpener opener(key, file);
+    try {
+      for (size_t i = 0; (i = next.fetch_add(kPiecesATurn)) < pieces.size();) {
+        const size_t end = std::min(i + kPiecesATurn, pieces.size());
+        for (; i < end; ++i) opener.Open(pieces[i]);
+      }
+    } catch (...) {
+      next = pieces.size();
+      throw;
+    }
+  };
+  std::vector<std::future<void>> helpers(ThreadsFor(bytes) - 1);
+  // Given the choice, std::async defers the work if no thread can be had.
+  for (auto& helper : helpers) helper = std::async(work);
+  work();
+  for (auto& helper : helpers) helper.get();
+}
+
+}  // namespace sm4d::python

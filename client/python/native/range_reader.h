@@ -1,0 +1,46 @@
+// Opens ranges of an object that is in a file. It touches nothing of Python's.
+
+#ifndef CLIENT_PYTHON_NATIVE_RANGE_READER_H_
+#define CLIENT_PYTHON_NATIVE_RANGE_READER_H_
+
+#include <stdexcept>
+
+#include "common/format/chunks.h"
+
+namespace sm4d::python {
+
+struct DamagedError : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
+inline void ThrowIf(const std::optional<std::string>& damage) {
+  if (damage) throw DamagedError(*damage);
+}
+
+struct ObjectFile {
+  // Throws DamagedError for a size that no whole object has.
+  uint64_t PlaintextBytes() const;
+  // Throws unless the range lies within the plaintext.
+  ChunkRun RunCovering(uint64_t offset, uint64_t size) const;
+  // Into the start of `buffer`. Throws DamagedError or std::system_error.
+  Bytes Read(const ChunkRun& run, MutableBytes buffer) const;
+
+  int descriptor;
+  uint64_t bytes;
+};
+
+struct Range {
+  // In the plaintext.
+  uint64_t offset;
+  MutableBytes output;
+};
+
+// A range that reaches the end, even an empty one, proves it. Uses as many
+// cores as pay. Throws as Read does, and then the outputs hold no byte that is
+// not authentic.
+void OpenRanges(const ChunkKey& key, const ObjectFile& file,
+                std::span<const Range> ranges);
+
+}  // namespace sm4d::python
+
+#endif  // CLIENT_PYTHON_NATIVE_RANGE_READER_H_
