@@ -52,3 +52,7 @@ else()
 endif()
 target_link_libraries(sm4d PRIVATE sm4d_main)
 install(TARGETS sm4d)
+
+# For the demos.
+add_executable(sm4d_cpu_only EXCLUDE_FROM_ALL engine/gpus_absent.cc)
+target_link_libraries(sm4d_cpu_only PRIVATE sm4d_main)

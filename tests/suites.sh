@@ -15,21 +15,27 @@ run_ctest() {
     sed -E 's|.* ([^ ]*\.).*/([a-z0-9_]+).*|== SKIPPED: cases for \2|' | sort --unique || true
 }
 
-# run_all_tests FOLDER. The end-to-end tests alone would leave a core idle.
+# Once for all the suites, before any of them starts.
+prepare_suites() {
+  [[ -z ${SM4D_BIN:-} ]] || return 0
+  install_ipp
+  install_storage_tools
+  if is_long; then configure_for_users; else configure_quickly; fi
+  need_programs sm4d sm4ctl
+}
+
+# need_programs TARGET...: unless SM4D_BIN names a folder that has them.
+need_programs() { [[ -n ${SM4D_BIN:-} ]] || compile build "$@"; }
+
+# run_all_tests FOLDER [PYTEST_OPTION...]
 run_all_tests() {
   local status=0
-  SM4D_BIN=$1/bin pytest --quiet --ignore-glob='*/test_[k-z]*' >"$1/end-to-end.log" 2>&1 &
   (run_ctest "$1") || status=1
-  SM4D_BIN=$1/bin pytest --quiet tests/e2e/test_[k-z]*.py || status=1
-  wait $! || status=1
-  cat "$1/end-to-end.log"
+  SM4D_BIN=$1/bin pytest --quiet --numprocesses 2 --dist worksteal "${@:2}" || status=1
   return $status
 }
 
 test_release() {
-  install_ipp
-  install_storage_tools
-  configure build
   compile build
   [[ -n ${SM4D_VECTORS:-} ]] || say "SKIPPED: the vector files, as SM4D_VECTORS names no folder"
   run_all_tests build
@@ -39,7 +45,7 @@ test_address() {
   configure build-address -DSM4D_SANITIZE=address,undefined -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF \
     -DSM4D_OPTIMIZE=-O0 -DCMAKE_CXX_FLAGS="-I$PWD/tests/unsanitized"
   compile build-address
-  run_all_tests build-address
+  if is_long; then run_all_tests build-address; else run_all_tests build-address --one-in 8; fi
 }
 
 # gRPC is not built for ThreadSanitizer, so this covers all that lies below it.
@@ -83,22 +89,22 @@ test_emulated() {
     skip "Arm and older x86 CPUs, which need an x86-64 machine with Debian's apt"
     return
   fi
-  configure build
-  compile build cpu_test sm4ctl
+  compile build cpu_test
   on_cpu x86_64 Nehalem portable build/bin/cpu_test '*Batch*portable'
   on_cpu x86_64 Westmere aesni-ssse3 build/bin/cpu_test '*Batch*ssse3'
   on_cpu x86_64 Westmere,+xsave,+avx,+avx2,-aes bitsliced-avx2 build/bin/cpu_test '*Batch*bitsliced*'
   on_cpu x86_64 Westmere,+xsave,+avx,+avx2 aesni-avx2 build/bin/cpu_test '*Batch*aesni_avx2'
 
   configure_arm
-  compile build-arm cpu_test sm4d arm_trace
+  compile build-arm cpu_test arm_trace
   export QEMU_LD_PREFIX=$toolchain/debian/arm64
   on_cpu aarch64 max neon-sm4e build-arm/bin/cpu_test '*'
   on_cpu aarch64 cortex-a72 neon-aes build-arm/bin/cpu_test '*KnownAnswers*neon_aes'
   # Every Arm CPU that qemu models has AES, so this one only claims not to.
   SM4D_HIDE_CRYPTO=1 on_cpu aarch64 cortex-a53 neon-bitsliced build-arm/bin/cpu_test \
     '*KnownAnswers*neon_tbl:*KnownAnswers*bitsliced'
+  is_long || return 0
+  compile build-arm sm4d
   SM4D_DAEMON="$toolchain/debian/host/usr/bin/qemu-aarch64-static -cpu max $PWD/build-arm/bin/sm4d" \
     pytest --quiet tests/e2e/test_formats.py
-  unset QEMU_LD_PREFIX
 }

@@ -18,6 +18,15 @@ skip() {
   say "SKIPPED: $*"
 }
 
+# alone LOCK COMMAND...: suites run side by side, but never two commands with one lock.
+alone() {
+  mkdir -p "$toolchain/locks"
+  (
+    flock 9
+    "${@:2}" 9>&-
+  ) 9>"$toolchain/locks/${1//\//-}"
+}
+
 fetch_micromamba() {
   local platform=linux-64 file=$toolchain/micromamba
   [[ $(uname -m) == x86_64 ]] || platform=linux-$(uname -m)
@@ -37,13 +46,19 @@ fetch_micromamba() {
 
 # install_environment NAME FILE: makes .toolchain/NAME, unless it is up to date.
 install_environment() {
-  local prefix=$toolchain/$1 file=$2 installer wanted
-  # An environment works only where it was installed.
-  wanted=$(echo "$prefix" && cat "$file")
-  [[ -f $prefix/.installed && $(<"$prefix/.installed") == "$wanted" ]] && return
+  is_installed "$@" || alone conda create_environment "$@"
+}
+
+# An environment works only where it was installed.
+description_of() { echo "$toolchain/$1" && cat "$2"; }
+
+is_installed() { description_of "$@" | cmp --silent - "$toolchain/$1/.installed"; }
+
+create_environment() {
+  local prefix=$toolchain/$1 file=$2 installer
+  ! is_installed "$@" || return 0
   [[ $(uname -s) == Linux ]] || die "sm4d builds only on Linux"
   [[ $PWD != *[[:space:]]* ]] || die "the toolchain cannot live under a path with a space; move the checkout"
-  mkdir -p "$toolchain"
   installer=$(command -v micromamba mamba conda "$toolchain/micromamba" | head -n 1) || true
   if [[ -z $installer ]]; then
     fetch_micromamba
@@ -56,12 +71,14 @@ install_environment() {
   [[ $installer != *micromamba ]] || command+=(--root-prefix "$toolchain/cache")
   CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "${command[@]}" >&2 ||
     die "$installer could not install $file; check the network and the free disk space, then run this again"
-  echo "$wanted" >"$prefix/.installed"
+  description_of "$@" >"$prefix/.installed"
 }
 
 # install_debian NAME ARCHITECTURE PACKAGE...: unpacks them into .toolchain/debian/NAME,
 # unless that is up to date. Fails on anything but Debian for x86-64.
-install_debian() {
+install_debian() { alone "debian-$1" unpack_debian "$@"; }
+
+unpack_debian() {
   local prefix=$toolchain/debian/$1
   shift
   [[ -f $prefix/.installed && $(<"$prefix/.installed") == "$*" ]] && return
@@ -83,7 +100,9 @@ install_ipp() {
 }
 
 # configure FOLDER [CMAKE_OPTION...]
-configure() {
+configure() { alone "$PWD/$1" run_cmake "$@"; }
+
+run_cmake() {
   local folder=$1
   shift
   # A build made with another installation of the toolchain is of no use.
@@ -94,10 +113,27 @@ configure() {
   touch "$folder/.configured"
 }
 
+# For the GPUs that cuda/CMakeLists.txt names.
+configure_for_users() { configure build -UCMAKE_CUDA_ARCHITECTURES; }
+
+# Machine code for one GPU, and PTX for any other, takes a third of the time.
+configure_quickly() { configure build '-DCMAKE_CUDA_ARCHITECTURES=75-virtual;90-real'; }
+
+# install_venv NAME [PIP_ARGUMENT...]: makes .toolchain/NAME, which also sees the
+# toolchain's pytest, and installs into it.
+install_venv() { alone pip fill_venv "$@"; }
+
+fill_venv() {
+  local prefix=$toolchain/$1
+  [[ $prefix/pyvenv.cfg -nt $toolchain/env/.installed ]] ||
+    python -m venv --clear --system-site-packages --without-pip "$prefix"
+  "$prefix/bin/python" -m pip install --quiet --no-compile --root-user-action=ignore "${@:2}"
+}
+
 # compile FOLDER [TARGET...]
 compile() {
   local folder=$1
   shift
   say "building in $folder/"
-  ninja -C "$folder" -j "$(nproc)" "$@" >&2
+  alone "$PWD/$folder" ninja -C "$folder" -j "$(nproc)" "$@" >&2
 }

@@ -4,12 +4,7 @@
 install_deploy_tools() {
   install_environment deploy tests/deploy/environment.yml
   install_postgres
-  # It also sees the toolchain's pytest.
-  local prefix=$toolchain/deploy-python
-  [[ $prefix/pyvenv.cfg -nt $toolchain/env/.installed ]] ||
-    python -m venv --clear --system-site-packages --without-pip "$prefix"
-  "$prefix/bin/python" -m pip install --quiet --no-compile --root-user-action=ignore \
-    --only-binary :all: --requirement tests/deploy/requirements.txt
+  install_venv deploy-python --only-binary :all: --requirement tests/deploy/requirements.txt
 }
 
 test_deploy() {
@@ -18,10 +13,7 @@ test_deploy() {
     return
   fi
   install_deploy_tools
-  if [[ -z ${SM4D_BIN:-} ]]; then
-    configure build
-    compile build sm4d sm4ctl
-  fi
+  need_programs sm4d sm4ctl
   "$toolchain/deploy-python/bin/python" -m pytest --quiet \
     -o 'pythonpath=tests/e2e tests/postgres' tests/deploy
 }

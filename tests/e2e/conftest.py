@@ -1,3 +1,4 @@
+import itertools
 import signal
 import tempfile
 from pathlib import Path
@@ -9,6 +10,15 @@ from stores import NEW_KEY, Jobs, make_stores
 
 # A run in the background ignores Ctrl-C, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--one-in", type=int, default=1, help="run one in so many of each file's tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    files = itertools.groupby(items, lambda item: item.path)
+    items[:] = [item for _, its in files for item in list(its)[:: config.getoption("one_in")]]
 
 
 @pytest.fixture

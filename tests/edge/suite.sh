@@ -31,16 +31,10 @@ build_edge() {
   if install_edge_tools; then compile_edge; fi
 }
 
-compile_edge_daemon() {
-  [[ -z ${SM4D_BIN:-} ]] || return 0
-  configure build
-  compile build sm4d sm4ctl
-}
-
 test_edge() {
   install_edge_tools || return 0
   compile_edge
-  compile_edge_daemon
+  need_programs sm4d sm4ctl
   pytest --quiet tests/edge
 }
 

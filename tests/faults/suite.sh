@@ -2,10 +2,7 @@
 # Jobs on local folders, failed at every write, sync and rename in turn.
 
 test_faults() {
-  if [[ -z ${SM4D_BIN:-} ]]; then
-    configure build
-    compile build sm4d sm4ctl
-  fi
+  need_programs sm4d sm4ctl
   install_python_client
   "$toolchain/python/bin/python" -m pytest --quiet tests/faults
 }

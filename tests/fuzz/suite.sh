@@ -4,10 +4,7 @@
 # configure_fuzzer OPTIMIZATION [CMAKE_OPTION...]
 configure_fuzzer() {
   install_environment lint .ci/environment.yml
-  if [[ -z ${SM4D_BIN:-} ]]; then
-    configure build
-    compile build sm4 sm4d_generated
-  fi
+  need_programs sm4 sm4d_generated
   # Clang must use the libraries that the environment's GCC does.
   local triple flags
   triple=$(g++ -dumpmachine)

@@ -20,10 +20,7 @@ use_go_and_java() {
 }
 
 test_interop() (
-  if [[ -z ${SM4D_BIN:-} ]]; then
-    configure build
-    compile build sm4d sm4ctl
-  fi
+  need_programs sm4d sm4ctl
   use_go_and_java
   say "building the examples"
   (cd examples/go && go generate && go build) &

@@ -32,7 +32,7 @@ test_package() (
     return
   fi
   install_environment shells tests/package/environment.yml
-  [[ -n ${SM4D_BIN:-} ]] || build_for_package
+  need_programs sm4d sm4ctl nbdkit_plugin
   SM4D_PACKAGES=$(mktemp --directory)
   export SM4D_PACKAGES
   trap 'wait; rm -rf "$SM4D_PACKAGES"' EXIT

@@ -5,10 +5,7 @@ install_postgres() { install_environment postgres tests/postgres/environment.yml
 
 test_postgres() {
   install_postgres
-  if [[ -z ${SM4D_BIN:-} ]]; then
-    configure build
-    compile build sm4d sm4ctl
-  fi
+  need_programs sm4d sm4ctl
   local status=0 log
   log=$(mktemp)
   # Left out: tests of what never reaches the database.

@@ -13,10 +13,7 @@ test_ray() {
     skip "the Ray driver's tests, which need unshare to make a network namespace"
     return
   fi
-  if [[ -z ${SM4D_BIN:-} ]]; then
-    configure build
-    compile build sm4d sm4ctl
-  fi
+  need_programs sm4d sm4ctl
   install_postgres
   install_ray
   "${apart[@]}" timeout 1200 "$toolchain/ray/bin/python" -m pytest --quiet \

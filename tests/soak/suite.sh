@@ -2,10 +2,7 @@
 # A daemon at work while it is killed, starved of disk and cut off.
 
 prepare_soak() {
-  if [[ -z ${SM4D_BIN:-} ]]; then
-    configure build
-    compile build sm4d sm4ctl
-  fi
+  need_programs sm4d sm4ctl
   install_python_client
 }
 

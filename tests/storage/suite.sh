@@ -15,9 +15,6 @@ test_storage() {
     skip "the nbdkit plugin's tests, which need an x86-64 machine with Debian's apt"
     return
   fi
-  if [[ -z ${SM4D_BIN:-} ]]; then
-    configure build
-    compile build sm4d sm4ctl nbdkit_plugin
-  fi
+  need_programs sm4d sm4ctl nbdkit_plugin
   pytest --quiet -o pythonpath=tests/e2e tests/storage
 }

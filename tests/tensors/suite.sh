@@ -3,19 +3,18 @@
 
 install_tensors() {
   install_environment tensors tests/tensors/environment.yml
-  "$toolchain/tensors/bin/python" -m pip install --quiet --no-compile --root-user-action=ignore .
+  alone pip "$toolchain/tensors/bin/python" -m pip install --quiet --no-compile --root-user-action=ignore .
 }
 
 test_tensors() {
-  configure build
-  compile build sm4d sm4ctl sm4d_native_stand_in
+  need_programs sm4d sm4ctl
+  compile build sm4d_native_stand_in
   install_tensors
   HF_HOME=$toolchain/models PYTHONPATH=build/python_stand_in \
     "$toolchain/tensors/bin/python" -m pytest --quiet tests/tensors --ignore tests/tensors/test_kit.py
 }
 
 test_gpu-kit() (
-  configure build
   compile build sm4d_stand_in sm4ctl gpu_check_stand_in sm4d_native_stand_in
   install_environment tensors tests/tensors/environment.yml
   install_plotting
