@@ -72,7 +72,7 @@ install_emulators() {
 
 configure_arm() {
   configure build-arm --toolchain "$PWD/tests/arm/toolchain.cmake" -DCMAKE_PREFIX_PATH= \
-    -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF -DSM4D_S3=OFF -DSM4D_OPTIMIZE=-O0 \
+    -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF -DSM4D_S3=OFF -DSM4D_PYTHON=OFF -DSM4D_OPTIMIZE=-O0 \
     -Dindicators_DIR="$toolchain/env/lib/cmake/indicators"
 }
 
