@@ -7,8 +7,8 @@ include(GNUInstallDirs)
 set(client_headers ${CMAKE_INSTALL_INCLUDEDIR}/sm4d-client)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/sm4d)
 set_target_properties(sm4d_client PROPERTIES EXPORT_NAME client)
-install(TARGETS sm4d_client sm4d_channel sm4d_common sm4d_proto EXPORT sm4d-targets
-        INCLUDES DESTINATION ${client_headers} ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS sm4d_client sm4d_channel sm4d_common sm4d_format sm4d_base sm4d_proto
+        EXPORT sm4d-targets INCLUDES DESTINATION ${client_headers} ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY client/cpp DESTINATION ${client_headers}/client FILES_MATCHING PATTERN *.h)
 install(DIRECTORY common ${PROJECT_BINARY_DIR}/proto/sm4d DESTINATION ${client_headers}
         FILES_MATCHING PATTERN *.h)

@@ -1,14 +1,27 @@
-file(GLOB_RECURSE common_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
-list(FILTER common_sources EXCLUDE REGEX "^(program/|transport/channel_settings.cc)")
-add_library(sm4d_common STATIC ${common_sources})
-target_include_directories(sm4d_common PUBLIC
+foreach(folder base format text transport)
+  file(GLOB ${folder}_sources CONFIGURE_DEPENDS ${folder}/*.cc)
+endforeach()
+list(FILTER transport_sources EXCLUDE REGEX "/channel_settings.cc$")
+
+add_library(sm4d_base STATIC ${base_sources})
+target_include_directories(sm4d_base PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cpu/include>)
-target_precompile_headers(sm4d_common REUSE_FROM sm4d_core_headers)
-target_compile_features(sm4d_common PUBLIC cxx_std_20)
-target_compile_definitions(sm4d_common PUBLIC SM4D_VERSION="${PROJECT_VERSION}")
-target_link_libraries(sm4d_common PUBLIC
-  absl::any_invocable absl::cord absl::status absl::statusor absl::strings fmt::fmt sm4::sm4
+target_compile_features(sm4d_base PUBLIC cxx_std_20)
+target_compile_definitions(sm4d_base PUBLIC SM4D_VERSION="${PROJECT_VERSION}")
+target_link_libraries(sm4d_base PUBLIC absl::status absl::statusor absl::strings fmt::fmt sm4::sm4
+  PRIVATE OpenSSL::Crypto)
+
+# With this and a key, a program can seal and open all that the daemon does.
+add_library(sm4d_format STATIC ${format_sources})
+target_link_libraries(sm4d_format PUBLIC sm4d_base PRIVATE OpenSSL::Crypto)
+sm4d_compile_together(sm4d_format)
+
+add_library(sm4d_common STATIC ${text_sources} ${transport_sources})
+target_link_libraries(sm4d_common PUBLIC sm4d_format absl::any_invocable absl::cord
   PRIVATE ICU::uc OpenSSL::Crypto)
+foreach(library sm4d_base sm4d_format sm4d_common)
+  target_precompile_headers(${library} REUSE_FROM sm4d_core_headers)
+endforeach()
 
 # Apart, so that the daemon's core need not link gRPC.
 add_library(sm4d_channel STATIC transport/channel_settings.cc)

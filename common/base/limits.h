@@ -4,6 +4,7 @@
 #define COMMON_BASE_LIMITS_H_
 
 #include <cstddef>
+#include <cstdint>
 
 namespace sm4d {
 
@@ -13,6 +14,8 @@ inline constexpr size_t kMebibyte = 1024 * kKibibyte;
 inline constexpr size_t kMaxKeyNameBytes = 128;
 // So that a key with all its versions fits one reply.
 inline constexpr size_t kMaxKeyVersions = 100'000;
+// The longest rotation period and waiting period, in seconds.
+inline constexpr int64_t kLongestKeyPeriod = int64_t{100} * 365 * 24 * 3600;
 
 inline constexpr size_t kMaxContextBytes = 64 * kKibibyte;
 inline constexpr size_t kMaxValueBytes = kMebibyte;

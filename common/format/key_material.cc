@@ -36,4 +36,25 @@ absl::StatusOr<KeyLease> MakeKeyMaterial(Bytes bytes) {
                                            std::move(material));
 }
 
+absl::Status CheckKeyBytes(Purpose purpose, Bytes bytes) {
+  if (bytes.size() != KeyBytesFor(purpose)) {
+    return Error(Code::kInvalidArgument,
+                 "the key has {} bytes, and {} are needed for purpose {}",
+                 bytes.size(), KeyBytesFor(purpose), NameOf(purpose));
+  }
+  if (EqualInConstantTime(bytes.first(sm4::kKeyBytes),
+                          bytes.subspan(sm4::kKeyBytes))) {
+    return Error(Code::kInvalidArgument,
+                 "the two halves of an XTS key must differ");
+  }
+  return absl::OkStatus();
+}
+
+SecretBytes BytesOf(const KeyMaterial& material) {
+  SecretBytes bytes((material.tweak_key ? 2 : 1) * sm4::kKeyBytes);
+  const auto rest = std::ranges::copy(material.key.bytes(), bytes.begin()).out;
+  if (material.tweak_key) std::ranges::copy(material.tweak_key->bytes(), rest);
+  return bytes;
+}
+
 }  // namespace sm4d

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 
+#include "common/base/purpose.h"
 #include "common/format/layout.h"
 #include "sm4/key.h"
 
@@ -25,6 +26,9 @@ using KeyLease = std::shared_ptr<const KeyMaterial>;
 absl::StatusOr<KeyLease> MakeKeyMaterial(Bytes bytes);
 
 absl::StatusOr<KeyId> KeyIdOf(Bytes key);
+
+absl::Status CheckKeyBytes(Purpose purpose, Bytes bytes);
+SecretBytes BytesOf(const KeyMaterial& material);
 
 }  // namespace sm4d
 

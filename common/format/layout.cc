@@ -94,6 +94,13 @@ absl::StatusOr<ObjectHeader> ObjectHeader::Parse(Bytes start) {
   return header;
 }
 
+absl::StatusOr<ObjectHeader> ObjectHeader::ParseExactly(Bytes bytes) {
+  absl::StatusOr<ObjectHeader> header = Parse(bytes);
+  if (!header.ok() || bytes.size() == kObjectHeaderBytes) return header;
+  return Error(Code::kInvalidArgument, "an object's header has {} bytes, not {}",
+               kObjectHeaderBytes, bytes.size());
+}
+
 KeyId ObjectHeader::key_id() const { return KeyIdAt(wrapped); }
 
 absl::StatusOr<uint64_t> PlaintextBytesOfObject(uint64_t object_bytes) {

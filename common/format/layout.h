@@ -9,6 +9,7 @@
 
 #include "common/base/bytes.h"
 #include "common/base/status.h"
+#include "common/format/chunks.h"
 #include "common/format/leased_record.h"
 
 namespace sm4d {
@@ -32,10 +33,6 @@ absl::StatusOr<KeyId> KeyIdOfValue(Bytes record);
 
 // prefix(5) || wrapped(65) || salt(24) || commitment(32) || chunks
 inline constexpr std::array<uint8_t, 5> kObjectPrefix = {'S', 'M', '4', 'D', 1};
-inline constexpr size_t kObjectHeaderBytes = 126;
-inline constexpr size_t kChunkBytes = 16384;
-inline constexpr size_t kSealedChunkBytes = kChunkBytes + 16;
-inline constexpr uint64_t kMaxChunks = uint64_t{1} << 38;
 // For one range call, so that its reply fits gRPC's default limit.
 inline constexpr size_t kMaxRangeCallChunks = 192;
 
@@ -47,6 +44,8 @@ struct ObjectHeader {
 
   // `start` is a file's first kObjectHeaderBytes, or all of a shorter file.
   static absl::StatusOr<ObjectHeader> Parse(Bytes start);
+  // The same, but it refuses more than a header.
+  static absl::StatusOr<ObjectHeader> ParseExactly(Bytes bytes);
 
   KeyId key_id() const;
   Bytes bytes() const {

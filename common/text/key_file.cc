@@ -4,6 +4,7 @@
 
 #include "common/base/typing.h"
 #include "common/text/text_reader.h"
+#include "sm4/key.h"
 
 namespace sm4d {
 namespace {
@@ -114,6 +115,17 @@ absl::StatusOr<SecretBytes> Decode(Bytes contents, KeyEncoding encoding) {
   return WithoutLineEnding(std::move(text));
 }
 
+// No branch tells one digit from another.
+size_t FilledLines(Bytes text) {
+  size_t lines = 0;
+  bool filled = false;
+  for (const uint8_t byte : text) {
+    if (byte == '\n' || byte == '\r') filled = false;
+    if (byte >= '0' && byte <= 'z' && !std::exchange(filled, true)) ++lines;
+  }
+  return lines;
+}
+
 }  // namespace
 
 absl::StatusOr<SecretBytes> DecodeHex(Bytes text) {
@@ -176,6 +188,23 @@ absl::StatusOr<SecretBytes> DecodeKey(Bytes contents, KeyEncoding encoding,
                  padded ? "; white space at its end counts" : "");
   }
   return key;
+}
+
+absl::StatusOr<RootKeys> ParseRootKeys(Bytes contents) {
+  SM4D_ASSIGN_OR_RETURN(const SecretBytes text, DecodeText(contents));
+  // One key may be spread over several lines.
+  absl::StatusOr<SecretBytes> all =
+      DecodeKey(text, KeyEncoding::kHex, sm4::kKeyBytes);
+  if (const size_t lines = FilledLines(text); !all.ok() && lines > 1) {
+    all = DecodeKey(text, KeyEncoding::kHex, lines * sm4::kKeyBytes);
+  }
+  SM4D_RETURN_IF_ERROR(all.status());
+  RootKeys keys;
+  keys.reserve(all->size() / sm4::kKeyBytes);
+  for (auto key = all->begin(); key != all->end(); key += sm4::kKeyBytes) {
+    keys.emplace_back(key, key + sm4::kKeyBytes);
+  }
+  return keys;
 }
 
 }  // namespace sm4d

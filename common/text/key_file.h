@@ -37,6 +37,12 @@ absl::StatusOr<SecretBytes> DecodeHex(Bytes text);
 absl::StatusOr<SecretBytes> DecodeKey(Bytes contents, KeyEncoding encoding,
                                       size_t size);
 
+// The root key, and then any former ones.
+using RootKeys = std::vector<SecretBytes>;
+
+// One key a line, in hex. An error never repeats the text.
+absl::StatusOr<RootKeys> ParseRootKeys(Bytes contents);
+
 }  // namespace sm4d
 
 #endif  // COMMON_TEXT_KEY_FILE_H_

@@ -42,10 +42,9 @@ void ReadLimits(Settings& settings, Config& config) {
   daemon.whole_messages.buffer_bytes = 5 * sixteenth / 2;
 
   ReadAffordable(settings, "limits.streams", memory, kMemoryOfStream,
-                 daemon.max_streams);
+                 daemon.shares.total.streams);
   ReadAffordable(settings, "limits.connections", memory, kMemoryOfConnection,
                  config.rpc.max_connections);
-  daemon.shares.total.streams = daemon.max_streams;
   settings.Read("limits.calls", daemon.shares.total.calls, 1, 65536);
   settings.Read("limits.caller_percent", daemon.shares.caller_percent, 1, 100);
   settings.Read("limits.connection_age", config.rpc.connection_age);

@@ -36,7 +36,6 @@ struct DaemonOptions {
   const sm4::Backend* backend = &sm4::BestBackend();
   size_t compute_threads = UsableCores();
   size_t buffer_bytes = 1024 * kMebibyte;
-  size_t max_streams = kMaxOpenStreams;
   WholeMessageLimits whole_messages;
   RouterOptions routing;
   TelemetryOptions telemetry;
@@ -120,7 +119,6 @@ class Daemon {
   // Null unless that one is shared.
   const std::unique_ptr<Database> local_database_;
   const std::unique_ptr<Keyring> keyring_;
-  StreamSlots stream_slots_;
   ThreadPool storage_threads_;
   ThreadPool compute_threads_;
   Gpus gpus_;

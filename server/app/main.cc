@@ -142,7 +142,7 @@ absl::Status Serve(const std::string& settings_file, const Overrides& flags) {
   spdlog::info(
       "stopping; {} open streams get up to {} seconds, unless the signal comes "
       "again",
-      daemon->objects().open_streams(), current.rpc.drain.count());
+      daemon->gate().load().streams, current.rpc.drain.count());
   pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
   daemon->jobs().Interrupt();
   daemon->telemetry().StopListening();

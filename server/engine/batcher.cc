@@ -46,6 +46,7 @@ struct Batcher::SharedBatch : Batch {
 Batcher::Batcher(Router& router, const BatcherOptions& options)
     : router_(router),
       width_(options.width),
+      backend_(*options.backend),
       queues_{Queue{options.interactive}, Queue{options.bulk}},
       timer_(&Batcher::SendWhenDue, this) {
   pthread_setname_np(timer_.native_handle(), "sm4d-batcher");

@@ -1,4 +1,4 @@
-// The one road from formats to engines.
+// The one road to the engines.
 
 #ifndef SERVER_ENGINE_BATCHER_H_
 #define SERVER_ENGINE_BATCHER_H_
@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "server/engine/router.h"
+#include "sm4/backend.h"
 
 namespace sm4d {
 
@@ -27,6 +28,8 @@ struct QueueOptions {
 struct BatcherOptions {
   // While fewer Batches of a priority than this are running, none waits.
   size_t width = 1;
+  // The CPU engine's.
+  const sm4::Backend* backend = &sm4::BestBackend();
   QueueOptions interactive = {size_t{32} << 10, std::chrono::microseconds(100)};
   QueueOptions bulk = {kSliceBytes, std::chrono::milliseconds(1)};
 };
@@ -41,6 +44,31 @@ class Batcher {
 
   // As Router::Submit. It fails with kResourceExhausted if the queue is full.
   void Submit(std::shared_ptr<Batch> batch, Done done);
+
+  // Submits `batch`, and calls `reply` with its TakeResult(), or with why it
+  // did not run. Like a Done, `reply` must not block.
+  void Run(auto batch, Urgency urgency, auto reply) {
+    batch->urgency = std::move(urgency);
+    Submit(batch, [batch, reply = std::move(reply)](
+                      const absl::Status& status) mutable {
+      status.ok() ? reply(batch->TakeResult()) : reply(status);
+    });
+  }
+
+  // The same, once `batch` has been filled into its buffer_bytes() from `pool`.
+  void RunInBuffer(BufferPool& pool, auto batch, Urgency urgency, auto reply) {
+    pool.AcquireOrRefuse(
+        batch->buffer_bytes(),
+        [this, batch, urgency = std::move(urgency), reply = std::move(reply)](
+            absl::StatusOr<BufferPool::Buffer> buffer) mutable {
+          if (!buffer.ok()) return reply(buffer.status());
+          batch->Fill(*std::move(buffer));
+          Run(std::move(batch), std::move(urgency), std::move(reply));
+        });
+  }
+
+  // For work that is too small to submit, such as wrapping one key.
+  const sm4::Backend& backend() const { return backend_; }
 
   // Returns once the engines have finished all that was submitted.
   void Stop();
@@ -87,6 +115,7 @@ class Batcher {
 
   Router& router_;
   const size_t width_;
+  const sm4::Backend& backend_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::array<Queue, 2> queues_;

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "common/base/limits.h"
-#include "common/format/layout.h"
+#include "common/format/chunks.h"
 
 namespace sm4d {
 namespace {

@@ -1,5 +1,5 @@
-// What runs Jobs. Formats make Batches and know no engine; engines know no
-// format.
+// What runs Jobs. Services make Batches of the formats' Jobs, and engines know
+// no format.
 
 #ifndef SERVER_ENGINE_ENGINE_H_
 #define SERVER_ENGINE_ENGINE_H_
@@ -42,7 +42,7 @@ struct Urgency {
   bool lends_thread = false;
 };
 
-// Jobs only borrow. A format's subclass holds the buffers and keys that they
+// Jobs only borrow. A subclass holds the buffers and keys that they
 // point to, so all of those last as long as an engine keeps the Batch.
 struct Batch {
   Batch() = default;

@@ -12,7 +12,7 @@
 #include "common/format/locked_memory.h"
 #include "server/db/database.h"
 #include "server/keys/backup/backup_part.h"
-#include "server/keys/key_wrap.h"
+#include "common/format/key_wrap.h"
 
 namespace sm4d {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "server/db/set_digest.h"
-#include "server/keys/key_wrap.h"
+#include "common/format/key_wrap.h"
 #include "server/keys/snapshot.h"
 
 namespace sm4d {

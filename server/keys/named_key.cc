@@ -4,25 +4,8 @@
 #include <ctime>
 
 #include "common/base/limits.h"
-#include "common/format/primitives.h"
 
 namespace sm4d {
-namespace {
-
-constexpr std::array<std::string_view, 4> kStateNames = {
-    "enabled", "disabled", "destroying", "destroyed"};
-
-}  // namespace
-
-std::string_view NameOf(VersionState state) {
-  return kStateNames[static_cast<size_t>(state) - 1];
-}
-
-std::optional<VersionState> VersionStateNamed(std::string_view name) {
-  const auto* found = std::ranges::find(kStateNames, name);
-  if (found == kStateNames.end()) return std::nullopt;
-  return static_cast<VersionState>(found - kStateNames.begin() + 1);
-}
 
 const KeyVersion* NamedKey::Current() const {
   const auto found = std::find_if(
@@ -66,27 +49,6 @@ absl::StatusOr<const KeyVersion*> NamedKey::Version(uint32_t number) const {
                  Quoted(name), number, versions.size());
   }
   return &versions[number - 1];
-}
-
-absl::Status CheckKeyBytes(Purpose purpose, Bytes bytes) {
-  if (bytes.size() != KeyBytesFor(purpose)) {
-    return Error(Code::kInvalidArgument,
-                 "the key has {} bytes, and {} are needed for purpose {}",
-                 bytes.size(), KeyBytesFor(purpose), NameOf(purpose));
-  }
-  if (EqualInConstantTime(bytes.first(sm4::kKeyBytes),
-                          bytes.subspan(sm4::kKeyBytes))) {
-    return Error(Code::kInvalidArgument,
-                 "the two halves of an XTS key must differ");
-  }
-  return absl::OkStatus();
-}
-
-SecretBytes BytesOf(const KeyMaterial& material) {
-  SecretBytes bytes((material.tweak_key ? 2 : 1) * sm4::kKeyBytes);
-  const auto rest = std::ranges::copy(material.key.bytes(), bytes.begin()).out;
-  if (material.tweak_key) std::ranges::copy(material.tweak_key->bytes(), rest);
-  return bytes;
 }
 
 absl::Status NotEnabled(const NamedKey& key, const KeyVersion& version) {

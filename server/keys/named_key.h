@@ -12,25 +12,12 @@
 #include <string_view>
 #include <vector>
 
+#include "common/base/limits.h"
 #include "common/base/purpose.h"
+#include "common/base/version_state.h"
 #include "common/format/key_material.h"
 
 namespace sm4d {
-
-// The longest rotation period and waiting period, in seconds.
-inline constexpr int64_t kLongestKeyPeriod = int64_t{100} * 365 * 24 * 3600;
-
-// Numbered as in keys.proto. Each is further from use than the one before.
-enum class VersionState : uint8_t {
-  kEnabled = 1,
-  kDisabled,
-  kDestroying,
-  kDestroyed
-};
-
-// As the database and backups spell them.
-std::string_view NameOf(VersionState state);
-std::optional<VersionState> VersionStateNamed(std::string_view name);
 
 enum class BackupState : uint8_t {
   kNone,
@@ -106,9 +93,6 @@ struct NamedKey {
 };
 
 using NamedKeyPtr = std::shared_ptr<const NamedKey>;
-
-absl::Status CheckKeyBytes(Purpose purpose, Bytes bytes);
-SecretBytes BytesOf(const KeyMaterial& material);
 
 // Why a version that is not enabled cannot be used, with the way out.
 absl::Status NotEnabled(const NamedKey& key, const KeyVersion& version);

@@ -3,8 +3,9 @@
 #include <utility>
 
 #include "common/format/primitives.h"
-#include "server/format/disk_key.h"
-#include "server/format/object.h"
+#include "common/format/record.h"
+#include "common/format/disk.h"
+#include "common/format/object.h"
 
 namespace sm4d {
 namespace {
@@ -14,11 +15,8 @@ constexpr size_t kInlineKeys = 16;
 
 absl::StatusOr<KeyId> KeyIdOfSubject(ClientKeyKind kind, Bytes subject) {
   if (kind == ClientKeyKind::kObject) {
-    SM4D_ASSIGN_OR_RETURN(const auto header, ObjectHeader::Parse(subject));
-    if (subject.size() == kObjectHeaderBytes) return header.key_id();
-    return Error(Code::kInvalidArgument,
-                 "an object's header has {} bytes, not {}", kObjectHeaderBytes,
-                 subject.size());
+    SM4D_ASSIGN_OR_RETURN(const auto header, ObjectHeader::ParseExactly(subject));
+    return header.key_id();
   }
   if (kind == ClientKeyKind::kDisk) {
     SM4D_ASSIGN_OR_RETURN(const auto header, DiskHeader::Parse(subject));
@@ -52,42 +50,39 @@ absl::StatusOr<KeyLease> LeaseFor(const KeyAccess& access, const Caller& caller,
   return access.LeaseToDecrypt(id);
 }
 
+ClientKey ObjectKeyOf(const ChunkKey& chunks, Bytes header = {}) {
+  return {std::string(AsText(header)),
+          {chunks.key.bytes().begin(), chunks.key.bytes().end()},
+          {chunks.base_nonce.begin(), chunks.base_nonce.end()}};
+}
+
+// A header has been parsed once already, to find `key`.
 absl::StatusOr<ClientKey> Derive(const sm4::Backend& backend,
                                  ClientKeyKind kind, const ClientKeyItem& item,
                                  const KeyLease& key) {
+  const KeyWrapper wrapper(backend, key);
+  if (kind == ClientKeyKind::kNewObject) {
+    SM4D_ASSIGN_OR_RETURN(const auto made, SealHeader(wrapper, item.context));
+    return ObjectKeyOf(made.key, made.header.bytes());
+  }
+  if (kind == ClientKeyKind::kObject) {
+    const ObjectHeader header = *ObjectHeader::Parse(item.subject);
+    SM4D_ASSIGN_OR_RETURN(const auto chunks, OpenHeader(wrapper, header, item.context));
+    return ObjectKeyOf(chunks);
+  }
   ClientKey result;
   if (kind == ClientKeyKind::kDisk) {
-    const auto work =
-        DiskKeyWork::Unwrapping(*DiskHeader::Parse(item.subject), key);
-    sm4::Run(backend, work->batch()->jobs);
-    SM4D_ASSIGN_OR_RETURN(const Bytes bytes, work->DiskKey());
-    result.key.assign(bytes.begin(), bytes.end());
-  } else if (kind == ClientKeyKind::kNewObject ||
-             kind == ClientKeyKind::kObject) {
-    SM4D_ASSIGN_OR_RETURN(
-        const auto work,
-        kind == ClientKeyKind::kNewObject
-            ? HeaderWork::Sealing(key)
-            : HeaderWork::Opening(*ObjectHeader::Parse(item.subject), key));
-    sm4::Run(backend, work->batch()->jobs);
-    SM4D_ASSIGN_OR_RETURN(const auto chunks, work->Finish(item.context));
-    if (kind == ClientKeyKind::kNewObject) {
-      result.header = AsText(work->header().bytes());
-    }
-    result.key.assign(chunks->key.bytes().begin(), chunks->key.bytes().end());
-    result.base_nonce.assign(chunks->base_nonce.begin(),
-                             chunks->base_nonce.end());
-  } else {
-    result.header = AsText(item.subject);
-    if (kind == ClientKeyKind::kNewRecords) {
-      result.header.assign(1, kLeasedRecordType).append(AsText(key->id));
-      result.header.resize(sizeof(RecordHead));
-      SM4D_RETURN_IF_ERROR(
-          FillRandom(AsMutableBytes(result.header).subspan(kRecordSaltOffset)));
-    }
-    SM4D_ASSIGN_OR_RETURN(
-        result.key, LeasedSubkey(backend, key->key, AsBytes(result.header)));
+    SM4D_ASSIGN_OR_RETURN(result.key, UnwrapDiskKey(wrapper, *DiskHeader::Parse(item.subject)));
+    return result;
   }
+  result.header = AsText(item.subject);
+  if (kind == ClientKeyKind::kNewRecords) {
+    result.header.assign(1, kLeasedRecordType).append(AsText(key->id));
+    result.header.resize(sizeof(RecordHead));
+    SM4D_RETURN_IF_ERROR(
+        FillRandom(AsMutableBytes(result.header).subspan(kRecordSaltOffset)));
+  }
+  SM4D_ASSIGN_OR_RETURN(result.key, LeasedSubkey(backend, key->key, AsBytes(result.header)));
   return result;
 }
 

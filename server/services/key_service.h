@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/format/raw_cipher.h"
+#include "common/format/raw_cipher.h"
 #include "server/gate/call.h"
 #include "server/keys/keyring.h"
 #include "server/services/backup_service.h"

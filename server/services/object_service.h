@@ -19,13 +19,9 @@ class ObjectService {
   absl::StatusOr<std::shared_ptr<Stream>> Open(Call call, ObjectRequest request,
                                                StreamPeer& peer) {
     SM4D_RETURN_IF_ERROR(CheckContext(AsBytes(request.context)));
-    SM4D_ASSIGN_OR_RETURN(StreamSlots::Slot slot, resources_.slots.Take());
     return std::make_shared<ObjectStream>(std::move(call), std::move(request),
-                                          resources_, peer, std::move(slot));
+                                          resources_, peer);
   }
-
-  // Of all kinds.
-  size_t open_streams() const { return resources_.slots.taken(); }
 
  private:
   const StreamResources resources_;

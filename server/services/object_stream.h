@@ -6,7 +6,6 @@
 #include <memory>
 #include <string>
 
-#include "server/format/object.h"
 #include "server/services/stream.h"
 
 namespace sm4d {
@@ -22,21 +21,17 @@ struct ObjectRequest {
 class ObjectStream : public Stream {
  public:
   ObjectStream(Call call, ObjectRequest request,
-               const StreamResources& resources, StreamPeer& peer,
-               StreamSlots::Slot slot);
+               const StreamResources& resources, StreamPeer& peer);
 
  private:
-  enum class Phase : uint8_t { kNeedsHeader, kHeaderRunning, kBody };
-
   absl::Status Cut() override;
   bool WantsInput() override;
 
-  absl::Status StartHeader();
-  absl::Status FinishHeader(HeaderWork& work);
+  absl::Status CutHeader();
   absl::Status CutChunks();
 
   const ObjectRequest request_;
-  Phase phase_ = Phase::kNeedsHeader;
+  // Null until the header is done.
   std::shared_ptr<const ChunkKey> key_;
   uint64_t next_chunk_ = 0;
 };

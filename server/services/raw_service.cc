@@ -4,8 +4,6 @@
 #include <utility>
 #include <vector>
 
-#include "server/services/submit.h"
-
 namespace sm4d {
 namespace {
 
@@ -111,27 +109,15 @@ void RawService::Run(Call call, const RawBatchRequest& request,
   call.urgency.priority = request.priority.value_or(
       request.inputs.data.size() <= kInteractiveBytes ? Priority::kInteractive
                                                       : Priority::kBulk);
+  const auto batch = std::make_shared<RawBatch>(*std::move(items));
   // In the pool, interactive work could find itself waiting behind bulk work.
   if (call.urgency.priority == Priority::kInteractive) {
-    SubmitAndReply(resources_.batcher, std::move(call),
-                   std::make_shared<RawBatch>(*std::move(items), std::nullopt),
-                   std::move(reply));
-    return;
+    batch->Fill(std::nullopt);
+    resources_.batcher.Run(batch, std::move(call.urgency), std::move(reply));
+  } else {
+    resources_.batcher.RunInBuffer(resources_.buffers, batch,
+                                   std::move(call.urgency), std::move(reply));
   }
-  const size_t bytes = RawBatch::BufferBytes(*items);
-  resources_.buffers.AcquireOrRefuse(
-      bytes, [this, call = std::move(call), items = *std::move(items),
-              reply = std::move(reply)](
-                 absl::StatusOr<BufferPool::Buffer> buffer) mutable {
-        if (!buffer.ok()) {
-          reply(buffer.status());
-          return;
-        }
-        SubmitAndReply(
-            resources_.batcher, std::move(call),
-            std::make_shared<RawBatch>(std::move(items), *std::move(buffer)),
-            std::move(reply));
-      });
 }
 
 absl::StatusOr<std::shared_ptr<Stream>> RawService::Open(
@@ -146,15 +132,14 @@ absl::StatusOr<std::shared_ptr<Stream>> RawService::Open(
                             .offset = request.offset,
                             .padding = request.padding};
   SM4D_RETURN_IF_ERROR(CheckParameters(cipher));
-  SM4D_ASSIGN_OR_RETURN(StreamSlots::Slot slot, resources_.slots.Take());
   call.urgency.priority = request.priority.value_or(Priority::kBulk);
   if (cipher.key.purpose == Purpose::kGcm || IsXts(cipher.key.purpose)) {
     return std::make_shared<WholeRawStream>(
         std::move(call), cipher, resources_,
-        WholeMessageMemory{gathering_, whole_buffers_}, peer, std::move(slot));
+        WholeMessageMemory{gathering_, whole_buffers_}, peer);
   }
   return std::make_shared<PiecewiseRawStream>(
-      std::move(call), cipher, resources_, peer, std::move(slot));
+      std::move(call), cipher, resources_, peer);
 }
 
 }  // namespace sm4d

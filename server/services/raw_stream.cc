@@ -9,13 +9,6 @@ namespace {
 // Any stream may hold this much input, so a short message never waits its turn.
 constexpr size_t kFreelyGatheredBytes = 2 * kMebibyte;
 
-RawRun RunWithNoInput(RawCipher cipher) {
-  std::string iv(AsText(std::exchange(cipher.iv, {})));
-  std::string aad(AsText(std::exchange(cipher.aad, {})));
-  return {
-      .cipher = std::move(cipher), .iv = std::move(iv), .aad = std::move(aad)};
-}
-
 absl::Status CheckFitsWhole(const RawCipher& cipher, uint64_t input_bytes) {
   if (IsXts(cipher.key.purpose)) {
     if (input_bytes <= sm4::kMaxXtsBytes) return absl::OkStatus();
@@ -38,9 +31,9 @@ absl::Status CheckFitsWhole(const RawCipher& cipher, uint64_t input_bytes) {
 
 PiecewiseRawStream::PiecewiseRawStream(Call call, const RawCipher& cipher,
                                        const StreamResources& resources,
-                                       StreamPeer& peer, StreamSlots::Slot slot)
-    : Stream(std::move(call), resources, peer, std::move(slot)),
-      next_(RunWithNoInput(cipher)) {}
+                                       StreamPeer& peer)
+    : Stream(std::move(call), resources, peer),
+      next_(cipher) {}
 
 // CBC and ECB keep input in hand. So the last piece is known for the last, and
 // a short message with bad padding releases nothing.
@@ -64,32 +57,26 @@ absl::Status PiecewiseRawStream::Cut() {
   const size_t allowed = PieceBytesAllowed();
   if (allowed == 0 || !HasEnoughToCut()) return absl::OkStatus();
 
-  RawRun run = next_;
-  run.input = uncut().Subcord(0, allowed);
-  if (run.cipher.key.purpose == Purpose::kCtr) {
-    run.cipher.offset += input_bytes() - uncut().size();
-  } else if (run.cipher.key.purpose == Purpose::kCbc) {
-    next_.iv = std::string(run.input.Subcord(
-        run.input.size() - sm4::kBlockBytes, sm4::kBlockBytes));
+  RawParameters parameters = next_;
+  const absl::Cord input = uncut().Subcord(0, allowed);
+  if (next_.cipher.key.purpose == Purpose::kCtr) {
+    parameters.cipher.offset += input_bytes() - uncut().size();
+  } else if (next_.cipher.key.purpose == Purpose::kCbc) {
+    next_.iv = std::string(
+        input.Subcord(input.size() - sm4::kBlockBytes, sm4::kBlockBytes));
   }
-  uncut().RemovePrefix(run.input.size());
-  if (!uncut().empty()) run.cipher.padding = Padding::kNone;
-
-  const size_t bytes = run.buffer_bytes();
-  StartPiece(resources().buffers, bytes,
-             [run = std::move(run)](BufferPool::Buffer buffer) mutable {
-               return std::make_shared<RawPiece>(std::move(run),
-                                                 std::move(buffer));
-             });
+  uncut().RemovePrefix(input.size());
+  if (!uncut().empty()) parameters.cipher.padding = Padding::kNone;
+  StartPiece(resources().buffers,
+             std::make_shared<RawPiece>(std::move(parameters), input));
   return absl::OkStatus();
 }
 
 WholeRawStream::WholeRawStream(Call call, const RawCipher& cipher,
                                const StreamResources& resources,
-                               WholeMessageMemory memory, StreamPeer& peer,
-                               StreamSlots::Slot slot)
-    : Stream(std::move(call), resources, peer, std::move(slot)),
-      run_(RunWithNoInput(cipher)),
+                               WholeMessageMemory memory, StreamPeer& peer)
+    : Stream(std::move(call), resources, peer),
+      parameters_(cipher),
       memory_(std::move(memory)) {}
 
 bool WholeRawStream::WantsInput() {
@@ -107,20 +94,14 @@ bool WholeRawStream::WantsInput() {
 }
 
 absl::Status WholeRawStream::Cut() {
-  SM4D_RETURN_IF_ERROR(CheckFitsWhole(run_.cipher, input_bytes()));
+  SM4D_RETURN_IF_ERROR(CheckFitsWhole(parameters_.cipher, input_bytes()));
   if (!input_ended()) return absl::OkStatus();
-  SM4D_RETURN_IF_ERROR(run_.cipher.CheckSize(input_bytes()));
+  SM4D_RETURN_IF_ERROR(parameters_.cipher.CheckSize(input_bytes()));
 
-  run_.input = std::exchange(uncut(), {});
   const bool is_small = input_bytes() <= PieceBytesAllowed() + sm4::kTagBytes;
-  const size_t bytes = run_.buffer_bytes();
-  // The share lasts until the input has moved into the buffer.
-  StartPiece(is_small ? resources().buffers : memory_.buffers, bytes,
-             [run = std::move(run_),
-              share = std::move(share_)](BufferPool::Buffer buffer) mutable {
-               return std::make_shared<RawPiece>(std::move(run),
-                                                 std::move(buffer));
-             });
+  auto piece = std::make_shared<RawPiece>(
+      std::move(parameters_), std::exchange(uncut(), {}), std::move(share_));
+  StartPiece(is_small ? resources().buffers : memory_.buffers, std::move(piece));
   EndOutput();
   return absl::OkStatus();
 }

@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "server/format/raw.h"
+#include "server/services/raw_batches.h"
 #include "server/services/gathering.h"
 #include "server/services/stream.h"
 
@@ -16,8 +16,7 @@ class PiecewiseRawStream : public Stream {
  public:
   // `cipher` has passed its checks. What it borrows is copied.
   PiecewiseRawStream(Call call, const RawCipher& cipher,
-                     const StreamResources& resources, StreamPeer& peer,
-                     StreamSlots::Slot slot);
+                     const StreamResources& resources, StreamPeer& peer);
 
  private:
   absl::Status Cut() override;
@@ -26,7 +25,7 @@ class PiecewiseRawStream : public Stream {
   bool HasEnoughToCut();
 
   // The message's parameters, and the IV of the next piece.
-  RawRun next_;
+  RawParameters next_;
 };
 
 // Large messages have memory of their own. In the streams' pool, one that
@@ -42,14 +41,14 @@ class WholeRawStream : public Stream {
   // `cipher` has passed its checks. What it borrows is copied.
   WholeRawStream(Call call, const RawCipher& cipher,
                  const StreamResources& resources, WholeMessageMemory memory,
-                 StreamPeer& peer, StreamSlots::Slot slot);
+                 StreamPeer& peer);
 
  private:
   absl::Status Cut() override;
   bool WantsInput() override;
   void OnFinish() override { share_.reset(); }
 
-  RawRun run_;
+  RawParameters parameters_;
   const WholeMessageMemory memory_;
   // Only for a message that has grown large.
   std::unique_ptr<GatheringLimit::Share> share_;

@@ -5,12 +5,26 @@
 #include <utility>
 
 #include "common/format/primitives.h"
-#include "server/services/submit.h"
 
 namespace sm4d {
 namespace {
 
 constexpr size_t kMaxDataKeys = 1000;
+
+class RecordBatch : public Batch {
+ public:
+  explicit RecordBatch(RecordJobs records) : records_(std::move(records)) {
+    jobs.swap(records_.jobs());
+  }
+
+  BatchResults TakeResult() {
+    jobs.swap(records_.jobs());
+    return records_.TakeResults();
+  }
+
+ private:
+  RecordJobs records_;
+};
 
 absl::Status CheckItem(const RecordItem& item, size_t growth) {
   if (item.input.size() + growth > kMaxValueBytes + kRecordOverhead) {
@@ -93,7 +107,7 @@ uint32_t IndexAt(std::span<const uint32_t> key_indexes, size_t item) {
   return key_indexes.empty() ? 0 : key_indexes[item];
 }
 
-absl::StatusOr<std::shared_ptr<RecordBatch>> SealingBatch(
+absl::StatusOr<RecordJobs> SealingJobs(
     const KeyAccess& access, std::span<const std::string_view> key_names,
     std::span<const uint32_t> key_indexes, const RecordInputs& inputs) {
   SM4D_ASSIGN_OR_RETURN(std::vector<RecordItem> items,
@@ -105,7 +119,7 @@ absl::StatusOr<std::shared_ptr<RecordBatch>> SealingBatch(
       [&](uint32_t index, size_t uses) {
         return access.LeaseToEncrypt(key_names[index], uses);
       });
-  return RecordBatch::Sealing(RecordType::kValue, std::move(items));
+  return RecordJobs::Sealing(RecordType::kValue, std::move(items));
 }
 
 absl::StatusOr<std::vector<RecordItem>> ItemsToOpen(const KeyAccess& access,
@@ -152,8 +166,8 @@ std::vector<RecordItem> ItemsToReseal(
   return sealing;
 }
 
-// Fills `keys` with random ones, which the Batch borrows.
-absl::StatusOr<std::shared_ptr<RecordBatch>> DataKeyBatch(
+// Fills `keys` with random ones, which the Jobs borrow.
+absl::StatusOr<RecordJobs> DataKeyJobs(
     const KeyAccess& access, const DataKeyRequest& request, SecretBytes& keys) {
   const size_t size = request.key_bytes == 0 ? 16 : request.key_bytes;
   const size_t count = std::max<size_t>(request.count, 1);
@@ -177,7 +191,7 @@ absl::StatusOr<std::shared_ptr<RecordBatch>> DataKeyBatch(
   for (size_t i = 0; i < count; ++i) {
     items[i].input = Bytes(keys).subspan(i * size, size);
   }
-  return RecordBatch::Sealing(RecordType::kValue, std::move(items));
+  return RecordJobs::Sealing(RecordType::kValue, std::move(items));
 }
 
 }  // namespace
@@ -187,16 +201,16 @@ void RecordService::Encrypt(Call call,
                             std::span<const uint32_t> key_indexes,
                             const RecordInputs& inputs,
                             Reply<BatchResults> reply) {
-  auto batch =
-      SealingBatch(keys_.AccessFor(call), key_names, key_indexes, inputs);
-  Submit(std::move(call), std::move(batch), std::move(reply));
+  auto jobs =
+      SealingJobs(keys_.AccessFor(call), key_names, key_indexes, inputs);
+  Submit(std::move(call), std::move(jobs), std::move(reply));
 }
 
 void RecordService::Decrypt(Call call, const RecordInputs& inputs,
                             Reply<BatchResults> reply) {
   auto items = ItemsToOpen(keys_.AccessFor(call), inputs, Operation::kDecrypt);
   if (!items.ok()) return reply(items.status());
-  Submit(std::move(call), RecordBatch::Opening(*std::move(items)),
+  Submit(std::move(call), RecordJobs::Opening(*std::move(items)),
          std::move(reply));
 }
 
@@ -223,23 +237,23 @@ void RecordService::Rewrap(Call call,
       items[i].status = std::move(opened->statuses[i]);
       items[i].input = Bytes(values).subspan(at, opened->lengths[i]);
     }
-    auto batch = RecordBatch::Sealing(RecordType::kValue, std::move(items));
-    Submit(std::move(call), std::move(batch),
+    auto jobs = RecordJobs::Sealing(RecordType::kValue, std::move(items));
+    Submit(std::move(call), std::move(jobs),
            [values = std::move(values), reply = std::move(reply)](
                absl::StatusOr<BatchResults> sealed) mutable {
              reply(std::move(sealed));
            });
   };
-  Submit(std::move(call), RecordBatch::Opening(*std::move(opening)),
+  Submit(std::move(call), RecordJobs::Opening(*std::move(opening)),
          std::move(reseal));
 }
 
 void RecordService::GenerateDataKeys(Call call, const DataKeyRequest& request,
                                      Reply<DataKeys> reply) {
   SecretBytes keys;
-  auto batch = DataKeyBatch(keys_.AccessFor(call), request, keys);
+  auto jobs = DataKeyJobs(keys_.AccessFor(call), request, keys);
   Submit(
-      std::move(call), std::move(batch),
+      std::move(call), std::move(jobs),
       [keys = std::move(keys), withhold = request.without_plaintext,
        reply = std::move(reply)](absl::StatusOr<BatchResults> sealed) mutable {
         absl::Status status = sealed.status();
@@ -253,13 +267,11 @@ void RecordService::GenerateDataKeys(Call call, const DataKeyRequest& request,
 }
 
 void RecordService::Submit(Call call,
-                           absl::StatusOr<std::shared_ptr<RecordBatch>> batch,
+                           absl::StatusOr<RecordJobs> jobs,
                            Reply<BatchResults> reply) {
-  if (!batch.ok()) {
-    reply(batch.status());
-    return;
-  }
-  SubmitAndReply(batcher_, std::move(call), *batch, std::move(reply));
+  if (!jobs.ok()) return reply(jobs.status());
+  batcher_.Run(std::make_shared<RecordBatch>(*std::move(jobs)),
+               std::move(call.urgency), std::move(reply));
 }
 
 }  // namespace sm4d

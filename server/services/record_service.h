@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "server/engine/batcher.h"
-#include "server/format/record.h"
+#include "common/format/record.h"
 #include "server/services/columns.h"
 #include "server/services/key_service.h"
 
@@ -63,7 +63,7 @@ class RecordService {
                         Reply<DataKeys> reply);
 
  private:
-  void Submit(Call call, absl::StatusOr<std::shared_ptr<RecordBatch>> batch,
+  void Submit(Call call, absl::StatusOr<RecordJobs> jobs,
               Reply<BatchResults> reply);
 
   const KeyService& keys_;

@@ -4,10 +4,6 @@
 #include <utility>
 
 #include "common/format/primitives.h"
-#include "server/format/disk_key.h"
-#include "server/format/object.h"
-#include "server/format/sectors.h"
-#include "server/services/steps.h"
 
 namespace sm4d {
 namespace {
@@ -16,36 +12,12 @@ namespace {
 constexpr size_t kInteractiveStorageBytes = 128 * kKibibyte;
 constexpr size_t kSmallBufferPoolBytes = 32 * kMebibyte;
 
-using DataSteps = Steps<absl::Cord>;
-using HeaderSteps = Steps<DiskHeader>;
-
-struct Pools {
-  // Takes `run` through a `Piece`, made from `arguments`, the run and a buffer.
-  template <typename Piece>
-  absl::Status Finish(DataSteps& steps, auto run, auto... arguments) const {
-    if (run.input.empty()) return steps.End(absl::Cord());
-    const bool is_small = run.input.size() <= kInteractiveStorageBytes;
-    const size_t bytes = run.buffer_bytes();
-    return steps.RunPiece(is_small ? small : bulk, bytes,
-                          is_small ? Priority::kInteractive : Priority::kBulk,
-                          [run = std::move(run),
-                           arguments...](BufferPool::Buffer buffer) mutable {
-                            return std::make_shared<Piece>(arguments...,
-                                                           std::move(run),
-                                                           std::move(buffer));
-                          });
-  }
-
-  BufferPool& small;
-  BufferPool& bulk;
-};
-
-absl::StatusOr<ChunkRun> ChunksOf(RangeRequest& request) {
+absl::StatusOr<ChunkRun> ChunksOf(const RangeRequest& request) {
   const size_t size = request.chunks.size();
-  ChunkRun run = {.direction = Direction::kDecrypt,
-                  .first_index = request.first_chunk,
-                  .input = std::move(request.chunks),
-                  .ends_object = size % kSealedChunkBytes != 0};
+  const ChunkRun run = {.direction = Direction::kDecrypt,
+                        .first_index = request.first_chunk,
+                        .input_bytes = size,
+                        .ends_object = size % kSealedChunkBytes != 0};
   if (run.chunk_count() > kMaxRangeCallChunks) {
     return Error(Code::kResourceExhausted,
                  "the call has {} chunks and the limit is {}; split the range",
@@ -55,17 +27,12 @@ absl::StatusOr<ChunkRun> ChunksOf(RangeRequest& request) {
     return Error(Code::kInvalidArgument,
                  "an object holds less than 4 PiB, so it has no such chunk");
   }
-  if (run.ends_object) {
-    SM4D_RETURN_IF_ERROR(
-        PlaintextBytesOfObject(kObjectHeaderBytes +
-                               run.first_index * kSealedChunkBytes + size)
-            .status());
-  }
+  SM4D_RETURN_IF_ERROR(CheckChunkRun(run));
   return run;
 }
 
 // With no key yet.
-absl::StatusOr<SectorRun> SectorsOf(SectorRequest& request,
+absl::StatusOr<SectorRun> SectorsOf(const SectorRequest& request,
                                     uint32_t sector_bytes,
                                     uint64_t last_sector) {
   SM4D_RETURN_IF_ERROR(CheckSectorBytes(sector_bytes));
@@ -88,28 +55,72 @@ absl::StatusOr<SectorRun> SectorsOf(SectorRequest& request,
   }
   return SectorRun{.direction = request.direction,
                    .first_sector = request.first_sector,
-                   .sector_bytes = sector_bytes,
-                   .input = std::move(request.sectors)};
+                   .sector_bytes = sector_bytes};
 }
 
-absl::Status CryptUnderNamedKey(DataSteps& steps, const KeyAccess& keys,
-                                Pools pools, SectorRequest& request) {
+absl::StatusOr<SectorRun> RunUnderNamedKey(const KeyAccess& keys, const SectorRequest& request) {
   SM4D_ASSIGN_OR_RETURN(SectorRun run,
                         SectorsOf(request, request.sector_bytes, UINT64_MAX));
   SM4D_ASSIGN_OR_RETURN(run.key,
                         keys.LeaseForRaw(*request.named_key, run.direction,
-                                         run.input.size() / run.sector_bytes));
+                                         request.sectors.size() / run.sector_bytes));
   if (!IsXts(run.key.purpose)) {
     return Error(
         Code::kFailedPrecondition,
         "key {} has purpose {}; sectors need an xts-ieee or xts-gb key",
         Quoted(request.named_key->name), NameOf(run.key.purpose));
   }
-  return pools.Finish<SectorBatch>(steps, std::move(run));
+  return run;
 }
 
-absl::Status CryptUnderDiskKey(DataSteps& steps, const KeyAccess& keys,
-                               Pools pools, SectorRequest& request) {
+void NoteDisk(const Call& call, const DiskHeader& header) {
+  call.receipt->subject = "disk " + Hex(header.disk_id);
+}
+
+}  // namespace
+
+StorageService::StorageService(const StreamResources& resources)
+    : resources_(resources),
+      small_buffers_(kSmallBufferPoolBytes, MakePageAllocator(),
+                     resources.threads) {}
+
+void StorageService::Run(Call call, size_t input_bytes,
+                         std::shared_ptr<Piece> piece,
+                         Reply<absl::Cord> reply) {
+  if (input_bytes == 0) return reply(absl::Cord());
+  const bool is_small = input_bytes <= kInteractiveStorageBytes;
+  call.urgency.priority = is_small ? Priority::kInteractive : Priority::kBulk;
+  call.urgency.lends_thread = true;
+  resources_.batcher.RunInBuffer(is_small ? small_buffers_ : resources_.buffers,
+                                 std::move(piece), std::move(call.urgency),
+                                 std::move(reply));
+}
+
+absl::StatusOr<std::shared_ptr<Piece>> StorageService::PieceOf(
+    const Call& call, const RangeRequest& request) const {
+  SM4D_RETURN_IF_ERROR(CheckContext(request.context));
+  SM4D_ASSIGN_OR_RETURN(const ObjectHeader header,
+                        ObjectHeader::ParseExactly(request.header));
+  SM4D_ASSIGN_OR_RETURN(const ChunkRun run, ChunksOf(request));
+  SM4D_ASSIGN_OR_RETURN(
+      const KeyLease key,
+      resources_.keys.AccessFor(call).LeaseToDecrypt(header.key_id()));
+  SM4D_ASSIGN_OR_RETURN(ChunkKey chunk_key,
+                        OpenHeader(WrapperOf(key), header, request.context));
+  return std::make_shared<ChunkPiece>(
+      std::make_shared<ChunkKey>(std::move(chunk_key)), run, request.chunks);
+}
+
+void StorageService::DecryptRange(Call call, const RangeRequest& request,
+                                  Reply<absl::Cord> reply) {
+  absl::StatusOr<std::shared_ptr<Piece>> piece = PieceOf(call, request);
+  if (!piece.ok()) return reply(piece.status());
+  Run(std::move(call), request.chunks.size(), *std::move(piece),
+      std::move(reply));
+}
+
+absl::StatusOr<SectorRun> StorageService::RunUnderDiskKey(
+    const Call& call, const SectorRequest& request) const {
   if (request.disk_header.empty()) {
     return Error(Code::kInvalidArgument,
                  "the call has no key; give a named key or a disk's header");
@@ -130,139 +141,51 @@ absl::Status CryptUnderDiskKey(DataSteps& steps, const KeyAccess& keys,
   const Operation operation = run.direction == Direction::kEncrypt
                                   ? Operation::kEncrypt
                                   : Operation::kDecrypt;
-  SM4D_ASSIGN_OR_RETURN(KeyLease key,
-                        keys.LeaseToDecrypt(header.key_id(), 1, operation));
-  const auto work = DiskKeyWork::Unwrapping(header, std::move(key));
-  return steps.Run(
-      work->batch(),
-      [work, pools,
-       run = std::move(run)](DataSteps& next) mutable -> absl::Status {
-        SM4D_ASSIGN_OR_RETURN(const Bytes disk_key, work->DiskKey());
-        SM4D_ASSIGN_OR_RETURN(run.key.material, MakeKeyMaterial(disk_key));
-        return pools.Finish<SectorBatch>(next, std::move(run));
-      });
+  SM4D_ASSIGN_OR_RETURN(const KeyLease key, resources_.keys.AccessFor(call).LeaseToDecrypt(header.key_id(), 1, operation));
+  SM4D_ASSIGN_OR_RETURN(const SecretBytes disk_key,
+                        UnwrapDiskKey(WrapperOf(key), header));
+  SM4D_ASSIGN_OR_RETURN(run.key.material, MakeKeyMaterial(disk_key));
+  return run;
 }
 
-// The result will replace the only copies of the key, so it is tried first.
-absl::Status ReplyOnceTried(HeaderSteps& steps,
-                            const std::shared_ptr<DiskKeyWork>& wrapping,
-                            const KeyLease& key) {
-  SM4D_ASSIGN_OR_RETURN(const DiskHeader header, wrapping->NewHeader());
-  const auto trial = DiskKeyWork::Unwrapping(header, key);
-  return steps.Run(trial->batch(), [wrapping, trial,
-                                    header](HeaderSteps& next) {
-    const absl::StatusOr<Bytes> back = trial->DiskKey();
-    if (back.ok() && EqualInConstantTime(*back, *wrapping->DiskKey())) {
-      return next.End(header);
-    }
-    return Error(
-        Code::kInternal,
-        "a wrapped key did not unwrap; suspect this machine's memory or CPU");
-  });
-}
-
-absl::Status Wrap(HeaderSteps& steps, const DiskHeader& header, Bytes disk_key,
-                  const KeyLease& key) {
-  SM4D_ASSIGN_OR_RETURN(const auto work,
-                        DiskKeyWork::Wrapping(header, disk_key, key));
-  return steps.Run(work->batch(), [work, key](HeaderSteps& next) {
-    return ReplyOnceTried(next, work, key);
-  });
-}
-
-void NoteDisk(const Call& call, const DiskHeader& header) {
-  call.receipt->subject = "disk " + Hex(header.disk_id);
-}
-
-}  // namespace
-
-StorageService::StorageService(const StreamResources& resources)
-    : resources_(resources),
-      small_buffers_(kSmallBufferPoolBytes, MakePageAllocator(),
-                     resources.threads) {}
-
-void StorageService::DecryptRange(Call call, RangeRequest request,
+void StorageService::CryptSectors(Call call, const SectorRequest& request,
                                   Reply<absl::Cord> reply) {
-  const Pools pools = {small_buffers_, resources_.buffers};
-  const auto begin = [&](DataSteps& steps) -> absl::Status {
-    SM4D_RETURN_IF_ERROR(CheckContext(request.context));
-    SM4D_ASSIGN_OR_RETURN(const ObjectHeader header,
-                          ObjectHeader::Parse(request.header));
-    if (request.header.size() != kObjectHeaderBytes) {
-      return Error(Code::kInvalidArgument,
-                   "an object's header has {} bytes, not {}",
-                   kObjectHeaderBytes, request.header.size());
-    }
-    SM4D_ASSIGN_OR_RETURN(ChunkRun run, ChunksOf(request));
-    SM4D_ASSIGN_OR_RETURN(KeyLease key, resources_.keys.AccessFor(steps.call())
-                                            .LeaseToDecrypt(header.key_id()));
-    const auto work = HeaderWork::Opening(header, std::move(key));
-    return steps.Run(
-        work->batch(),
-        [work, pools, context = request.context,
-         run = std::move(run)](DataSteps& next) mutable -> absl::Status {
-          SM4D_ASSIGN_OR_RETURN(const auto chunk_key, work->Finish(context));
-          return pools.Finish<ChunkBatch>(next, std::move(run), chunk_key);
-        });
-  };
-  DataSteps::Start(resources_.batcher, std::move(call), std::move(reply),
-                   begin);
+  absl::StatusOr<SectorRun> run =
+      request.named_key
+          ? RunUnderNamedKey(resources_.keys.AccessFor(call), request)
+          : RunUnderDiskKey(call, request);
+  if (!run.ok()) return reply(run.status());
+  Run(std::move(call), request.sectors.size(),
+      std::make_shared<SectorPiece>(*std::move(run), request.sectors),
+      std::move(reply));
 }
 
-void StorageService::CryptSectors(Call call, SectorRequest request,
-                                  Reply<absl::Cord> reply) {
-  const Pools pools = {small_buffers_, resources_.buffers};
-  const auto begin = [&](DataSteps& steps) {
-    const KeyAccess keys = resources_.keys.AccessFor(steps.call());
-    return request.named_key ? CryptUnderNamedKey(steps, keys, pools, request)
-                             : CryptUnderDiskKey(steps, keys, pools, request);
-  };
-  DataSteps::Start(resources_.batcher, std::move(call), std::move(reply),
-                   begin);
+absl::StatusOr<DiskHeader> StorageService::CreateDiskHeader(
+    const Call& call, std::string_view key_name, const DiskShape& shape) const {
+  SM4D_ASSIGN_OR_RETURN(DiskHeader header, DiskHeader::Describing(shape));
+  SM4D_ASSIGN_OR_RETURN(const KeyLease key,
+                        resources_.keys.AccessFor(call).LeaseToEncrypt(key_name));
+  SM4D_RETURN_IF_ERROR(FillRandom(header.disk_id));
+  NoteDisk(call, header);
+  SM4D_ASSIGN_OR_RETURN(const SecretBytes disk_key,
+                        RandomKey(KeyBytesFor(shape.mode)));
+  return WrapDiskKey(WrapperOf(key), disk_key, header);
 }
 
-void StorageService::CreateDiskHeader(Call call, std::string_view key_name,
-                                      const DiskShape& shape,
-                                      Reply<DiskHeader> reply) {
-  const auto begin = [&](HeaderSteps& steps) -> absl::Status {
-    SM4D_ASSIGN_OR_RETURN(DiskHeader header, DiskHeader::Describing(shape));
-    SM4D_ASSIGN_OR_RETURN(
-        const KeyLease key,
-        resources_.keys.AccessFor(steps.call()).LeaseToEncrypt(key_name));
-    SM4D_RETURN_IF_ERROR(FillRandom(header.disk_id));
-    NoteDisk(steps.call(), header);
-    SM4D_ASSIGN_OR_RETURN(const SecretBytes disk_key,
-                          RandomKey(KeyBytesFor(shape.mode)));
-    return Wrap(steps, header, disk_key, key);
-  };
-  HeaderSteps::Start(resources_.batcher, std::move(call), std::move(reply),
-                     begin);
-}
-
-void StorageService::RewrapDiskHeader(Call call, Bytes header,
-                                      std::string_view key_name,
-                                      Reply<DiskHeader> reply) {
-  const auto begin = [&](HeaderSteps& steps) -> absl::Status {
-    SM4D_ASSIGN_OR_RETURN(const DiskHeader old, DiskHeader::Parse(header));
-    NoteDisk(steps.call(), old);
-    const KeyAccess keys = resources_.keys.AccessFor(steps.call());
-    SM4D_ASSIGN_OR_RETURN(
-        KeyLease from,
-        keys.LeaseToDecrypt(old.key_id(), 1, Operation::kRewrap));
-    SM4D_ASSIGN_OR_RETURN(
-        const KeyLease to,
-        key_name.empty()
-            ? keys.LeaseNewestOf(old.key_id(), 1, Operation::kRewrap)
-            : keys.LeaseToEncrypt(key_name, 1, Operation::kRewrap));
-    const auto work = DiskKeyWork::Unwrapping(old, std::move(from));
-    return steps.Run(
-        work->batch(), [work, old, to](HeaderSteps& next) -> absl::Status {
-          SM4D_ASSIGN_OR_RETURN(const Bytes disk_key, work->DiskKey());
-          return Wrap(next, old, disk_key, to);
-        });
-  };
-  HeaderSteps::Start(resources_.batcher, std::move(call), std::move(reply),
-                     begin);
+absl::StatusOr<DiskHeader> StorageService::RewrapDiskHeader(
+    const Call& call, Bytes header, std::string_view key_name) const {
+  SM4D_ASSIGN_OR_RETURN(const DiskHeader old, DiskHeader::Parse(header));
+  NoteDisk(call, old);
+  const KeyAccess keys = resources_.keys.AccessFor(call);
+  SM4D_ASSIGN_OR_RETURN(const KeyLease from,
+                        keys.LeaseToDecrypt(old.key_id(), 1, Operation::kRewrap));
+  SM4D_ASSIGN_OR_RETURN(
+      const KeyLease to,
+      key_name.empty() ? keys.LeaseNewestOf(old.key_id(), 1, Operation::kRewrap)
+                       : keys.LeaseToEncrypt(key_name, 1, Operation::kRewrap));
+  SM4D_ASSIGN_OR_RETURN(const SecretBytes disk_key,
+                        UnwrapDiskKey(WrapperOf(from), old));
+  return WrapDiskKey(WrapperOf(to), disk_key, old);
 }
 
 }  // namespace sm4d

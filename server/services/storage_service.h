@@ -34,16 +34,27 @@ class StorageService {
  public:
   explicit StorageService(const StreamResources& resources);
 
-  void DecryptRange(Call call, RangeRequest request, Reply<absl::Cord> reply);
-  void CryptSectors(Call call, SectorRequest request, Reply<absl::Cord> reply);
+  void DecryptRange(Call call, const RangeRequest& request, Reply<absl::Cord> reply);
+  void CryptSectors(Call call, const SectorRequest& request, Reply<absl::Cord> reply);
 
-  void CreateDiskHeader(Call call, std::string_view key_name,
-                        const DiskShape& shape, Reply<DiskHeader> reply);
+  absl::StatusOr<DiskHeader> CreateDiskHeader(const Call& call,
+                                              std::string_view key_name,
+                                              const DiskShape& shape) const;
   // An empty `key_name` stands for the key that wraps the header now.
-  void RewrapDiskHeader(Call call, Bytes header, std::string_view key_name,
-                        Reply<DiskHeader> reply);
+  absl::StatusOr<DiskHeader> RewrapDiskHeader(const Call& call, Bytes header,
+                                              std::string_view key_name) const;
 
  private:
+  absl::StatusOr<std::shared_ptr<Piece>> PieceOf(const Call& call,
+                                                 const RangeRequest& request) const;
+  absl::StatusOr<SectorRun> RunUnderDiskKey(const Call& call,
+                                            const SectorRequest& request) const;
+  void Run(Call call, size_t input_bytes, std::shared_ptr<Piece> piece,
+           Reply<absl::Cord> reply);
+  KeyWrapper WrapperOf(KeyLease key) const {
+    return {resources_.batcher.backend(), std::move(key)};
+  }
+
   const StreamResources resources_;
   // Apart, so that small calls never wait for memory behind bulk work.
   BufferPool small_buffers_;

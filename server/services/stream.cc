@@ -15,12 +15,10 @@ constexpr size_t kInlineFillBytes = 4 * kMebibyte;
 
 }  // namespace
 
-Stream::Stream(Call call, const StreamResources& resources, StreamPeer& peer,
-               StreamSlots::Slot slot)
+Stream::Stream(Call call, const StreamResources& resources, StreamPeer& peer)
     : call_(std::move(call)),
       resources_(resources),
-      peer_(peer),
-      slot_(std::move(slot)) {}
+      peer_(peer) {}
 
 void Stream::Push(absl::Cord input) {
   On([this, input = std::move(input)]() mutable {
@@ -66,7 +64,6 @@ void Stream::Advance() {
     pieces_.clear();
     uncut_.Clear();
     OnFinish();
-    slot_.reset();
     peer_.Finish(failure_);
     return;
   }
@@ -86,16 +83,16 @@ size_t Stream::PieceBytesAllowed() const {
   return pieces_.size() < resources_.window ? kPieceBytes : 0;
 }
 
-void Stream::StartPiece(BufferPool& pool, size_t bytes, MakePiece make) {
+void Stream::StartPiece(BufferPool& pool, std::shared_ptr<Piece> piece) {
   awaiting_buffer_ = true;
-  pool.Acquire(bytes, [self = shared_from_this(), make = std::move(make),
-                       piece = &pieces_.emplace_back()](
+  const size_t bytes = piece->buffer_bytes();
+  pool.Acquire(bytes, [self = shared_from_this(), piece = std::move(piece),
+                       output = &pieces_.emplace_back()](
                           absl::StatusOr<BufferPool::Buffer> buffer) mutable {
-    const bool is_long =
-        buffer.ok() && buffer->bytes().size() > kInlineFillBytes;
-    Task run = [self, buffer = std::move(buffer), make = std::move(make),
-                piece]() mutable {
-      self->RunPiece(std::move(buffer), std::move(make), piece);
+    const bool is_long = piece->buffer_bytes() > kInlineFillBytes;
+    Task run = [self, buffer = std::move(buffer), piece = std::move(piece),
+                output]() mutable {
+      self->RunPiece(std::move(buffer), std::move(piece), output);
     };
     if (is_long) {
       self->resources_.threads.Post(self->call_.urgency.priority,
@@ -106,41 +103,31 @@ void Stream::StartPiece(BufferPool& pool, size_t bytes, MakePiece make) {
   });
 }
 
-// This is no event, so `piece` may be gone.
-void Stream::RunPiece(absl::StatusOr<BufferPool::Buffer> buffer, MakePiece make,
-                      Piece* piece) {
+// This is no event, so `output` may be gone.
+void Stream::RunPiece(absl::StatusOr<BufferPool::Buffer> buffer,
+                      std::shared_ptr<Piece> piece, Output* output) {
   if (finished_) return;
-  if (!buffer.ok()) {
-    Abort(buffer.status());
-    return;
-  }
-  On([this, batch = make(*std::move(buffer)), piece] {
+  if (!buffer.ok()) return Abort(buffer.status());
+  piece->Fill(*std::move(buffer));
+  On([this, piece = std::move(piece), output] {
     awaiting_buffer_ = false;
-    Submit(batch, call_.urgency.priority,
-           [batch, piece](const absl::Status& status) {
-             *piece = status.ok() ? batch->TakeOutput() : status;
-           });
-  });
-}
-
-void Stream::Submit(std::shared_ptr<Batch> batch, Priority priority,
-                    Done done) {
-  batch->urgency = {.priority = priority,
-                    .deadline = call_.urgency.deadline,
-                    .cancelled = [this] { return finished_.load(); }};
-  resources_.batcher.Submit(std::move(batch), [self = shared_from_this(),
-                                               done = std::move(done)](
-                                                  absl::Status status) mutable {
-    self->On([done = std::move(done), status = std::move(status)]() mutable {
-      done(std::move(status));
-    });
+    resources_.batcher.Run(
+        piece,
+        {.priority = call_.urgency.priority,
+         .deadline = call_.urgency.deadline,
+         .cancelled = [this] { return finished_.load(); }},
+        [self = shared_from_this(), output](absl::StatusOr<absl::Cord> result) {
+          self->On([output, result = std::move(result)]() mutable {
+            *output = std::move(result);
+          });
+        });
   });
 }
 
 // A failed piece fails the stream in its turn, so the first fault is reported.
 void Stream::SendReadyOutput() {
   if (sending_ || pieces_.empty()) return;
-  Piece& piece = pieces_.front();
+  Output& piece = pieces_.front();
   if (!piece.has_value()) return;
   failure_ = piece->status();
   if (!failure_.ok()) return;

@@ -13,8 +13,7 @@
 #include "server/engine/batcher.h"
 #include "server/engine/buffer_pool.h"
 #include "server/engine/strand.h"
-#include "server/format/piece.h"
-#include "server/gate/stream_slots.h"
+#include "server/services/piece.h"
 #include "server/services/key_service.h"
 
 namespace sm4d {
@@ -38,7 +37,6 @@ struct StreamResources {
   Batcher& batcher;
   BufferPool& buffers;
   ThreadPool& threads;
-  StreamSlots& slots;
   // How many pieces, of up to 1 MiB, one stream may have in hand.
   size_t window;
 };
@@ -58,13 +56,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void Abort(absl::Status why);
 
  protected:
-  // It may run on any thread, outside the events.
-  using MakePiece =
-      absl::AnyInvocable<std::shared_ptr<PieceBatch>(BufferPool::Buffer)>;
-
-  // `slot` is held until the stream finishes.
-  Stream(Call call, const StreamResources& resources, StreamPeer& peer,
-         StreamSlots::Slot slot);
+  Stream(Call call, const StreamResources& resources, StreamPeer& peer);
 
   // Runs `event`, then whatever that makes possible. All else runs within this.
   void On(Task event);
@@ -79,15 +71,13 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // How much input the next piece may have; zero while there can be none.
   // It is a whole number of an object's chunks, and at most 1 MiB.
   size_t PieceBytesAllowed() const;
-  // `make` is given a buffer of `bytes` from `pool`, once there is room.
-  void StartPiece(BufferPool& pool, size_t bytes, MakePiece make);
+  // It is filled and run once `pool` has room.
+  void StartPiece(BufferPool& pool, std::shared_ptr<Piece> piece);
   // Adds output that needs no work.
   void AddOutput(absl::Cord output) { pieces_.emplace_back(std::move(output)); }
   // The stream finishes once the pieces so far are sent.
   void EndOutput() { all_cut_ = true; }
 
-  // `done` runs as an event, and so not at all once the stream has finished.
-  void Submit(std::shared_ptr<Batch> batch, Priority priority, Done done);
   void FailIfError(const absl::Status& status) { failure_.Update(status); }
 
   const Call& call() const { return call_; }
@@ -97,24 +87,22 @@ class Stream : public std::enable_shared_from_this<Stream> {
   bool input_ended() const { return input_ended_; }
 
  private:
-  // Empty until its work is done.
-  using Piece = std::optional<absl::StatusOr<absl::Cord>>;
+  // Of one piece. Empty until its work is done.
+  using Output = std::optional<absl::StatusOr<absl::Cord>>;
 
   void Advance();
-  void RunPiece(absl::StatusOr<BufferPool::Buffer> buffer, MakePiece make,
-                Piece* piece);
+  void RunPiece(absl::StatusOr<BufferPool::Buffer> buffer, std::shared_ptr<Piece> piece, Output* output);
   void SendReadyOutput();
 
   const Call call_;
   const StreamResources resources_;
   StreamPeer& peer_;
-  StreamSlots::Slot slot_;
   Strand strand_;
 
   absl::Cord uncut_;
   uint64_t input_bytes_ = 0;
   // The front one stays here until the last of it has been taken.
-  std::deque<Piece> pieces_;
+  std::deque<Output> pieces_;
 
   bool awaiting_input_ = true;
   bool input_ended_ = false;

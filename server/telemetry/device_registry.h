@@ -15,8 +15,8 @@
 
 #include "common/format/locked_memory.h"
 #include "server/db/revision.h"
-#include "server/format/frame.h"
-#include "server/keys/key_wrap.h"
+#include "common/format/frame.h"
+#include "common/format/key_wrap.h"
 
 namespace sm4d {
 

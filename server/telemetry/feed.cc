@@ -50,7 +50,7 @@ class Feed::Decryption : public Batch {
     }
   }
 
-  FeedPage TakePage() {
+  FeedPage TakeResult() {
     size_t kept = 0;
     for (size_t i = 0; i < jobs.size(); ++i) {
       if (jobs[i].result != sm4::Result::kOk) continue;
@@ -171,16 +171,11 @@ bool Feed::Serve(Reader& reader, bool may_wait) {
         page.unreadable == 0 && page.cursor == page.end_cursor) {
       return false;
     }
-    reader.reply(found->TakePage());
+    reader.reply(found->TakeResult());
     return true;
   }
   found->MakeJobs();
-  found->urgency = std::move(reader.urgency);
-  batcher_.Submit(found, [found, reply = std::move(reader.reply)](
-                             const absl::Status& ran) mutable {
-    if (!ran.ok()) return reply(ran);
-    reply(found->TakePage());
-  });
+  batcher_.Run(found, std::move(reader.urgency), std::move(reader.reply));
   return true;
 }
 

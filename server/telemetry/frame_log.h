@@ -10,7 +10,7 @@
 #include <string>
 
 #include "server/db/database.h"
-#include "server/format/frame.h"
+#include "common/format/frame.h"
 
 namespace sm4d {
 

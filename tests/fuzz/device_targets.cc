@@ -9,7 +9,7 @@
 
 #include "client/edge/src/sm4_edge.h"
 #include "common/base/big_endian.h"
-#include "server/format/frame.h"
+#include "common/format/frame.h"
 #include "tests/fuzz/targets.h"
 
 namespace sm4d::fuzz {

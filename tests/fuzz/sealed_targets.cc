@@ -5,9 +5,9 @@
 #include <random>
 
 #include "common/format/backup_layout.h"
-#include "server/format/disk_key.h"
-#include "server/format/object.h"
-#include "server/keys/backup/backup_contents.h"
+#include "common/format/disk.h"
+#include "common/format/object.h"
+#include "common/format/backup.h"
 #include "tests/fuzz/targets.h"
 
 namespace sm4d::fuzz {

@@ -71,7 +71,6 @@ TEST_F(ObjectStreamTest, InputMayBeCutAnywhere) {
     ExpectRoundTrip(dice.Size(8) * 16384 + (dice.OneIn(2) ? 0 : dice.Size(14)),
                     dice.Seed());
   });
-  EXPECT_EQ(daemon_->objects().open_streams(), 0u);
 }
 
 TEST_F(ObjectStreamTest, DamageReleasesOnlyTheChunksBeforeIt) {
@@ -138,16 +137,6 @@ TEST_F(ObjectStreamTest, StreamsShareLittleMemoryAndMayBeAbortedAtAnyMoment) {
       }
     });
   }
-}
-
-TEST_F(ObjectStreamTest, StreamsPastTheLimitAreRefusedUntilOneEnds) {
-  Start({.max_streams = 1});
-  ObjectPeer first(*daemon_, kEncrypt, "text", 1);
-  EXPECT_THAT([&] { Must(Through(kEncrypt, "")); },
-              ::testing::ThrowsMessage<std::runtime_error>(
-                  ::testing::HasSubstr("RESOURCE_EXHAUSTED")));
-  EXPECT_THAT(first.RunToEnd(), IsOk());
-  ExpectRoundTrip(1, 1);
 }
 
 TEST(Daemon, DoesNotStartOnABackendThatGivesWrongAnswers) {

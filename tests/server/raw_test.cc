@@ -155,7 +155,6 @@ TEST_F(RawTest, AStreamMayBeCutAnywhere) {
       ExpectStreams(MakeSample(mode, size, dice.Size(20)), dice.Seed());
     }
   });
-  EXPECT_EQ(daemon_->Status().open_streams, 0u);
 }
 
 TEST_F(RawTest, ABatchMixesModesAndAForgedItemFailsAlone) {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "server/api/grpc/calls.h"
-#include "server/format/batch_results.h"
+#include "common/format/record.h"
 #include "server/services/columns.h"
 #include "sm4d/v1/records.pb.h"
 

@@ -14,11 +14,10 @@ Reply<absl::Cord> FillingData(Door& door, auto* response) {
   });
 }
 
-Reply<DiskHeader> FillingHeader(Door& door, std::string* out) {
-  return door.Finishing<DiskHeader>([out](const DiskHeader& header) {
-    out->assign(AsText(header.bytes()));
-    return absl::OkStatus();
-  });
+void FinishWith(const absl::StatusOr<DiskHeader>& header, Door& door,
+                auto* response) {
+  if (header.ok()) response->mutable_header()->assign(AsText(header->bytes()));
+  door.Finish(header.status());
 }
 
 SectorRequest RequestOf(Direction direction, const v1::Sectors& sectors,
@@ -84,12 +83,11 @@ class StorageHandler : public v1::StorageService::CallbackService {
         return;
       }
       const bool is_gb = request->standard() == v1::XTS_STANDARD_GB;
-      storage_.CreateDiskHeader(
+      FinishWith(storage_.CreateDiskHeader(
           door.call(), request->key(),
           {.mode = is_gb ? Purpose::kXtsGb : Purpose::kXtsIeee,
            .sector_bytes = request->sector_bytes(),
-           .disk_bytes = request->disk_bytes()},
-          FillingHeader(door, response->mutable_header()));
+           .disk_bytes = request->disk_bytes()}), door, response);
     });
   }
 
@@ -97,9 +95,8 @@ class StorageHandler : public v1::StorageService::CallbackService {
                             const v1::RewrapDiskHeaderRequest* request,
                             v1::RewrapDiskHeaderResponse* response) override {
     return ServeUnary(context, Operation::kRewrap, request, [&](Door& door) {
-      storage_.RewrapDiskHeader(
-          door.call(), AsBytes(request->header()), request->key(),
-          FillingHeader(door, response->mutable_header()));
+      FinishWith(storage_.RewrapDiskHeader(
+          door.call(), AsBytes(request->header()), request->key()), door, response);
     });
   }
 

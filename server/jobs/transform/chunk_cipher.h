@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "server/format/object.h"
+#include "common/format/object.h"
 #include "server/jobs/transform/cipher_queue.h"
 
 namespace sm4d {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "server/format/object.h"
+#include "common/format/object.h"
 #include "server/jobs/transform/decoding.h"
 
 namespace sm4d {

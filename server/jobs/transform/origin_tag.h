@@ -13,7 +13,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/format/object.h"
+#include "common/format/object.h"
 
 namespace sm4d {
 

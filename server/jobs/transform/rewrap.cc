@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "common/format/primitives.h"
-#include "server/format/object.h"
+#include "common/format/object.h"
 #include "server/jobs/transform/object_transform.h"
 
 namespace sm4d {

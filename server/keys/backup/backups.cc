@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "server/keys/backup/saved_keys.h"
+
 namespace sm4d {
 namespace {
 
@@ -80,7 +82,7 @@ absl::StatusOr<MadeBackup> Backups::Seal(Coverage& coverage) {
 
   MadeBackup made;
   SM4D_ASSIGN_OR_RETURN(
-      made.bytes, master.SealBackup(EncodeBackup(*keys, backup_keys, sections),
+      made.bytes, master.SealBackup(EncodeBackup({SavedKeysOf(*keys), backup_keys, sections}),
                                     now.count()));
   SM4D_ASSIGN_OR_RETURN(const BackupLayout layout,
                         BackupLayout::Parse(AsBytes(made.bytes)));
@@ -151,17 +153,16 @@ absl::StatusOr<RestoredBackup> Backups::Restore(Bytes backup,
                  MessageOf(offered.status()));
   }
   const MasterKey& master = keyring_.master_key();
-  SM4D_ASSIGN_OR_RETURN(MasterKey::OpenedBackup opened,
+  SM4D_ASSIGN_OR_RETURN(BackupContents contents,
                         master.OpenBackup(layout, *offered));
-  SM4D_ASSIGN_OR_RETURN(BackupContents contents, DecodeBackup(opened.contents));
+  const std::vector<NamedKey> keys = NamedKeysOf(contents.keys);
 
   RestoredBackup restored = {SummaryOf(layout, contents.sections)};
-  for (const NamedKey& key : contents.keys) CountIn(restored.summary, key);
+  for (const NamedKey& key : keys) CountIn(restored.summary, key);
   SM4D_ASSIGN_OR_RETURN(restored.report,
-                        keyring_.Merge(contents.keys, dry_run));
+                        keyring_.Merge(keys, dry_run));
   restored.sections = std::move(contents.sections);
   if (dry_run) return restored;
-  contents.backup_keys.push_back(std::move(opened.backup_key));
   SM4D_RETURN_IF_ERROR(master.LearnBackupKeys(contents.backup_keys));
   SM4D_RETURN_IF_ERROR(Record({.root_id = layout.root_key_id}));
   return restored;

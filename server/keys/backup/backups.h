@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "server/keys/backup/backup_contents.h"
+#include "common/format/backup.h"
 #include "server/keys/backup/backup_folder.h"
 #include "server/keys/keyring.h"
 

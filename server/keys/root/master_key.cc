@@ -11,22 +11,11 @@ namespace sm4d {
 namespace {
 
 constexpr std::string_view kMasterContext = "sm4d master key";
-constexpr std::string_view kBackupContext = "sm4d backup key";
 
 absl::Status MasterKeyDamaged() {
   return Error(Code::kDataLoss,
                "the master key in the key database is damaged; restore the "
                "database from a backup");
-}
-
-// Null if none has that id.
-const SecretBytes* KeyWithId(const std::vector<SecretBytes>& keys,
-                             const KeyId& id) {
-  for (const SecretBytes& key : keys) {
-    const absl::StatusOr<KeyId> its = KeyIdOf(key);
-    if (its.ok() && *its == id) return &key;
-  }
-  return nullptr;
 }
 
 absl::StatusOr<RootKeys> RootKeysForNewDatabase(const RootKeySource& source,
@@ -94,7 +83,7 @@ absl::StatusOr<SecretBytes> UnwrapKey(const sm4::Backend& backend, Bytes under,
 
 // One for each root key, so that a former root key opens no later backup.
 absl::StatusOr<SecretBytes> BackupKeyFor(Bytes master, const KeyId& root_id) {
-  return HkdfExpand(master, {AsBytes(kBackupContext), root_id}, sm4::kKeyBytes);
+  return HkdfExpand(master, {AsBytes(kBackupKeyContext), root_id}, sm4::kKeyBytes);
 }
 
 // The wrapped master key's nonce follows from its salt. That says that the
@@ -123,7 +112,7 @@ absl::StatusOr<MasterKeyRow> RowUnder(const KeyWrapper& root, Bytes master) {
   MasterKeyRow row;
   SM4D_ASSIGN_OR_RETURN(row.wrapped, root.Wrap(master, kMasterContext, random));
   SM4D_ASSIGN_OR_RETURN(row.wrapped_backup_key,
-                        root.Wrap(backup_key, kBackupContext));
+                        root.Wrap(backup_key, kBackupKeyContext));
   return row;
 }
 
@@ -342,13 +331,12 @@ absl::StatusOr<std::string> MasterKey::SealBackup(
   return header + body;
 }
 
-absl::StatusOr<MasterKey::OpenedBackup> MasterKey::OpenBackup(
+absl::StatusOr<BackupContents> MasterKey::OpenBackup(
     const BackupLayout& backup, const RootKeys& offered) const {
   SM4D_ASSIGN_OR_RETURN(SecretBytes key, FindBackupKey(backup, offered));
-  SM4D_ASSIGN_OR_RETURN(const KeyWrapper opener, KeyWrapper::Of(backend_, key));
-  auto contents = opener.Unwrap(backup.body, AsText(backup.header));
-  if (!contents.ok()) return DamagedBackup();
-  return OpenedBackup{*std::move(contents), std::move(key)};
+  SM4D_ASSIGN_OR_RETURN(BackupContents contents, sm4d::OpenBackup(backend_, backup, key));
+  contents.backup_keys.push_back(std::move(key));
+  return contents;
 }
 
 absl::StatusOr<SecretBytes> MasterKey::FindBackupKey(
@@ -380,9 +368,7 @@ absl::StatusOr<SecretBytes> MasterKey::FindBackupKey(
                  offered.empty() ? "this daemon does not have"
                                  : "is not in the file given");
   }
-  auto key = UnwrapKey(backend_, *root, backup.wrapped, kBackupContext);
-  if (!key.ok()) return DamagedBackup();
-  return key;
+  return UnwrapBackupKey(backend_, backup, *root);
 }
 
 absl::StatusOr<std::vector<SecretBytes>> MasterKey::KnownBackupKeys() const {
@@ -391,7 +377,7 @@ absl::StatusOr<std::vector<SecretBytes>> MasterKey::KnownBackupKeys() const {
       "SELECT wrapped FROM backup_keys ORDER BY key_id", {},
       [&](const SqlRow& row) {
         // A damaged one must not keep new backups from being made.
-        auto key = wrapper_.Unwrap(row.Blob(0), kBackupContext);
+        auto key = wrapper_.Unwrap(row.Blob(0), kBackupKeyContext);
         if (key.ok()) keys.push_back(*std::move(key));
         return absl::OkStatus();
       }));
@@ -411,7 +397,7 @@ absl::Status MasterKey::LearnBackupKeys(
 absl::Status MasterKey::InsertBackupKey(Bytes key) const {
   SM4D_ASSIGN_OR_RETURN(const KeyId id, KeyIdOf(key));
   SM4D_ASSIGN_OR_RETURN(const std::string wrapped,
-                        wrapper_.Wrap(key, kBackupContext));
+                        wrapper_.Wrap(key, kBackupKeyContext));
   return database_.Execute(
       "INSERT INTO backup_keys VALUES ($1, $2) ON CONFLICT DO NOTHING",
       {Bytes(id), AsBytes(wrapped)});

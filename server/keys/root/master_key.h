@@ -10,10 +10,10 @@
 #include <string>
 #include <vector>
 
-#include "common/format/backup_layout.h"
+#include "common/format/backup.h"
 #include "common/format/locked_memory.h"
 #include "server/db/revision.h"
-#include "server/keys/key_wrap.h"
+#include "common/format/key_wrap.h"
 #include "server/keys/root/root_source.h"
 
 namespace sm4d {
@@ -55,12 +55,9 @@ class MasterKey {
   absl::StatusOr<std::string> SealBackup(Bytes contents,
                                          int64_t created_microseconds) const;
 
-  struct OpenedBackup {
-    SecretBytes contents;
-    SecretBytes backup_key;
-  };
   // Tries the backup keys that are known, then `offered`, then the source.
-  absl::StatusOr<OpenedBackup> OpenBackup(const BackupLayout& backup,
+  // The backup's own key is added to its `backup_keys`.
+  absl::StatusOr<BackupContents> OpenBackup(const BackupLayout& backup,
                                           const RootKeys& offered) const;
 
   // The keys of backups made under former root keys, or restored here.

@@ -9,7 +9,6 @@
 #include "common/base/atomic_file.h"
 #include "common/format/primitives.h"
 #include "common/text/key_file.h"
-#include "common/text/text_reader.h"
 #include "server/keys/root/secret_command.h"
 #include "sm4/key.h"
 
@@ -19,17 +18,6 @@ namespace {
 // Well within what ReadKeyFile takes.
 constexpr size_t kMaxRootKeys = 900;
 constexpr size_t kLineBytes = 2 * sm4::kKeyBytes + 1;
-
-// No branch tells one digit from another.
-size_t FilledLines(Bytes text) {
-  size_t lines = 0;
-  bool filled = false;
-  for (const uint8_t byte : text) {
-    if (byte == '\n' || byte == '\r') filled = false;
-    if (byte >= '0' && byte <= 'z' && !std::exchange(filled, true)) ++lines;
-  }
-  return lines;
-}
 
 absl::StatusOr<SecretBytes> ReadText(const RootKeySource& source) {
   if (!source.command.empty()) {
@@ -53,23 +41,6 @@ absl::StatusOr<SecretBytes> ReadText(const RootKeySource& source) {
 }
 
 }  // namespace
-
-absl::StatusOr<RootKeys> ParseRootKeys(Bytes contents) {
-  SM4D_ASSIGN_OR_RETURN(const SecretBytes text, DecodeText(contents));
-  // One key may be spread over several lines.
-  absl::StatusOr<SecretBytes> all =
-      DecodeKey(text, KeyEncoding::kHex, sm4::kKeyBytes);
-  if (const size_t lines = FilledLines(text); !all.ok() && lines > 1) {
-    all = DecodeKey(text, KeyEncoding::kHex, lines * sm4::kKeyBytes);
-  }
-  SM4D_RETURN_IF_ERROR(all.status());
-  RootKeys keys;
-  keys.reserve(all->size() / sm4::kKeyBytes);
-  for (auto key = all->begin(); key != all->end(); key += sm4::kKeyBytes) {
-    keys.emplace_back(key, key + sm4::kKeyBytes);
-  }
-  return keys;
-}
 
 std::string RootKeySource::Describe() const {
   if (!command.empty()) {

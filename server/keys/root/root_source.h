@@ -11,10 +11,9 @@
 
 #include "common/base/bytes.h"
 #include "common/base/status.h"
+#include "common/text/key_file.h"
 
 namespace sm4d {
-
-using RootKeys = std::vector<SecretBytes>;
 
 struct RootKeySource {
   // Such as: the root key "/etc/sm4d/root.key".
@@ -44,9 +43,6 @@ struct RootKeySource {
   // Whether to make the file if it is missing and the database is new.
   bool may_create = false;
 };
-
-// An error never repeats the text.
-absl::StatusOr<RootKeys> ParseRootKeys(Bytes contents);
 
 }  // namespace sm4d
 

@@ -1,7 +1,7 @@
-// One key stored under another: a record, run at once on libsm4.
+// One key stored under another: a record, run at once on the caller's thread.
 
-#ifndef SERVER_KEYS_KEY_WRAP_H_
-#define SERVER_KEYS_KEY_WRAP_H_
+#ifndef COMMON_FORMAT_KEY_WRAP_H_
+#define COMMON_FORMAT_KEY_WRAP_H_
 
 #include <string>
 #include <string_view>
@@ -13,11 +13,15 @@ namespace sm4d {
 
 class KeyWrapper {
  public:
-  KeyWrapper(const sm4::Backend& backend, KeyLease key)
-      : backend_(&backend), key_(std::move(key)) {}
+  KeyWrapper(const sm4::Backend& backend, KeyLease key,
+ RecordType type = RecordType::kValue)
+      : backend_(&backend), key_(std::move(key)), type_(type) {}
 
   // `key` has 16 bytes.
   static absl::StatusOr<KeyWrapper> Of(const sm4::Backend& backend, Bytes key);
+
+  // The same key, for records of another type.
+  KeyWrapper For(RecordType type) const { return {*backend_, key_, type}; }
 
   const KeyId& id() const { return key_->id; }
 
@@ -32,8 +36,9 @@ class KeyWrapper {
  private:
   const sm4::Backend* backend_;
   KeyLease key_;
+  RecordType type_;
 };
 
 }  // namespace sm4d
 
-#endif  // SERVER_KEYS_KEY_WRAP_H_
+#endif  // COMMON_FORMAT_KEY_WRAP_H_

@@ -1,7 +1,7 @@
-#include "server/keys/key_wrap.h"
+#include "common/format/key_wrap.h"
 
 #include "common/format/primitives.h"
-#include "server/format/record.h"
+#include "common/format/record.h"
 
 namespace sm4d {
 
@@ -16,13 +16,12 @@ absl::StatusOr<std::string> KeyWrapper::Wrap(Bytes key,
                                              Bytes salt_and_nonce) const {
   const RecordItem item = {
       .key = key_, .input = key, .context = AsBytes(context)};
-  SM4D_ASSIGN_OR_RETURN(
-      const auto batch,
-      salt_and_nonce.empty()
-          ? RecordBatch::Sealing(RecordType::kValue, {item})
-          : RecordBatch::Sealing(RecordType::kValue, {item}, salt_and_nonce));
-  sm4::Run(*backend_, batch->jobs);
-  SM4D_ASSIGN_OR_RETURN(const Bytes wrapped, batch->OnlyResult());
+  SM4D_ASSIGN_OR_RETURN(RecordJobs record,
+                        salt_and_nonce.empty()
+                            ? RecordJobs::Sealing(type_, {item})
+                            : RecordJobs::Sealing(type_, {item}, salt_and_nonce));
+  sm4::Run(*backend_, record.jobs());
+  SM4D_ASSIGN_OR_RETURN(const Bytes wrapped, record.OnlyResult());
   const absl::StatusOr<SecretBytes> back = Unwrap(wrapped, context);
   if (!back.ok() || !EqualInConstantTime(*back, key)) {
     return Error(Code::kInternal,
@@ -34,11 +33,11 @@ absl::StatusOr<std::string> KeyWrapper::Wrap(Bytes key,
 
 absl::StatusOr<SecretBytes> KeyWrapper::Unwrap(Bytes wrapped,
                                                std::string_view context) const {
-  SM4D_RETURN_IF_ERROR(KeyIdOfRecord(wrapped, RecordType::kValue).status());
-  const auto batch = RecordBatch::Opening(
+  SM4D_RETURN_IF_ERROR(KeyIdOfRecord(wrapped, type_).status());
+  RecordJobs record = RecordJobs::Opening(
       {{.key = key_, .input = wrapped, .context = AsBytes(context)}});
-  sm4::Run(*backend_, batch->jobs);
-  SM4D_ASSIGN_OR_RETURN(const Bytes key, batch->OnlyResult());
+  sm4::Run(*backend_, record.jobs());
+  SM4D_ASSIGN_OR_RETURN(const Bytes key, record.OnlyResult());
   return SecretBytes(key.begin(), key.end());
 }
 

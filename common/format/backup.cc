@@ -1,11 +1,11 @@
-#include "server/keys/backup/backup_contents.h"
+#include "common/format/backup.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "common/base/big_endian.h"
 #include "common/base/key_name.h"
-#include "common/format/backup_layout.h"
+#include "common/base/limits.h"
 
 namespace sm4d {
 namespace {
@@ -59,7 +59,7 @@ class Reader {
   bool failed_ = false;
 };
 
-void WriteVersion(const KeyVersion& version, Writer& out) {
+void WriteVersion(const SavedVersion& version, Writer& out) {
   out.String(NameOf(version.state));
   out.String(version.id);
   out.String(version.material ? BytesOf(*version.material) : SecretBytes());
@@ -68,19 +68,18 @@ void WriteVersion(const KeyVersion& version, Writer& out) {
   out.Number(version.revision);
   out.Number(version.destroy_at);
   out.Number(version.renumbered_from);
-  out.Number(version.use->encryptions);
-  out.Number(version.use->decryptions);
-  out.Number(version.use->last_used_at);
+  out.Number(version.encryptions);
+  out.Number(version.decryptions);
+  out.Number(version.last_used_at);
 }
 
-absl::Status ReadVersion(Reader& in, NamedKey& key) {
+absl::Status ReadVersion(Reader& in, SavedKey& key) {
   const std::optional<VersionState> state = VersionStateNamed(in.Text());
   const Bytes id = in.String();
   const Bytes bytes = in.String();
   if (!state || id.size() != sizeof(KeyId)) return DamagedBackup();
 
-  KeyVersion& version = key.versions.emplace_back();
-  version.number = key.versions.size();
+  SavedVersion& version = key.versions.emplace_back();
   version.state = *state;
   std::ranges::copy(id, version.id.begin());
   version.created_at = in.Number(kLatestTime);
@@ -88,9 +87,9 @@ absl::Status ReadVersion(Reader& in, NamedKey& key) {
   version.revision = in.Number(kLargestCount);
   version.destroy_at = in.Number(kLatestTime);
   version.renumbered_from = in.Number(kMaxKeyVersions);
-  version.use->encryptions = in.Number(kLargestCount);
-  version.use->decryptions = in.Number(kLargestCount);
-  version.use->last_used_at = in.Number(kLatestTime);
+  version.encryptions = in.Number(kLargestCount);
+  version.decryptions = in.Number(kLargestCount);
+  version.last_used_at = in.Number(kLatestTime);
   if (*state == VersionState::kDestroyed) {
     return bytes.empty() ? absl::OkStatus() : DamagedBackup();
   }
@@ -100,11 +99,11 @@ absl::Status ReadVersion(Reader& in, NamedKey& key) {
                                             : DamagedBackup();
 }
 
-absl::StatusOr<NamedKey> ReadKey(Reader& in) {
+absl::StatusOr<SavedKey> ReadKey(Reader& in) {
   const std::string_view name = in.Text();
   const std::optional<Purpose> purpose = PurposeNamed(in.Text());
   if (!purpose || !CheckKeyName(name).ok()) return DamagedBackup();
-  NamedKey key = {std::string(name), *purpose};
+  SavedKey key = {std::string(name), *purpose};
   key.rotation_period =
       in.Number(*purpose == Purpose::kAead ? kLongestKeyPeriod : 0);
   key.schedule_set_at = in.Number(kLatestTime);
@@ -117,23 +116,21 @@ absl::StatusOr<NamedKey> ReadKey(Reader& in) {
 
 }  // namespace
 
-SecretBytes EncodeBackup(const KeySnapshot& keys,
-                         const std::vector<SecretBytes>& backup_keys,
-                         const BackupSections& sections) {
+SecretBytes EncodeBackup(const BackupContents& contents) {
   Writer out;
-  out.Number(keys.keys().size());
-  for (const auto& [name, key] : keys.keys()) {
-    out.String(name);
-    out.String(NameOf(key->purpose));
-    out.Number(key->rotation_period);
-    out.Number(key->schedule_set_at);
-    out.Number(key->versions.size());
-    for (const KeyVersion& version : key->versions) WriteVersion(version, out);
+  out.Number(contents.keys.size());
+  for (const SavedKey& key : contents.keys) {
+    out.String(key.name);
+    out.String(NameOf(key.purpose));
+    out.Number(key.rotation_period);
+    out.Number(key.schedule_set_at);
+    out.Number(key.versions.size());
+    for (const SavedVersion& version : key.versions) WriteVersion(version, out);
   }
-  out.Number(backup_keys.size());
-  for (const SecretBytes& key : backup_keys) out.String(key);
-  out.Number(sections.size());
-  for (const auto& [name, state] : sections) {
+  out.Number(contents.backup_keys.size());
+  for (const SecretBytes& key : contents.backup_keys) out.String(key);
+  out.Number(contents.sections.size());
+  for (const auto& [name, state] : contents.sections) {
     out.String(name);
     out.String(state);
   }
@@ -158,6 +155,31 @@ absl::StatusOr<BackupContents> DecodeBackup(Bytes encoded) {
   }
   if (!in.ended_well()) return DamagedBackup();
   return contents;
+}
+
+const SecretBytes* KeyWithId(std::span<const SecretBytes> keys,
+                             const KeyId& id) {
+  for (const SecretBytes& key : keys) {
+    const absl::StatusOr<KeyId> its = KeyIdOf(key);
+    if (its.ok() && *its == id) return &key;
+  }
+  return nullptr;
+}
+
+absl::StatusOr<SecretBytes> UnwrapBackupKey(const sm4::Backend& backend,
+                                            const BackupLayout& backup,
+                                            Bytes root_key) {
+  SM4D_ASSIGN_OR_RETURN(const auto root, KeyWrapper::Of(backend, root_key));
+  auto backup_key = root.Unwrap(backup.wrapped, kBackupKeyContext);
+  return backup_key.ok() ? std::move(backup_key) : DamagedBackup();
+}
+
+absl::StatusOr<BackupContents> OpenBackup(const sm4::Backend& backend,
+                                          const BackupLayout& backup,
+                                          Bytes backup_key) {
+  SM4D_ASSIGN_OR_RETURN(const auto key, KeyWrapper::Of(backend, backup_key));
+  const auto encoded = key.Unwrap(backup.body, AsText(backup.header));
+  return encoded.ok() ? DecodeBackup(*encoded) : DamagedBackup();
 }
 
 }  // namespace sm4d

@@ -1,4 +1,4 @@
-#include "server/format/frame.h"
+#include "common/format/frame.h"
 
 #include <algorithm>
 

@@ -1,13 +1,12 @@
 // The rules of the standard modes, for messages that have no header of ours.
 
-#ifndef SERVER_FORMAT_RAW_CIPHER_H_
-#define SERVER_FORMAT_RAW_CIPHER_H_
+#ifndef COMMON_FORMAT_RAW_CIPHER_H_
+#define COMMON_FORMAT_RAW_CIPHER_H_
 
 #include <cstdint>
 
 #include "common/base/purpose.h"
 #include "common/format/key_material.h"
-#include "server/format/piece.h"
 
 namespace sm4d {
 
@@ -51,4 +50,4 @@ struct RawCipher {
 
 }  // namespace sm4d
 
-#endif  // SERVER_FORMAT_RAW_CIPHER_H_
+#endif  // COMMON_FORMAT_RAW_CIPHER_H_

@@ -1,7 +1,7 @@
 // A device's frame and its ack, as Jobs. docs/devices.md has the format.
 
-#ifndef SERVER_FORMAT_FRAME_H_
-#define SERVER_FORMAT_FRAME_H_
+#ifndef COMMON_FORMAT_FRAME_H_
+#define COMMON_FORMAT_FRAME_H_
 
 #include <array>
 #include <cstdint>
@@ -52,4 +52,4 @@ sm4::Job AckJob(const Frame& frame, const sm4::Key& key, FrameNonce& nonce,
 
 }  // namespace sm4d
 
-#endif  // SERVER_FORMAT_FRAME_H_
+#endif  // COMMON_FORMAT_FRAME_H_

@@ -1,16 +1,13 @@
 // Records, as Jobs. docs/formats.md defines the format.
 
-#ifndef SERVER_FORMAT_RECORD_H_
-#define SERVER_FORMAT_RECORD_H_
+#ifndef COMMON_FORMAT_RECORD_H_
+#define COMMON_FORMAT_RECORD_H_
 
-#include <array>
 #include <string>
 #include <vector>
 
 #include "common/format/key_material.h"
 #include "common/format/layout.h"
-#include "server/engine/engine.h"
-#include "server/format/batch_results.h"
 #include "sm4/backend.h"
 
 namespace sm4d {
@@ -28,28 +25,37 @@ struct RecordItem {
   Bytes context;
 };
 
-// The items' inputs must outlive the Batch's run.
-class RecordBatch : public Batch {
- public:
-  static absl::StatusOr<std::shared_ptr<RecordBatch>> Sealing(
-      RecordType type, std::vector<RecordItem> items);
-  // `random` has each item's salt and nonce.
-  static std::shared_ptr<RecordBatch> Sealing(RecordType type,
-                                              std::vector<RecordItem> items,
-                                              Bytes random);
-  static std::shared_ptr<RecordBatch> Opening(std::vector<RecordItem> items);
+// What a batch of items comes to, in their order. A failed item has length
+// zero.
+struct BatchResults {
+  std::string data;
+  std::vector<uint32_t> lengths;
+  std::vector<absl::Status> statuses;
+};
 
+// The Jobs borrow the items' inputs, and write to memory that is held here.
+class RecordJobs {
+ public:
+  static absl::StatusOr<RecordJobs> Sealing(RecordType type,
+                                            std::vector<RecordItem> items);
+  // `random` has each item's salt and nonce.
+  static RecordJobs Sealing(RecordType type, std::vector<RecordItem> items,
+                            Bytes random);
+  static RecordJobs Opening(std::vector<RecordItem> items);
+
+  RecordJobs(RecordJobs&&) = default;
   // Wipes what was not taken.
-  ~RecordBatch() override;
+  ~RecordJobs();
+
+  std::vector<sm4::Job>& jobs() { return jobs_; }
 
   // Once the Jobs have run.
   BatchResults TakeResults();
-
-  // The result of a Batch of one item, which stays in the Batch.
+  // The same for a lone item, whose result stays in here.
   absl::StatusOr<Bytes> OnlyResult() const;
 
  private:
-  RecordBatch(sm4::Op op, std::vector<RecordItem> items);
+  RecordJobs(sm4::Op op, std::vector<RecordItem> items);
 
   size_t OutputBytes(const RecordItem& item) const;
   void AddJob(const RecordItem& item, Bytes header, Bytes input,
@@ -57,6 +63,7 @@ class RecordBatch : public Batch {
 
   sm4::Op op_;
   std::vector<RecordItem> items_;
+  std::vector<sm4::Job> jobs_;
   std::string output_;
   // Each Job's derivation block and associated data.
   std::vector<uint8_t> scratch_;
@@ -65,4 +72,4 @@ class RecordBatch : public Batch {
 
 }  // namespace sm4d
 
-#endif  // SERVER_FORMAT_RECORD_H_
+#endif  // COMMON_FORMAT_RECORD_H_

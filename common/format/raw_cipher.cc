@@ -1,4 +1,4 @@
-#include "server/format/raw_cipher.h"
+#include "common/format/raw_cipher.h"
 
 #include <limits>
 

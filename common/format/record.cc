@@ -1,4 +1,4 @@
-#include "server/format/record.h"
+#include "common/format/record.h"
 
 #include <algorithm>
 #include <cstring>
@@ -41,7 +41,7 @@ absl::StatusOr<SecretBytes> LeasedSubkey(const sm4::Backend& backend,
   return subkey;
 }
 
-RecordBatch::RecordBatch(sm4::Op op, std::vector<RecordItem> items)
+RecordJobs::RecordJobs(sm4::Op op, std::vector<RecordItem> items)
     : op_(op), items_(std::move(items)) {
   size_t output_bytes = 0;
   size_t scratch_bytes = 0;
@@ -55,17 +55,17 @@ RecordBatch::RecordBatch(sm4::Op op, std::vector<RecordItem> items)
   output_.resize(output_bytes);
   scratch_.resize(scratch_bytes);
   unused_scratch_ = scratch_;
-  jobs.reserve(items_.size());
+  jobs_.reserve(items_.size());
 }
 
-RecordBatch::~RecordBatch() { sm4::Wipe(output_.data(), output_.size()); }
+RecordJobs::~RecordJobs() { sm4::Wipe(output_.data(), output_.size()); }
 
-size_t RecordBatch::OutputBytes(const RecordItem& item) const {
+size_t RecordJobs::OutputBytes(const RecordItem& item) const {
   return op_ == sm4::Op::kDerivedGcmSeal ? item.input.size() + kRecordOverhead
                                          : item.input.size() - kRecordOverhead;
 }
 
-void RecordBatch::AddJob(const RecordItem& item, Bytes header, Bytes input,
+void RecordJobs::AddJob(const RecordItem& item, Bytes header, Bytes input,
                          MutableBytes output) {
   const MutableBytes derivation = unused_scratch_.first(sm4::kBlockBytes);
   const MutableBytes aad = unused_scratch_.subspan(
@@ -80,7 +80,7 @@ void RecordBatch::AddJob(const RecordItem& item, Bytes header, Bytes input,
   std::memcpy(&aad[0], &header[0], kRecordSaltOffset);
   std::ranges::copy(item.context, aad.begin() + kRecordSaltOffset);
 
-  sm4::Job& job = jobs.emplace_back();
+  sm4::Job& job = jobs_.emplace_back();
   job.op = op_;
   job.key = &item.key->key;
   job.iv = header.subspan(kRecordNonceOffset);
@@ -90,55 +90,53 @@ void RecordBatch::AddJob(const RecordItem& item, Bytes header, Bytes input,
   job.derivation = derivation;
 }
 
-absl::StatusOr<std::shared_ptr<RecordBatch>> RecordBatch::Sealing(
+absl::StatusOr<RecordJobs> RecordJobs::Sealing(
     RecordType type, std::vector<RecordItem> items) {
   std::vector<uint8_t> random(items.size() * kRandomBytes);
   SM4D_RETURN_IF_ERROR(FillRandom(random));
   return Sealing(type, std::move(items), random);
 }
 
-std::shared_ptr<RecordBatch> RecordBatch::Sealing(RecordType type,
+RecordJobs RecordJobs::Sealing(RecordType type,
                                                   std::vector<RecordItem> items,
                                                   Bytes random) {
   const uint8_t* next_random = random.data();
-  std::shared_ptr<RecordBatch> batch(
-      new RecordBatch(sm4::Op::kDerivedGcmSeal, std::move(items)));
-  MutableBytes rest = AsMutableBytes(batch->output_);
-  for (const RecordItem& item : batch->items_) {
+  RecordJobs records(sm4::Op::kDerivedGcmSeal, std::move(items));
+  MutableBytes rest = AsMutableBytes(records.output_);
+  for (const RecordItem& item : records.items_) {
     if (!item.status.ok()) continue;
-    const MutableBytes record = rest.first(batch->OutputBytes(item));
+    const MutableBytes record = rest.first(records.OutputBytes(item));
     rest = rest.subspan(record.size());
     record[0] = static_cast<uint8_t>(type);
     std::memcpy(&record[1], item.key->id.data(), sizeof(KeyId));
     std::memcpy(&record[kRecordSaltOffset], next_random, kRandomBytes);
     next_random += kRandomBytes;
-    batch->AddJob(item, record.first(kRecordHeaderBytes), item.input,
+    records.AddJob(item, record.first(kRecordHeaderBytes), item.input,
                   record.subspan(kRecordHeaderBytes));
   }
-  return batch;
+  return records;
 }
 
-std::shared_ptr<RecordBatch> RecordBatch::Opening(
+RecordJobs RecordJobs::Opening(
     std::vector<RecordItem> items) {
-  std::shared_ptr<RecordBatch> batch(
-      new RecordBatch(sm4::Op::kDerivedGcmOpen, std::move(items)));
-  MutableBytes rest = AsMutableBytes(batch->output_);
-  for (const RecordItem& item : batch->items_) {
+  RecordJobs records(sm4::Op::kDerivedGcmOpen, std::move(items));
+  MutableBytes rest = AsMutableBytes(records.output_);
+  for (const RecordItem& item : records.items_) {
     if (!item.status.ok()) continue;
-    const size_t size = batch->OutputBytes(item);
-    batch->AddJob(item, item.input.first(kRecordHeaderBytes),
+    const size_t size = records.OutputBytes(item);
+    records.AddJob(item, item.input.first(kRecordHeaderBytes),
                   item.input.subspan(kRecordHeaderBytes), rest.first(size));
     rest = rest.subspan(size);
   }
-  return batch;
+  return records;
 }
 
 // The outputs of failed Jobs are squeezed out.
-BatchResults RecordBatch::TakeResults() {
+BatchResults RecordJobs::TakeResults() {
   BatchResults results;
   results.lengths.resize(items_.size());
   results.statuses.resize(items_.size());
-  auto job = jobs.begin();
+  auto job = jobs_.begin();
   size_t read = 0;
   size_t kept = 0;
   for (size_t i = 0; i < items_.size(); ++i) {
@@ -160,9 +158,9 @@ BatchResults RecordBatch::TakeResults() {
   return results;
 }
 
-absl::StatusOr<Bytes> RecordBatch::OnlyResult() const {
+absl::StatusOr<Bytes> RecordJobs::OnlyResult() const {
   SM4D_RETURN_IF_ERROR(items_[0].status);
-  SM4D_RETURN_IF_ERROR(StatusOf(jobs[0]));
+  SM4D_RETURN_IF_ERROR(StatusOf(jobs_[0]));
   return AsBytes(output_);
 }
 
