@@ -60,7 +60,7 @@ absl::Status Crypt(const Client& client, const CryptFlags& options) {
   });
 }
 
-void AddCommand(CLI::App& command, bool encrypts, Actions& actions) {
+void AddCommand(CLI::App& command, bool encrypts, ClientOptions& client_options, Actions& actions) {
   auto options = std::make_shared<CryptFlags>();
   options->transfer.encrypts = encrypts;
   if (encrypts) {
@@ -80,6 +80,15 @@ void AddCommand(CLI::App& command, bool encrypts, Actions& actions) {
   command.add_option("--context", options->context,
                      encrypts ? "Text that decrypting will need again"
                               : "The text given when encrypting");
+  command
+      .add_option_function<std::string>(
+          "--cipher-in",
+          [&client_options](const std::string& name) {
+            client_options.cipher_in = CipherInNamed(name);
+          },
+          "Where the cipher runs [$SM4D_CIPHER_IN, or auto]")
+      ->type_name("PLACE")
+      ->check(CLI::IsMember({"auto", "client", "daemon"}));
   options->transfer.AddOptionsTo(command);
   actions[&command] = [options](const Client& client, const Printer&) {
     return Crypt(client, *options);
@@ -88,11 +97,11 @@ void AddCommand(CLI::App& command, bool encrypts, Actions& actions) {
 
 }  // namespace
 
-void AddCryptCommands(CLI::App& app, Actions& actions) {
+void AddCryptCommands(CLI::App& app, ClientOptions& client_options, Actions& actions) {
   AddCommand(*app.add_subcommand("encrypt", "Encrypt a file or a pipe"),
-             /*encrypts=*/true, actions);
+             /*encrypts=*/true, client_options, actions);
   AddCommand(*app.add_subcommand("decrypt", "Decrypt what `encrypt` made"),
-             /*encrypts=*/false, actions);
+             /*encrypts=*/false, client_options, actions);
 }
 
 }  // namespace sm4d::cli

@@ -37,7 +37,7 @@ int Main(int argc, char** argv) {
   Actions actions;
   AddStatusCommand(app, actions);
   AddKeyCommands(app, actions);
-  AddCryptCommands(app, actions);
+  AddCryptCommands(app, options, actions);
   AddInspectCommand(app, actions);
   AddRawCommands(app, actions);
   AddJobCommands(app, actions);

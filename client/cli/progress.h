@@ -36,6 +36,7 @@ class ProgressSource : public Source {
 
   absl::StatusOr<size_t> Read(MutableBytes buffer) override;
   void Interrupt() override { source_.Interrupt(); }
+  bool MayStall() const override { return source_.MayStall(); }
 
  private:
   using Clock = std::chrono::steady_clock;

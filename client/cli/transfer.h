@@ -1,4 +1,4 @@
-// Passing a command's IN through the daemon to its OUT.
+// Passing a command's IN through the cipher to its OUT.
 
 #ifndef CLIENT_CLI_TRANSFER_H_
 #define CLIENT_CLI_TRANSFER_H_

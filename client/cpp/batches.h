@@ -19,6 +19,8 @@ inline constexpr size_t kUnbatchable = kMaxBatchBytes + 1;
 
 void AppendItem(std::string_view bytes, v1::Column& column);
 
+std::vector<absl::Status> UnpackStatuses(const v1::ItemStatuses& statuses);
+
 // Fails unless the reply has `count` items.
 absl::StatusOr<ItemResults> UnpackItems(size_t count, const v1::Column& column,
                                         const v1::ItemStatuses& statuses);

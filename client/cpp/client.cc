@@ -2,10 +2,12 @@
 
 #include "client/cpp/client.h"
 
+#include <cstdlib>
 #include <utility>
 
 #include "client/cpp/connection.h"
 #include "client/cpp/pages.h"
+#include "client/cpp/record_leases.h"
 #include "sm4d/v1/daemon.grpc.pb.h"
 #include "sm4d/v1/keys.grpc.pb.h"
 
@@ -27,19 +29,32 @@ absl::StatusOr<Request> Naming(std::string_view name) {
   return request;
 }
 
+absl::StatusOr<CipherIn> CipherInOf(const ClientOptions& options) {
+  if (options.cipher_in) return *options.cipher_in;
+  const char* name = std::getenv("SM4D_CIPHER_IN");
+  if (name == nullptr || *name == '\0') return CipherIn::kAuto;
+  if (const auto named = CipherInNamed(name)) return *named;
+  return Error(Code::kInvalidArgument,
+               "$SM4D_CIPHER_IN must be auto, client or daemon, not {}",
+               Quoted(name));
+}
+
 }  // namespace
 
 absl::StatusOr<Client> Client::Connect(const ClientOptions& options) {
+  SM4D_ASSIGN_OR_RETURN(const CipherIn cipher_in, CipherInOf(options));
   SM4D_ASSIGN_OR_RETURN(auto connection, Connection::Connect(options));
-  return Client(std::move(connection));
+  return Client(std::move(connection), cipher_in);
 }
 
 absl::StatusOr<Client> Client::Create(std::string_view address) {
   return Connect({.address = std::string(address)});
 }
 
-Client::Client(std::shared_ptr<Connection> connection)
-    : connection_(std::move(connection)) {}
+Client::Client(std::shared_ptr<Connection> connection, CipherIn cipher_in)
+    : connection_(std::move(connection)),
+      derived_keys_(std::make_shared<DerivedKeys>(connection_, cipher_in)),
+      leases_(std::make_shared<RecordLeases>(derived_keys_)) {}
 
 const std::string& Client::address() const { return connection_->address(); }
 

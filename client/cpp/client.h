@@ -21,6 +21,8 @@
 namespace sm4d {
 
 class Connection;
+class DerivedKeys;
+class RecordLeases;
 
 struct ValueToEncrypt {
   std::string_view key;
@@ -86,6 +88,10 @@ using ItemResults = std::vector<absl::StatusOr<std::string>>;
 // Thread-safe. Copies share one connection, which is made on first use and made
 // again after the daemon restarts. Without a daemon a call fails at once, with
 // kUnavailable.
+//
+// A process that is forked after a call cannot reach the daemon through that
+// Client. It can go on with leased records while the keys that it inherited
+// last, and anything else fails with kFailedPrecondition.
 class Client {
  public:
   static absl::StatusOr<Client> Connect(const ClientOptions& options);
@@ -95,6 +101,7 @@ class Client {
   const std::string& address() const;
   // For the classes that make the other services' calls.
   const std::shared_ptr<Connection>& connection() const { return connection_; }
+  const std::shared_ptr<DerivedKeys>& derived_keys() const { return derived_keys_; }
 
   absl::StatusOr<v1::GetStatusResponse> GetStatus() const;
 
@@ -112,6 +119,9 @@ class Client {
   // All of them, each with only its newest version.
   absl::StatusOr<std::vector<v1::Key>> ListKeys() const;
 
+  // With the cipher in the client, these make and open leased records, and call
+  // the daemon only for a subkey that is not held. Other records always open in
+  // the daemon.
   absl::StatusOr<std::string> EncryptRecord(
       std::string_view key, std::string_view plaintext,
       std::string_view context = {}) const;
@@ -134,6 +144,7 @@ class Client {
 
   // Any size, in bounded memory. What reached `sink` is whole only if the
   // result is OK. Decryption writes only bytes that have been authenticated.
+  // With the cipher in the client, a large object takes all usable cores.
   absl::Status EncryptObject(std::string_view key, std::string_view context,
                              Source& source, Sink& sink) const;
   absl::Status DecryptObject(std::string_view context, Source& source,
@@ -154,9 +165,11 @@ class Client {
                           Sink& sink, const RawOptions& options = {}) const;
 
  private:
-  explicit Client(std::shared_ptr<Connection> connection);
+  Client(std::shared_ptr<Connection> connection, CipherIn cipher_in);
 
   std::shared_ptr<Connection> connection_;
+  std::shared_ptr<DerivedKeys> derived_keys_;
+  std::shared_ptr<RecordLeases> leases_;
 };
 
 }  // namespace sm4d

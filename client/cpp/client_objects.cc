@@ -1,7 +1,9 @@
 // The client's calls for objects.
 
+#include "client/cpp/chunk_pipeline.h"
 #include "client/cpp/client.h"
 #include "client/cpp/connection.h"
+#include "client/cpp/derived_keys.h"
 #include "client/cpp/duplex.h"
 #include "sm4d/v1/objects.grpc.pb.h"
 
@@ -18,11 +20,37 @@ absl::Status CheckSizes(uint64_t plaintext_bytes, uint64_t object_bytes) {
                object_bytes, plaintext_bytes);
 }
 
+// Gives again a header that was read, and then what follows it.
+class AfterHeader : public Source {
+ public:
+  AfterHeader(Bytes header, Source& rest)
+      : header_(AsText(header)), rest_(rest) {}
+
+  absl::StatusOr<size_t> Read(MutableBytes buffer) override {
+    SM4D_ASSIGN_OR_RETURN(const size_t size, header_.Read(buffer));
+    return size > 0 ? size : rest_.Read(buffer);
+  }
+  void Interrupt() override { rest_.Interrupt(); }
+
+ private:
+  StringSource header_;
+  Source& rest_;
+};
+
 }  // namespace
 
 absl::Status Client::EncryptObject(std::string_view key,
                                    std::string_view context, Source& source,
                                    Sink& sink) const {
+  SM4D_ASSIGN_OR_RETURN(const auto object,
+                        derived_keys_->ForNewObject(key, context));
+  if (object.key != nullptr) {
+    SM4D_RETURN_IF_ERROR(
+        sink.Write(absl::Cord(std::string(AsText(object.header.bytes())))));
+    ChunkReader reader(source, Direction::kEncrypt);
+    return CryptChunks(*object.key, reader, sink);
+  }
+
   v1::EncryptObjectRequest opening;
   SM4D_ASSIGN_OR_RETURN(*opening.mutable_key(), NameForWire(key));
   opening.mutable_context()->assign(context);
@@ -38,13 +66,27 @@ absl::Status Client::EncryptObject(std::string_view key,
 
 absl::Status Client::DecryptObject(std::string_view context, Source& source,
                                    Sink& sink) const {
+  // First, so that a missing daemon is reported without waiting for input.
+  SM4D_RETURN_IF_ERROR(connection_->StubFor<v1::ObjectService::Stub>().status());
+  std::optional<ObjectHeader> header;
+  if (!derived_keys_->is_off()) {
+    SM4D_ASSIGN_OR_RETURN(header, ReadObjectHeader(source));
+    SM4D_ASSIGN_OR_RETURN(const auto key,
+                          derived_keys_->ForObject(*header, context));
+    if (key != nullptr) {
+      ChunkReader reader(source, Direction::kDecrypt);
+      return CryptChunks(*key, reader, sink);
+    }
+  }
+
+  AfterHeader whole(header ? header->bytes() : Bytes(), source);
   v1::DecryptObjectRequest opening;
   opening.mutable_context()->assign(context);
   SM4D_ASSIGN_OR_RETURN(const auto stub,
                         connection_->StubFor<v1::ObjectService::Stub>());
   grpc::ClientContext call;
   const DuplexOutcome outcome =
-      RunDuplex(call, *stub->DecryptObject(&call), opening, source, sink);
+      RunDuplex(call, *stub->DecryptObject(&call), opening, whole, sink);
   SM4D_RETURN_IF_ERROR(outcome.local);
   SM4D_RETURN_IF_ERROR(connection_->Explain(outcome.remote, call));
   return CheckSizes(outcome.bytes_received, outcome.bytes_sent);

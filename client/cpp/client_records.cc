@@ -6,6 +6,7 @@
 #include "client/cpp/batches.h"
 #include "client/cpp/client.h"
 #include "client/cpp/connection.h"
+#include "client/cpp/record_leases.h"
 #include "common/base/key_name.h"
 #include "common/base/limits.h"
 #include "sm4d/v1/records.grpc.pb.h"
@@ -49,68 +50,113 @@ absl::Status CheckFitsOneCall(size_t bytes) {
       bytes, kMaxValueBytes);
 }
 
+absl::StatusOr<std::string> SendOne(Connection& connection,
+                                    const ValueToEncrypt& item) {
+  SM4D_RETURN_IF_ERROR(
+      CheckFitsOneCall(item.plaintext.size() + item.context.size()));
+  v1::EncryptRecordRequest request;
+  SM4D_ASSIGN_OR_RETURN(*request.mutable_key(), NameForWire(item.key));
+  request.mutable_plaintext()->assign(item.plaintext);
+  request.mutable_context()->assign(item.context);
+  SM4D_ASSIGN_OR_RETURN(auto response,
+                        connection.Call(&Records::EncryptRecord, request));
+  return std::move(*response.mutable_record());
+}
+
+absl::StatusOr<std::string> SendOne(Connection& connection,
+                                    const RecordToDecrypt& item) {
+  SM4D_RETURN_IF_ERROR(
+      CheckFitsOneCall(item.record.size() + item.context.size()));
+  v1::DecryptRecordRequest request;
+  request.mutable_record()->assign(item.record);
+  request.mutable_context()->assign(item.context);
+  SM4D_ASSIGN_OR_RETURN(auto response,
+                        connection.Call(&Records::DecryptRecord, request));
+  return std::move(*response.mutable_plaintext());
+}
+
+absl::StatusOr<ItemResults> SendBatch(Connection& connection,
+                                      std::span<const ValueToEncrypt> batch) {
+  v1::EncryptRecordsRequest request;
+  NameKeys(batch, request);
+  for (const ValueToEncrypt& item : batch) {
+    AppendItem(item.plaintext, *request.mutable_plaintexts());
+    AppendItem(item.context, *request.mutable_contexts());
+  }
+  SM4D_ASSIGN_OR_RETURN(const auto response,
+                        connection.Call(&Records::EncryptRecords, request));
+  return UnpackItems(batch.size(), response.records(), response.statuses());
+}
+
+absl::StatusOr<ItemResults> SendBatch(Connection& connection,
+                                      std::span<const RecordToDecrypt> batch) {
+  v1::DecryptRecordsRequest request;
+  for (const RecordToDecrypt& item : batch) {
+    AppendItem(item.record, *request.mutable_records());
+    AppendItem(item.context, *request.mutable_contexts());
+  }
+  SM4D_ASSIGN_OR_RETURN(const auto response,
+                        connection.Call(&Records::DecryptRecords, request));
+  return UnpackItems(batch.size(), response.plaintexts(), response.statuses());
+}
+
+// These two send the daemon what cannot be done here.
+template <typename Item>
+absl::StatusOr<std::string> CryptOne(RecordLeases& leases,
+                                     Connection& connection, const Item& item) {
+  SM4D_ASSIGN_OR_RETURN(auto here, leases.Run(std::span(&item, 1)));
+  return here[0] ? *std::move(here[0]) : SendOne(connection, item);
+}
+
+template <typename Item>
+absl::StatusOr<ItemResults> CryptMany(RecordLeases& leases,
+                                      Connection& connection,
+                                      std::span<const Item> items) {
+  const auto send = [&](std::span<const Item> some) {
+    return InBatches(
+        some, WeightOf,
+        [&](std::span<const Item> batch) { return SendBatch(connection, batch); },
+        [&](const Item& item) { return SendOne(connection, item); });
+  };
+  SM4D_ASSIGN_OR_RETURN(auto here, leases.Run(items));
+  if (std::ranges::none_of(here, [](const auto& result) { return result.has_value(); })) {
+    return send(items);
+  }
+  std::vector<Item> left;
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (!here[i]) left.push_back(items[i]);
+  }
+  SM4D_ASSIGN_OR_RETURN(ItemResults answers, send(left));
+  ItemResults results;
+  results.reserve(items.size());
+  auto answer = answers.begin();
+  for (auto& result : here) {
+    results.push_back(std::move(result ? *result : *answer++));
+  }
+  return results;
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> Client::EncryptRecord(
     std::string_view key, std::string_view plaintext,
     std::string_view context) const {
-  SM4D_RETURN_IF_ERROR(CheckFitsOneCall(plaintext.size() + context.size()));
-  v1::EncryptRecordRequest request;
-  SM4D_ASSIGN_OR_RETURN(*request.mutable_key(), NameForWire(key));
-  request.mutable_plaintext()->assign(plaintext);
-  request.mutable_context()->assign(context);
-  SM4D_ASSIGN_OR_RETURN(auto response,
-                        connection_->Call(&Records::EncryptRecord, request));
-  return std::move(*response.mutable_record());
+  return CryptOne(*leases_, *connection_, ValueToEncrypt{key, plaintext, context});
 }
 
 absl::StatusOr<std::string> Client::DecryptRecord(
     std::string_view record, std::string_view context) const {
-  SM4D_RETURN_IF_ERROR(CheckFitsOneCall(record.size() + context.size()));
-  v1::DecryptRecordRequest request;
-  request.mutable_record()->assign(record);
-  request.mutable_context()->assign(context);
-  SM4D_ASSIGN_OR_RETURN(auto response,
-                        connection_->Call(&Records::DecryptRecord, request));
-  return std::move(*response.mutable_plaintext());
+  return CryptOne(*leases_, *connection_, RecordToDecrypt{record, context});
 }
 
 absl::StatusOr<ItemResults> Client::EncryptRecords(
     std::span<const ValueToEncrypt> items) const {
-  const auto send = [this](std::span<const ValueToEncrypt> batch)
-      -> absl::StatusOr<ItemResults> {
-    v1::EncryptRecordsRequest request;
-    NameKeys(batch, request);
-    for (const ValueToEncrypt& item : batch) {
-      AppendItem(item.plaintext, *request.mutable_plaintexts());
-      AppendItem(item.context, *request.mutable_contexts());
-    }
-    SM4D_ASSIGN_OR_RETURN(const auto response,
-                          connection_->Call(&Records::EncryptRecords, request));
-    return UnpackItems(batch.size(), response.records(), response.statuses());
-  };
-  return InBatches(items, WeightOf, send, [this](const ValueToEncrypt& item) {
-    return EncryptRecord(item.key, item.plaintext, item.context);
-  });
+  return CryptMany(*leases_, *connection_, items);
 }
 
 absl::StatusOr<ItemResults> Client::DecryptRecords(
     std::span<const RecordToDecrypt> items) const {
-  const auto send = [this](std::span<const RecordToDecrypt> batch)
-      -> absl::StatusOr<ItemResults> {
-    v1::DecryptRecordsRequest request;
-    for (const RecordToDecrypt& item : batch) {
-      AppendItem(item.record, *request.mutable_records());
-      AppendItem(item.context, *request.mutable_contexts());
-    }
-    SM4D_ASSIGN_OR_RETURN(const auto response,
-                          connection_->Call(&Records::DecryptRecords, request));
-    return UnpackItems(batch.size(), response.plaintexts(),
-                       response.statuses());
-  };
-  return InBatches(items, WeightOf, send, [this](const RecordToDecrypt& item) {
-    return DecryptRecord(item.record, item.context);
-  });
+  return CryptMany(*leases_, *connection_, items);
 }
 
 absl::StatusOr<std::string> Client::RewrapRecord(

@@ -5,6 +5,7 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <grpcpp/create_channel_posix.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <utility>
@@ -71,7 +72,10 @@ absl::StatusOr<std::string> SocketOf(std::string_view address) {
 absl::StatusOr<std::shared_ptr<Connection>> Connection::Connect(
     ClientOptions options) {
   FillFromEnvironment(options);
-  std::shared_ptr<Connection> connection(new Connection);
+  std::shared_ptr<Connection> connection(new Connection, [](Connection* old) {
+    // Closing it would cut the parent off.
+    if (!old->IsInherited()) delete old;
+  });
   SM4D_ASSIGN_OR_RETURN(connection->bearer_, BearerOf(options));
   sm4::Wipe(options.token.data(), options.token.size());
   if (!IsOnNetwork(options.address)) {
@@ -89,6 +93,21 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Connect(
   connection->address_ = options.address;
   connection->may_use_proxy_ = !IsThisMachine(place->host);
   return connection;
+}
+
+bool Connection::IsInherited() const {
+  const pid_t owner = owner_;
+  return owner != 0 && owner != getpid();
+}
+
+absl::Status Connection::ClaimForThisProcess() {
+  if (IsInherited()) {
+    return Error(Code::kFailedPrecondition,
+                 "this process cannot reach the daemon, as it was forked after "
+                 "a call; fork before the first one, or start a new program");
+  }
+  if (owner_ == 0) owner_ = getpid();
+  return absl::OkStatus();
 }
 
 absl::Status Connection::Revive() {

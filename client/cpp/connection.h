@@ -5,6 +5,7 @@
 
 #include <grpcpp/grpcpp.h>
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -35,6 +36,7 @@ class Connection {
   // class that is made from a channel.
   template <typename Stub>
   absl::StatusOr<std::shared_ptr<Stub>> StubFor() {
+    SM4D_RETURN_IF_ERROR(ClaimForThisProcess());
     const std::scoped_lock lock(mutex_);
     SM4D_RETURN_IF_ERROR(Revive());
     std::shared_ptr<void>& stub = stubs_[typeid(Stub)];
@@ -65,6 +67,11 @@ class Connection {
  private:
   Connection() = default;
 
+  // gRPC does not survive a fork, and the socket would still be the parent's.
+  // So a connection belongs to the process that first uses it.
+  absl::Status ClaimForThisProcess();
+  bool IsInherited() const;
+
   // Leaves a channel that is not known to be dead.
   absl::Status Revive();
 
@@ -76,6 +83,7 @@ class Connection {
   // Null if there is no token.
   std::shared_ptr<Bearer> bearer_;
 
+  std::atomic<pid_t> owner_ = 0;
   std::mutex mutex_;
   // For a Unix socket. gRPC has its own descriptor for it.
   File socket_{-1, ""};

@@ -3,29 +3,46 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
+#include <vector>
 
+#include "client/cpp/chunk_pipeline.h"
+#include "client/cpp/client.h"
+#include "client/cpp/derived_keys.h"
 #include "client/cpp/message_buffer.h"
 #include "client/cpp/positioned_io.h"
 
 namespace sm4d {
 namespace {
 
-constexpr uint64_t kChunksACall = 128;
-constexpr size_t kEmptyChunkBytes = kSealedChunkBytes - kChunkBytes;
-
-uint64_t OffsetOfChunk(uint64_t index) {
-  return kObjectHeaderBytes + index * kSealedChunkBytes;
-}
+// For a call to the daemon, or to a store.
+constexpr size_t kBytesACall = ChunkReader::BufferBytes(128);
 
 class StoredSource : public Source {
  public:
-  StoredSource(const StoredObject& object, uint64_t offset)
-      : object_(object), offset_(offset) {}
+  StoredSource(const StoredObject& object, uint64_t offset, uint64_t end)
+      : object_(object), offset_(offset), end_(std::min(end, object.size)) {}
 
   absl::StatusOr<size_t> Read(MutableBytes buffer) override {
-    const size_t size =
-        std::min<uint64_t>(buffer.size(), object_.size - offset_);
+    const size_t next = std::min<uint64_t>(kBytesACall, end_ - offset_);
+    if (unread_.empty() && !object_.has_cheap_reads && next > buffer.size()) {
+      fetched_.resize(next);
+      SM4D_RETURN_IF_ERROR(Fetch(fetched_).status());
+      unread_ = fetched_;
+    }
+    if (unread_.empty()) return Fetch(buffer);
+    const size_t size = std::min(buffer.size(), unread_.size());
+    std::ranges::copy(unread_.first(size), buffer.begin());
+    unread_ = unread_.subspan(size);
+    return size;
+  }
+
+  bool MayStall() const override { return false; }
+
+ private:
+  absl::StatusOr<size_t> Fetch(MutableBytes buffer) {
+    const size_t size = std::min<uint64_t>(buffer.size(), end_ - offset_);
     if (size > 0) {
       SM4D_RETURN_IF_ERROR(object_.read(offset_, buffer.first(size)));
     }
@@ -33,88 +50,37 @@ class StoredSource : public Source {
     return size;
   }
 
- private:
   const StoredObject& object_;
   uint64_t offset_;
+  const uint64_t end_;
+  std::vector<uint8_t> fetched_;
+  Bytes unread_;
 };
 
-// Short only at the end.
-absl::StatusOr<absl::Cord> ReadUpTo(Source& source, size_t wanted) {
-  MessageBuffer buffer(wanted, MessageBuffer::Holds::kCiphertext);
-  SM4D_ASSIGN_OR_RETURN(const size_t filled, ReadFull(source, buffer.bytes()));
-  return std::move(buffer).ToCord().Subcord(0, filled);
-}
-
-absl::StatusOr<ObjectHeader> ReadHeader(Source& source) {
-  SM4D_ASSIGN_OR_RETURN(const absl::Cord start,
-                        ReadUpTo(source, kObjectHeaderBytes));
-  return ObjectHeader::Parse(AsBytes(std::string(start)));
-}
-
-// One range of one object, on its way to a Sink.
-class RangeCopy {
- public:
-  RangeCopy(const StorageClient& storage, const ObjectHeader& header,
-            std::string_view context, ByteRange range, Sink& sink)
-      : storage_(storage),
-        header_(header),
-        context_(context),
-        begin_(range.offset),
-        end_(begin_ + std::min(range.length, UINT64_MAX - begin_)),
-        sink_(sink) {}
-
-  // `source` stands at chunk `index`, which is not past the range's first.
-  absl::Status From(Source& source, uint64_t index) const {
-    const uint64_t first = begin_ / kChunkBytes;
-    const bool ends_between_chunks = end_ % kChunkBytes == 0;
-    const uint64_t stop = end_ / kChunkBytes + (ends_between_chunks ? 0 : 1);
-    while (true) {
-      const bool skipping = index < first;
-      const uint64_t count =
-          std::min((skipping ? first : stop) - index, kChunksACall);
-      const bool closes = index + count == stop;
-      // Such a range reaches the end if no more than an empty chunk follows.
-      const size_t beyond =
-          closes && ends_between_chunks ? kEmptyChunkBytes + 1 : 0;
-      const size_t wanted = count * kSealedChunkBytes + beyond;
-      SM4D_ASSIGN_OR_RETURN(absl::Cord chunks, ReadUpTo(source, wanted));
-      const bool ended = chunks.size() < wanted;
-      if (ended) {
-        SM4D_RETURN_IF_ERROR(
-            PlaintextBytesOfObject(OffsetOfChunk(index) + chunks.size())
-                .status());
-      } else {
-        chunks.RemoveSuffix(beyond);
-      }
-      const uint64_t dropped = skipping ? chunks.size() / kSealedChunkBytes : 0;
-      chunks.RemovePrefix(dropped * kSealedChunkBytes);
-      if (ended || closes) return Release(index + dropped, chunks);
-      if (!skipping) SM4D_RETURN_IF_ERROR(Release(index, chunks));
-      index += count;
-    }
-  }
-
- private:
-  absl::Status Release(uint64_t index, const absl::Cord& chunks) const {
+absl::Status DecryptInDaemon(const StorageClient& storage,
+                             const ObjectHeader& header,
+                             std::string_view context, ChunkReader& reader,
+                             Sink& sink) {
+  while (!reader.is_done()) {
+    MessageBuffer buffer(kBytesACall, MessageBuffer::Holds::kCiphertext);
+    SM4D_ASSIGN_OR_RETURN(const auto piece,
+                          reader.Next(buffer.bytes(), /*fill=*/true));
+    const size_t start = piece.input.data() - buffer.bytes().data();
     SM4D_ASSIGN_OR_RETURN(
         const absl::Cord plaintext,
-        storage_.DecryptChunks(header_, context_, index, chunks));
-    const uint64_t start = index * kChunkBytes;
-    const uint64_t from = std::max(begin_, start);
-    const uint64_t to = std::min(end_, start + plaintext.size());
-    return from < to ? sink_.Write(plaintext.Subcord(from - start, to - from))
-                     : absl::OkStatus();
+        storage.DecryptChunks(
+            header, context, piece.run.first_index,
+            std::move(buffer).ToCord().Subcord(start, piece.input.size())));
+    SM4D_RETURN_IF_ERROR(reader.WriteInRange(piece.run, plaintext, sink));
   }
-
-  const StorageClient& storage_;
-  const ObjectHeader& header_;
-  const std::string_view context_;
-  const uint64_t begin_;
-  const uint64_t end_;
-  Sink& sink_;
-};
+  return absl::OkStatus();
+}
 
 }  // namespace
+
+KeyHolder::KeyHolder(const Client& client)
+    : key_of_(std::bind_front(&DerivedKeys::ForObject, client.derived_keys())),
+      storage_(std::make_shared<StorageClient>(client)) {}
 
 absl::StatusOr<StoredObject> StoredObject::InFile(const File& file) {
   const off_t start = lseek(file.descriptor(), 0, SEEK_CUR);
@@ -126,30 +92,50 @@ absl::StatusOr<StoredObject> StoredObject::InFile(const File& file) {
       .size = static_cast<uint64_t>(std::max(end, start) - start),
       .read = [&file, start](uint64_t offset, MutableBytes buffer) {
         return ReadAt(file, start + offset, buffer);
-      }};
+      },
+      .has_cheap_reads = true};
 }
 
-ObjectReader::ObjectReader(const Client& client, StoredObject object,
-                           const ObjectHeader& header, std::string_view context)
-    : storage_(client),
-      object_(std::move(object)),
-      header_(header),
-      context_(context) {}
+struct ObjectReader::State {
+  absl::StatusOr<const ChunkKey*> Key() {
+    const std::scoped_lock lock(mutex);
+    if (key == nullptr) {
+      SM4D_ASSIGN_OR_RETURN(key, keys.KeyOf(header, context));
+    }
+    return key.get();
+  }
 
-absl::StatusOr<ObjectReader> ObjectReader::Open(const Client& client,
+  const KeyHolder keys;
+  const StoredObject object;
+  const ObjectHeader header;
+  const std::string context;
+  std::mutex mutex;
+  std::unique_ptr<const ChunkKey> key;
+};
+
+ObjectReader::ObjectReader(std::shared_ptr<State> state)
+    : state_(std::move(state)) {}
+
+absl::StatusOr<ObjectReader> ObjectReader::Open(KeyHolder keys,
                                                 StoredObject object,
                                                 std::string_view context) {
-  StoredSource source(object, 0);
-  SM4D_ASSIGN_OR_RETURN(const ObjectHeader header, ReadHeader(source));
-  return ObjectReader(client, std::move(object), header, context);
+  StoredSource source(object, 0, kObjectHeaderBytes);
+  SM4D_ASSIGN_OR_RETURN(const ObjectHeader header, ReadObjectHeader(source));
+  return ObjectReader(std::shared_ptr<State>(new State{
+      std::move(keys), std::move(object), header, std::string(context)}));
 }
 
 absl::Status ObjectReader::Read(ByteRange range, Sink& sink) const {
-  const uint64_t last = (object_.size - kObjectHeaderBytes) / kSealedChunkBytes;
+  SM4D_ASSIGN_OR_RETURN(const ChunkKey* key, state_->Key());
+  const uint64_t last =
+      (state_->object.size - kObjectHeaderBytes) / kSealedChunkBytes;
   const uint64_t index = std::min(range.offset / kChunkBytes, last);
-  StoredSource source(object_, OffsetOfChunk(index));
-  return RangeCopy(storage_, header_, context_, range, sink)
-      .From(source, index);
+  StoredSource source(state_->object, OffsetOfChunk(index),
+                      std::max(ChunkReader::EndOfInput(range), OffsetOfChunk(index)));
+  ChunkReader reader(source, Direction::kDecrypt, range, index);
+  if (key != nullptr) return CryptChunks(*key, reader, sink);
+  return DecryptInDaemon(state_->keys.storage(), state_->header,
+                         state_->context, reader, sink);
 }
 
 absl::StatusOr<std::string> ObjectReader::Read(ByteRange range) const {
@@ -161,18 +147,21 @@ absl::StatusOr<std::string> ObjectReader::Read(ByteRange range) const {
 
 absl::StatusOr<uint64_t> ObjectReader::Size() const {
   SM4D_ASSIGN_OR_RETURN(const uint64_t size,
-                        PlaintextBytesOfObject(object_.size));
+                        PlaintextBytesOfObject(state_->object.size));
   SM4D_RETURN_IF_ERROR(Read({.offset = size, .length = 1}).status());
   return size;
 }
 
-absl::Status DecryptRange(const Client& client, std::string_view context,
+absl::Status DecryptRange(const KeyHolder& keys, std::string_view context,
                           Source& object, ByteRange range, Sink& sink) {
-  const StorageClient storage(client);
-  SM4D_ASSIGN_OR_RETURN(const ObjectHeader header, ReadHeader(object));
+  SM4D_ASSIGN_OR_RETURN(const ObjectHeader header, ReadObjectHeader(object));
+  SM4D_ASSIGN_OR_RETURN(const auto key, keys.KeyOf(header, context));
+  ChunkReader reader(object, Direction::kDecrypt, range);
+  if (key != nullptr) return CryptChunks(*key, reader, sink);
   // So that a refusal does not wait until the range is reached.
-  SM4D_RETURN_IF_ERROR(storage.DecryptChunks(header, context, 0, {}).status());
-  return RangeCopy(storage, header, context, range, sink).From(object, 0);
+  SM4D_RETURN_IF_ERROR(
+      keys.storage().DecryptChunks(header, context, 0, {}).status());
+  return DecryptInDaemon(keys.storage(), header, context, reader, sink);
 }
 
 }  // namespace sm4d

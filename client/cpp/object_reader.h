@@ -1,23 +1,38 @@
-// Reads parts of an object, by sending only its header and the chunks
-// concerned.
+// Reads parts of an object, from only its header and the chunks concerned.
 
 #ifndef CLIENT_CPP_OBJECT_READER_H_
 #define CLIENT_CPP_OBJECT_READER_H_
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 
+#include "client/cpp/chunk_reader.h"
 #include "client/cpp/storage_client.h"
-#include "client/cpp/streams.h"
 
 namespace sm4d {
 
-// Of plaintext. Past the end it stands for what exists.
-struct ByteRange {
-  uint64_t offset = 0;
-  uint64_t length = UINT64_MAX;
+// Who holds the keys to objects: a daemon, by its Client.
+class KeyHolder {
+ public:
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  KeyHolder(const Client& client);
+
+  // Null if the daemon is to run the cipher.
+  absl::StatusOr<std::unique_ptr<const ChunkKey>> KeyOf(
+      const ObjectHeader& header, std::string_view context) const {
+    return key_of_(header, context);
+  }
+  // Only for that case.
+  const StorageClient& storage() const { return *storage_; }
+
+ private:
+  std::function<absl::StatusOr<std::unique_ptr<const ChunkKey>>(
+      const ObjectHeader&, std::string_view)>
+      key_of_;
+  std::shared_ptr<const StorageClient> storage_;
 };
 
 // An encrypted object, wherever it is kept.
@@ -26,8 +41,11 @@ struct StoredObject {
   static absl::StatusOr<StoredObject> InFile(const File& file);
 
   uint64_t size = 0;
-  // Fills all of `buffer`, which never reaches past `size`.
+  // Fills all of `buffer`, which never reaches past `size`. A range calls it
+  // from one thread at a time, which need not be the caller's.
   std::function<absl::Status(uint64_t offset, MutableBytes buffer)> read;
+  // Unless set, long ranges are fetched 2 MiB at a time, as suits a network.
+  bool has_cheap_reads = false;
 };
 
 // Only authenticated bytes are released. A range that reaches the end also
@@ -36,8 +54,8 @@ struct StoredObject {
 class ObjectReader {
  public:
   // Reads the header, and makes no call: a wrong context shows at the first
-  // read.
-  static absl::StatusOr<ObjectReader> Open(const Client& client,
+  // read. If that gets the object's key, the reader and its copies keep it.
+  static absl::StatusOr<ObjectReader> Open(KeyHolder keys,
                                            StoredObject object,
                                            std::string_view context = {});
 
@@ -50,18 +68,16 @@ class ObjectReader {
   absl::StatusOr<uint64_t> Size() const;
 
  private:
-  ObjectReader(const Client& client, StoredObject object,
-               const ObjectHeader& header, std::string_view context);
+  struct State;
 
-  StorageClient storage_;
-  StoredObject object_;
-  ObjectHeader header_;
-  std::string context_;
+  explicit ObjectReader(std::shared_ptr<State> state);
+
+  std::shared_ptr<State> state_;
 };
 
 // As ObjectReader::Read, for an object that can only be read in order. It drops
 // what precedes the range, and leaves most of what follows unread.
-absl::Status DecryptRange(const Client& client, std::string_view context,
+absl::Status DecryptRange(const KeyHolder& keys, std::string_view context,
                           Source& object, ByteRange range, Sink& sink);
 
 }  // namespace sm4d

@@ -1,11 +1,25 @@
-// Where a daemon is, and how to prove to it who calls.
+// Where a daemon is, how to prove to it who calls, and what to leave to it.
 
 #ifndef CLIENT_CPP_OPTIONS_H_
 #define CLIENT_CPP_OPTIONS_H_
 
+#include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 
 namespace sm4d {
+
+// Where objects and records are encrypted and decrypted. docs/access.md says
+// what kClient needs, and when kAuto means it.
+enum class CipherIn : uint8_t { kAuto, kClient, kDaemon };
+
+inline std::optional<CipherIn> CipherInNamed(std::string_view name) {
+  if (name == "auto") return CipherIn::kAuto;
+  if (name == "client") return CipherIn::kClient;
+  if (name == "daemon") return CipherIn::kDaemon;
+  return std::nullopt;
+}
 
 // Each that is left empty comes from the variable named beside it.
 struct ClientOptions {
@@ -22,6 +36,8 @@ struct ClientOptions {
   // $SM4D_CERT_KEY_FILE.
   std::string cert_file;
   std::string cert_key_file;
+  // $SM4D_CIPHER_IN, or else kAuto.
+  std::optional<CipherIn> cipher_in;
 };
 
 }  // namespace sm4d

@@ -17,6 +17,11 @@ void WidenPipe(const File& file) {
   fcntl(file.descriptor(), F_SETPIPE_SZ, static_cast<int>(kMebibyte));
 }
 
+bool IsRegular(const File& file) {
+  const absl::StatusOr<struct stat> info = file.Stat();
+  return info.ok() && S_ISREG(info->st_mode);
+}
+
 }  // namespace
 
 absl::StatusOr<size_t> ReadFull(Source& source, MutableBytes buffer) {
@@ -31,12 +36,37 @@ absl::StatusOr<size_t> ReadFull(Source& source, MutableBytes buffer) {
 }
 
 FileSource::FileSource(const File& file)
-    : file_(file), interrupted_(eventfd(0, EFD_CLOEXEC), "an event") {
+    : file_(file),
+      interrupted_(eventfd(0, EFD_CLOEXEC), "an event"),
+      is_regular_(IsRegular(file)) {
   WidenPipe(file);
 }
 
-// Waits for the first byte, and then takes what else has already come.
 absl::StatusOr<size_t> FileSource::Read(MutableBytes buffer) {
+  SM4D_ASSIGN_OR_RETURN(const size_t size, is_regular_ ? ReadUnchanged(buffer) : ReadWhatHasCome(buffer));
+  bytes_read_ += size;
+  return size;
+}
+
+absl::StatusOr<size_t> FileSource::ReadUnchanged(MutableBytes buffer) {
+  if (!at_first_read_) {
+    SM4D_ASSIGN_OR_RETURN(at_first_read_, file_.Stat());
+  }
+  SM4D_ASSIGN_OR_RETURN(const size_t size, file_.ReadSome(buffer));
+  SM4D_ASSIGN_OR_RETURN(const struct stat now, file_.Stat());
+  if (now.st_size == at_first_read_->st_size &&
+      now.st_mtim.tv_sec == at_first_read_->st_mtim.tv_sec &&
+      now.st_mtim.tv_nsec == at_first_read_->st_mtim.tv_nsec) {
+    return size;
+  }
+  return Error(Code::kAborted,
+               "{} changed while it was read; stop what writes to it, and try "
+               "again",
+               Quoted(file_.name()));
+}
+
+// Waits for the first byte, and then takes what else has already come.
+absl::StatusOr<size_t> FileSource::ReadWhatHasCome(MutableBytes buffer) {
   size_t filled = 0;
   while (!ended_ && filled < buffer.size()) {
     pollfd watched[] = {{.fd = file_.descriptor(), .events = POLLIN},
@@ -51,7 +81,6 @@ absl::StatusOr<size_t> FileSource::Read(MutableBytes buffer) {
     filled += size;
     ended_ = size == 0;
   }
-  bytes_read_ += filled;
   return filled;
 }
 

@@ -5,6 +5,7 @@
 
 #include <absl/strings/cord.h>
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -12,7 +13,7 @@
 
 namespace sm4d {
 
-// Read on a thread of the call's own.
+// Read by one thread at a time, which need not be the caller's.
 class Source {
  public:
   virtual ~Source() = default;
@@ -23,6 +24,9 @@ class Source {
   // Called from another thread when the call has failed. A source that can wait
   // for ever must make its present or next Read return.
   virtual void Interrupt() {}
+
+  // False if no Read ever waits for input that is still to be made.
+  virtual bool MayStall() const { return true; }
 };
 
 // Short only at the end.
@@ -35,19 +39,26 @@ class Sink {
   virtual absl::Status Write(const absl::Cord& data) = 0;
 };
 
-// A file, pipe, socket or terminal, from its current position.
+// A file, pipe, socket or terminal, from its current position. Reading fails
+// with kAborted once a file's size or modification time has changed.
 class FileSource : public Source {
  public:
   explicit FileSource(const File& file);
 
   absl::StatusOr<size_t> Read(MutableBytes buffer) override;
   void Interrupt() override;
+  bool MayStall() const override { return !is_regular_; }
 
   uint64_t bytes_read() const { return bytes_read_; }
 
  private:
+  absl::StatusOr<size_t> ReadUnchanged(MutableBytes buffer);
+  absl::StatusOr<size_t> ReadWhatHasCome(MutableBytes buffer);
+
   const File& file_;
   const File interrupted_;
+  const bool is_regular_;
+  std::optional<struct stat> at_first_read_;
   uint64_t bytes_read_ = 0;
   bool ended_ = false;
 };
@@ -67,6 +78,7 @@ class StringSource : public Source {
   explicit StringSource(std::string_view text) : rest_(text) {}
 
   absl::StatusOr<size_t> Read(MutableBytes buffer) override;
+  bool MayStall() const override { return false; }
 
  private:
   std::string_view rest_;
