@@ -159,7 +159,7 @@ void MeasureLargeFiles(const sm4::Backend& backend, const Report& report) {
       tree,
       {.name = "reencrypt/large",
        .unit = "MB/s",
-       .baseline_name = OpenSslEnc::Name() + ", piped",
+       .baseline_name = old_key.Name() + ", piped",
        .target = 6},
       megabytes, 3, [&] { return SecondsForOpenSslPipes(tree); }, report);
   MeasureMove(

@@ -8,21 +8,21 @@
 
 namespace sm4d::bench {
 
-std::string OpenSslEnc::Name() {
-  return fmt::format("openssl enc -sm4-ctr {}",
+std::string OpenSslEnc::Name() const {
+  return fmt::format("openssl enc {} {}", cipher_,
                      OpenSSL_version(OPENSSL_VERSION_STRING));
 }
 
-OpenSslEnc::OpenSslEnc(std::string password_file)
+OpenSslEnc::OpenSslEnc(std::string password_file, std::string cipher)
     : password_file_(std::move(password_file)),
-      password_(Hex(RandomBytes(16))) {
+      password_(Hex(RandomBytes(16))), cipher_(std::move(cipher)) {
   WriteFile(password_file_, AsBytes(password_));
 }
 
 std::vector<std::string> OpenSslEnc::Command(
     std::vector<std::string> arguments) const {
   arguments.insert(arguments.begin(),
-                   {SM4D_OPENSSL_COMMAND, "enc", "-sm4-ctr", "-nosalt", "-iter",
+                   {SM4D_OPENSSL_COMMAND, "enc", cipher_, "-nosalt", "-iter",
                     "1", "-md", "sha256", "-pass", "file:" + password_file_});
   return arguments;
 }

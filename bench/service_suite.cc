@@ -1,14 +1,11 @@
 // Whole objects through the real daemon.
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <chrono>
 #include <csignal>
-#include <future>
 
 #include "bench/interleave.h"
 #include "bench/openssl_enc.h"
+#include "bench/peak_memory.h"
 #include "bench/suites.h"
 #include "bench/testbed.h"
 #include "bench/workload.h"
@@ -18,8 +15,6 @@
 
 namespace sm4d::bench {
 namespace {
-
-constexpr size_t kGibibyte = 1024 * kMebibyte;
 
 void MeasureCommandLine(const Testbed& bed, Bytes plaintext,
                         const Report& report) {
@@ -34,9 +29,9 @@ void MeasureCommandLine(const Testbed& bed, Bytes plaintext,
   std::vector<double> openssl;
   for (int round = 0; round < 3; ++round) {
     encrypting.push_back(SecondsToRun(
-        bed.Sm4ctl({"encrypt", "--key", Testbed::kKey, "-o", object, in})));
+        bed.Sm4ctl({"encrypt", "--cipher-in=daemon", "--key", Testbed::kKey, "-o", object, in})));
     decrypting.push_back(
-        SecondsToRun(bed.Sm4ctl({"decrypt", "-o", out, object})));
+        SecondsToRun(bed.Sm4ctl({"decrypt", "--cipher-in=daemon", "-o", out, object})));
     std::filesystem::remove(object);
     Require(std::ranges::equal(ReadAndRemove(out), plaintext), "sm4ctl");
     openssl.push_back(SecondsToRun(peer.Command({"-in", in, "-out", out})));
@@ -50,7 +45,7 @@ void MeasureCommandLine(const Testbed& bed, Bytes plaintext,
                         .ours = megabytes / Median(encrypting),
                         .unit = "MB/s",
                         .baseline = megabytes / Median(openssl),
-                        .baseline_name = OpenSslEnc::Name(),
+                        .baseline_name = peer.Name(),
                         .target = 6};
   report.Add(result);
   result.name = "stream/cli-decrypt";
@@ -137,52 +132,11 @@ void MeasureDaemonCpu(const Testbed& bed, const sm4::Backend& backend,
   report.Add(result);
 }
 
-struct Pipe {
-  Pipe() {
-    std::array<int, 2> ends = {};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) Check(FileError("make", "a pipe"));
-    out = File(ends[0], "a pipe");
-    in = File(ends[1], "a pipe");
-  }
-  File in{-1, ""};
-  File out{-1, ""};
-};
-
-// 10 GiB through `sm4ctl encrypt | sm4ctl decrypt`, on a daemon that has done
-// nothing else.
+// On a daemon that has done nothing else.
 void MeasureMemory(const sm4::Backend& backend, Bytes gibibyte,
                    const Report& report) {
-  constexpr int kRepeats = 10;
   const Testbed bed(backend);
-  std::array<Pipe, 3> pipes;
-  Child encrypter(bed.Sm4ctl({"encrypt", "--key", Testbed::kKey}),
-                  {pipes[0].out.descriptor(), pipes[1].in.descriptor(), 2});
-  Child decrypter(bed.Sm4ctl({"decrypt"}),
-                  {pipes[1].out.descriptor(), pipes[2].in.descriptor(), 2});
-  File to_encrypter = std::move(pipes[0].in);
-  File from_decrypter = std::move(pipes[2].out);
-  pipes = {};
-
-  auto checking = std::async(std::launch::async, [&] {
-    const File source = std::move(from_decrypter);
-    std::vector<uint8_t> got(kMebibyte);
-    for (size_t at = 0; at < kRepeats * gibibyte.size(); at += got.size()) {
-      Require(Checked(source.ReadFull(got)) == got.size() &&
-                  AsText(got) == AsText(gibibyte.subspan(at % gibibyte.size(),
-                                                         got.size())),
-              "sm4ctl");
-    }
-  });
-  double client = 0;
-  {
-    const File sink = std::move(to_encrypter);
-    for (int i = 0; i < kRepeats; ++i) Check(sink.Write(gibibyte));
-    client = std::max(encrypter.PeakResidentMebibytes(),
-                      decrypter.PeakResidentMebibytes());
-  }
-  checking.get();
-  encrypter.Wait();
-  decrypter.Wait();
+  const double client = PeakMebibytesOfSm4ctl(bed, "daemon", gibibyte);
   report.Add({.name = "stream/memory-daemon",
               .ours = bed.daemon().PeakResidentMebibytes(),
               .unit = "MiB",

@@ -12,10 +12,12 @@ namespace sm4d::bench {
 // libgcrypt is held to the instruction sets of `backend`, if the CPU has more.
 void RunCpuSuite(const sm4::Backend& backend, const Report& report);
 
-// Runs the sm4d and sm4ctl that stand beside this program.
+// These two run the sm4d and sm4ctl that stand beside this program. The first
+// has the cipher in the client, and the second in the daemon.
+void RunClientSuite(const sm4::Backend& backend, const Report& report);
 void RunServiceSuite(const sm4::Backend& backend, const Report& report);
 
-// These are its parts.
+// These are the parts of the second.
 void RunCallCases(const sm4::Backend& backend, const Report& report);
 void RunChangeCases(const sm4::Backend& backend, const Report& report);
 void RunStorageCases(const sm4::Backend& backend, const Report& report);

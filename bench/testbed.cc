@@ -43,6 +43,17 @@ std::vector<uint8_t> ReadAndRemove(const std::string& path) {
   return bytes;
 }
 
+bool FileHolds(const std::string& path, Bytes expected) {
+  const File file = Checked(File::Open(path, O_RDONLY));
+  std::string part(kMebibyte, '\0');
+  for (std::string_view rest = AsText(expected);;) {
+    const size_t size = Checked(file.ReadFull(AsMutableBytes(part)));
+    if (size == 0) return rest.empty();
+    if (!rest.starts_with({part.data(), size})) return false;
+    rest.remove_prefix(size);
+  }
+}
+
 void Require(bool right, const std::string& what) {
   if (!right) throw std::runtime_error(what + " gave wrong output");
 }
@@ -79,7 +90,7 @@ Testbed::Testbed(const sm4::Backend& backend, const std::string& settings)
               {0, 1, log_.descriptor()}),
       echo_({ProgramNamed("sm4bench"), std::string(kEchoServerCommand),
              echo_socket()}),
-      client_(Checked(Client::Create(SocketIn(Path("state")).native()))) {
+      client_(Checked(Client::Connect({.address = SocketIn(Path("state")), .cipher_in = CipherIn::kDaemon}))) {
   for (int waits = 0;
        waits < 200 && !(fs::exists(echo_socket()) && client_.GetStatus().ok());
        ++waits) {

@@ -11,9 +11,12 @@
 
 #include "bench/child.h"
 #include "client/cpp/client.h"
+#include "common/base/limits.h"
 #include "sm4/backend.h"
 
 namespace sm4d::bench {
+
+inline constexpr size_t kGibibyte = 1024 * kMebibyte;
 
 inline void Check(const absl::Status& status) {
   if (!status.ok()) throw std::runtime_error(MessageOf(status));
@@ -30,6 +33,7 @@ void Require(bool right, const std::string& what);
 double SecondsToRun(const std::vector<std::string>& command);
 void WriteFile(const std::string& path, Bytes bytes);
 std::vector<uint8_t> ReadAndRemove(const std::string& path);
+bool FileHolds(const std::string& path, Bytes expected);
 // "127.0.0.1:PORT".
 std::string FreeLoopbackAddress();
 
@@ -41,6 +45,7 @@ class Testbed {
   explicit Testbed(const sm4::Backend& backend,
                    const std::string& settings = "");
 
+  // It leaves the cipher to the daemon.
   const Client& client() const { return client_; }
   const Child& daemon() const { return daemon_; }
   const Child& echo() const { return echo_; }

@@ -102,7 +102,8 @@ ClientOptions WithToken(const Testbed& bed) {
   const std::string operations[] = {"encrypt", "decrypt"};
   Check(admin.AddGrants("bench", operations, "*"));
   return {.address = bed.client().address(),
-          .token = Checked(admin.CreateToken("bench")).token()};
+          .token = Checked(admin.CreateToken("bench")).token(),
+ .cipher_in = CipherIn::kDaemon};
 }
 
 Errand::Errand(const ClientOptions& to, std::string method,
