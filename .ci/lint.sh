@@ -17,9 +17,7 @@ sources | xargs grep --files-with-matches -E '^#(!/usr/bin/env bash| shellcheck)
   xargs shellcheck --external-sources
 python tools/derive_sbox_circuit.py | diff - cpu/simd/sbox_circuit.h
 python tools/map_sbox_to_lop3.py | diff - cuda/kernels/sbox.cuh
-say "that the folders depend on each other one way"
-sources 'client/*.h' 'client/*.cc' 'common/*.h' 'common/*.cc' 'server/*.h' 'server/*.cc' ':!server/app/main.cc' |
-  xargs grep --only-matching '^#include "[a-z/]*/' | sed -E 's|/[^/]*:#include "| |; s|/$||' | tsort >/dev/null
+source .ci/layers.sh
 for part in $(compgen -A function lint_); do "$part"; done
 
 # tidy BUILD_FOLDER FILE_PATTERN CLANG_OPTION...

@@ -91,7 +91,8 @@ std::map<std::string, double> TimeInTurns(const Testbed& bed,
   }
   std::map<std::string, double> speeds;
   for (const auto& [name, samples] : seconds) {
-    speeds[name] = static_cast<double>(plaintext.size()) / 1e6 / Median(samples);
+    speeds[name] =
+        static_cast<double>(plaintext.size()) / 1e6 / Median(samples);
   }
   return speeds;
 }
@@ -110,6 +111,11 @@ void MeasureFiles(const sm4::Backend& backend, Bytes plaintext,
   // The daemon makes what the client opens, and opens what the client makes.
   SecondsToRun(bed.Sm4ctl({"encrypt", "--cipher-in=daemon", "--key",
                            Testbed::kKey, "-o", object, in}));
+  const std::string backup = files.Path("backup");
+  const File quiet = Checked(File::Open("/dev/null", O_WRONLY));
+  Child(bed.Sm4ctl({"backup", "create", "-o", backup}),
+        {0, quiet.descriptor(), 2})
+      .Wait();
   const Words open_in_daemon =
       bed.Sm4ctl({"decrypt", "--cipher-in=daemon", "-o", back, out});
   const Words encrypt = {
@@ -121,6 +127,8 @@ void MeasureFiles(const sm4::Backend& backend, Bytes plaintext,
       {{"cp", {"/bin/cp", in, out}},
        {"encrypt", bed.Sm4ctl(encrypt), open_in_daemon},
        {"decrypt", bed.Sm4ctl(decrypt)},
+       {"recover", bed.Sm4ctl({"decrypt", "--backup", backup, "--root-key",
+                               bed.Path("state/root.key"), "-o", out, object})},
        {"openssl", aes.Command({"-bufsize", "262144", "-in", in, "-out", out}),
         aes.Command({"-d", "-bufsize", "262144", "-in", out, "-out", back})},
        {"tls-encrypt", tls.Sm4ctl(encrypt), open_in_daemon},
@@ -139,6 +147,7 @@ void MeasureFiles(const sm4::Backend& backend, Bytes plaintext,
   };
   add("file/encrypt", speeds["encrypt"], "cp", has_gfni ? 0.7 : 0.5);
   add("file/decrypt", speeds["decrypt"], "cp", has_gfni ? 0.7 : 0.5);
+  add("file/recover", speeds["recover"], "cp", has_gfni ? 0.7 : 0.5);
   add("file/aes", std::min(speeds["encrypt"], speeds["decrypt"]), "openssl",
       has_gfni ? 1.3 : 0.9);
   add("file/tls", std::min(speeds["tls-encrypt"], speeds["tls-decrypt"]), "cp",
@@ -175,7 +184,8 @@ void RunClientSuite(const sm4::Backend& backend, const Report& report) {
                           backend.name));
   report.PrintHeading();
   if (report.Wants("file/encrypt") || report.Wants("file/decrypt") ||
-      report.Wants("file/aes") || report.Wants("file/tls")) {
+      report.Wants("file/recover") || report.Wants("file/aes") ||
+      report.Wants("file/tls")) {
     MeasureFiles(backend, RandomBytes(kGibibyte), report);
   }
   if (report.Wants("file/memory")) {
@@ -186,7 +196,10 @@ void RunClientSuite(const sm4::Backend& backend, const Report& report) {
                 .lower_is_better = true,
                 .target = 64});
   }
-  if (report.Wants("cpp/record")) MeasureLeasedRecords(Testbed(backend), report);
+  if (report.Wants("cpp/record"))
+    MeasureLeasedRecords(Testbed(backend), report);
+  RunPythonCases(backend, report);
+  RunClientDiskCases(backend, report);
 }
 
 }  // namespace sm4d::bench

@@ -15,7 +15,8 @@ std::string OpenSslEnc::Name() const {
 
 OpenSslEnc::OpenSslEnc(std::string password_file, std::string cipher)
     : password_file_(std::move(password_file)),
-      password_(Hex(RandomBytes(16))), cipher_(std::move(cipher)) {
+      password_(Hex(RandomBytes(16))),
+      cipher_(std::move(cipher)) {
   WriteFile(password_file_, AsBytes(password_));
 }
 

@@ -12,7 +12,8 @@ namespace sm4d::bench {
 class OpenSslEnc {
  public:
   // Writes a random password there.
-  explicit OpenSslEnc(std::string password_file, std::string cipher = "-sm4-ctr");
+  explicit OpenSslEnc(std::string password_file,
+                      std::string cipher = "-sm4-ctr");
 
   std::string Name() const;
 

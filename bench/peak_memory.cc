@@ -27,8 +27,9 @@ double PeakMebibytesOfSm4ctl(const Testbed& bed, const std::string& cipher_in,
   constexpr int kRepeats = 10;
   std::signal(SIGPIPE, SIG_IGN);
   std::array<Pipe, 3> pipes;
-  Child encrypter(bed.Sm4ctl({"encrypt", "--cipher-in", cipher_in, "--key", Testbed::kKey}),
-                  {pipes[0].out.descriptor(), pipes[1].in.descriptor(), 2});
+  Child encrypter(
+      bed.Sm4ctl({"encrypt", "--cipher-in", cipher_in, "--key", Testbed::kKey}),
+      {pipes[0].out.descriptor(), pipes[1].in.descriptor(), 2});
   Child decrypter(bed.Sm4ctl({"decrypt", "--cipher-in", cipher_in}),
                   {pipes[1].out.descriptor(), pipes[2].in.descriptor(), 2});
   File to_encrypter = std::move(pipes[0].in);

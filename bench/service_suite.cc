@@ -28,10 +28,11 @@ void MeasureCommandLine(const Testbed& bed, Bytes plaintext,
   std::vector<double> decrypting;
   std::vector<double> openssl;
   for (int round = 0; round < 3; ++round) {
-    encrypting.push_back(SecondsToRun(
-        bed.Sm4ctl({"encrypt", "--cipher-in=daemon", "--key", Testbed::kKey, "-o", object, in})));
-    decrypting.push_back(
-        SecondsToRun(bed.Sm4ctl({"decrypt", "--cipher-in=daemon", "-o", out, object})));
+    encrypting.push_back(
+        SecondsToRun(bed.Sm4ctl({"encrypt", "--cipher-in=daemon", "--key",
+                                 Testbed::kKey, "-o", object, in})));
+    decrypting.push_back(SecondsToRun(
+        bed.Sm4ctl({"decrypt", "--cipher-in=daemon", "-o", out, object})));
     std::filesystem::remove(object);
     Require(std::ranges::equal(ReadAndRemove(out), plaintext), "sm4ctl");
     openssl.push_back(SecondsToRun(peer.Command({"-in", in, "-out", out})));

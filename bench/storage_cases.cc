@@ -186,43 +186,65 @@ std::string PluginPath() {
       .replace_filename("nbdkit-sm4d-plugin.so");
 }
 
+constexpr size_t kDiskBytes = kGibibyte;
+
+// In MB/s: writing, reading, and reading into a file.
+using DiskSpeeds = std::array<double, 3>;
+
+// The file "in" holds `plaintext`. This leaves the image in the file "disk".
+DiskSpeeds CopyThroughNewDisk(const Testbed& bed, const std::string& cipher_in,
+                              Bytes plaintext) {
+  const std::string path = bed.Path("disk");
+  for (const char* ending : {"", ".sock", ".pid"}) fs::remove(path + ending);
+  const File quiet = Checked(File::Open("/dev/null", O_WRONLY));
+  Child(bed.Sm4ctl({"disk", "create", "--key", kWrappingKey, "--size",
+                    std::to_string(kDiskBytes), path}),
+        {0, quiet.descriptor(), 2})
+      .Wait();
+  const Child nbdkit(Tool("nbdkit", {"--foreground", "--unix", path + ".sock",
+                                     "--pidfile", path + ".pid", PluginPath(),
+                                     path, "server=" + bed.client().address(),
+                                     "cipher-in=" + cipher_in}));
+  for (int waits = 0; waits < 200 && !fs::exists(path + ".pid"); ++waits) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  const std::string uri = "nbd+unix:///?socket=" + path + ".sock";
+  const auto speed = [](const std::vector<std::string>& arguments) {
+    return kDiskBytes / 1e6 / SecondsToRun(Tool("nbdcopy", arguments));
+  };
+  const DiskSpeeds speeds = {speed({"--flush", bed.Path("in"), uri}),
+                             speed({uri, "null:"}),
+                             speed({uri, bed.Path("out")})};
+  Require(FileHolds(bed.Path("out"), plaintext), "nbdcopy");
+  fs::remove(bed.Path("out"));
+  return speeds;
+}
+
+bool HasNbdkit(const Report& report) {
+  if (fs::exists(kDebianTools) && fs::exists(PluginPath())) return true;
+  report.Note(
+      "SKIPPED: nbd/*, which needs the nbdkit that `./run build` unpacks on "
+      "Debian");
+  return false;
+}
+
 // Each round has a new disk. OpenSSL takes a different part of the data in
 // each, and so also checks what the image holds.
 void MeasureDisk(const sm4::Backend& backend, const Report& report) {
-  constexpr size_t kDiskBytes = 1024 * kMebibyte;
   constexpr size_t kRounds = 4;
   constexpr size_t kPartBytes = kDiskBytes / kRounds;
   const Testbed bed(backend);
   const WrappingKey wrapping_key(bed);
   const std::vector<uint8_t> plaintext = RandomBytes(kDiskBytes);
   WriteFile(bed.Path("in"), plaintext);
-  const File quiet = Checked(File::Open("/dev/null", O_WRONLY));
 
   std::array<std::vector<double>, 3> ours;
   std::array<std::vector<double>, 2> theirs;
   std::string peer;
   for (size_t round = 0; round < kRounds; ++round) {
-    const std::string path = bed.Path(fmt::format("disk{}", round));
-    Child(bed.Sm4ctl({"disk", "create", "--key", kWrappingKey, "--size",
-                      std::to_string(kDiskBytes), path}),
-          {0, quiet.descriptor(), 2})
-        .Wait();
-    const Child nbdkit(Tool(
-        "nbdkit",
-        {"--foreground", "--unix", path + ".sock", "--pidfile", path + ".pid",
-         PluginPath(), path, "server=" + bed.client().address()}));
-    for (int waits = 0; waits < 200 && !fs::exists(path + ".pid"); ++waits) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    }
-    const std::string uri = "nbd+unix:///?socket=" + path + ".sock";
-    ours[0].push_back(
-        kDiskBytes / 1e6 /
-        SecondsToRun(Tool("nbdcopy", {"--flush", bed.Path("in"), uri})));
-    ours[1].push_back(kDiskBytes / 1e6 /
-                      SecondsToRun(Tool("nbdcopy", {uri, "null:"})));
-    ours[2].push_back(kDiskBytes / 1e6 /
-                      SecondsToRun(Tool("nbdcopy", {uri, bed.Path("out")})));
-    Require(ReadAndRemove(bed.Path("out")) == plaintext, "nbdcopy");
+    const std::string path = bed.Path("disk");
+    const DiskSpeeds speeds = CopyThroughNewDisk(bed, "daemon", plaintext);
+    for (size_t i = 0; i < ours.size(); ++i) ours[i].push_back(speeds[i]);
 
     const File image = Checked(File::Open(path, O_RDONLY));
     const auto disk_key =
@@ -259,12 +281,34 @@ void MeasureDisk(const sm4::Backend& backend, const Report& report) {
 void RunStorageCases(const sm4::Backend& backend, const Report& report) {
   if (report.Wants("sectors/4096")) MeasureSectors(backend, report);
   if (!report.Wants("nbd/write") && !report.Wants("nbd/read-to-file")) return;
-  if (fs::exists(kDebianTools) && fs::exists(PluginPath())) {
-    MeasureDisk(backend, report);
-  } else {
-    report.Note(
-        "SKIPPED: nbd/write and nbd/read, which need the nbdkit that `./run "
-        "build` unpacks on Debian");
+  if (HasNbdkit(report)) MeasureDisk(backend, report);
+}
+
+void RunClientDiskCases(const sm4::Backend& backend, const Report& report) {
+  const char* const names[] = {"nbd/client-write", "nbd/client-read"};
+  if (!report.Wants(names[0]) && !report.Wants(names[1])) return;
+  if (!HasNbdkit(report)) return;
+  const Testbed bed(backend);
+  Checked(bed.client().CreateKey(kWrappingKey));
+  const std::vector<uint8_t> plaintext = RandomBytes(kDiskBytes);
+  WriteFile(bed.Path("in"), plaintext);
+  std::array<std::vector<double>, 2> ours;
+  std::array<std::vector<double>, 2> theirs;
+  for (int round = 0; round < 5; ++round) {
+    const DiskSpeeds here = CopyThroughNewDisk(bed, "client", plaintext);
+    const DiskSpeeds there = CopyThroughNewDisk(bed, "daemon", plaintext);
+    for (size_t i = 0; i < ours.size(); ++i) {
+      ours[i].push_back(here[i]);
+      theirs[i].push_back(there[i]);
+    }
+  }
+  for (size_t i = 0; i < ours.size(); ++i) {
+    report.Add({.name = names[i],
+                .ours = Median(ours[i]),
+                .unit = "MB/s",
+                .baseline = Median(theirs[i]),
+                .baseline_name = "the daemon's road",
+                .target = 1.8});
   }
 }
 

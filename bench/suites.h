@@ -17,6 +17,10 @@ void RunCpuSuite(const sm4::Backend& backend, const Report& report);
 void RunClientSuite(const sm4::Backend& backend, const Report& report);
 void RunServiceSuite(const sm4::Backend& backend, const Report& report);
 
+// These are parts of the first.
+void RunPythonCases(const sm4::Backend& backend, const Report& report);
+void RunClientDiskCases(const sm4::Backend& backend, const Report& report);
+
 // These are the parts of the second.
 void RunCallCases(const sm4::Backend& backend, const Report& report);
 void RunChangeCases(const sm4::Backend& backend, const Report& report);

@@ -90,7 +90,8 @@ Testbed::Testbed(const sm4::Backend& backend, const std::string& settings)
               {0, 1, log_.descriptor()}),
       echo_({ProgramNamed("sm4bench"), std::string(kEchoServerCommand),
              echo_socket()}),
-      client_(Checked(Client::Connect({.address = SocketIn(Path("state")), .cipher_in = CipherIn::kDaemon}))) {
+      client_(Checked(Client::Connect({.address = SocketIn(Path("state")),
+                                       .cipher_in = CipherIn::kDaemon}))) {
   for (int waits = 0;
        waits < 200 && !(fs::exists(echo_socket()) && client_.GetStatus().ok());
        ++waits) {

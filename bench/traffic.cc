@@ -103,7 +103,7 @@ ClientOptions WithToken(const Testbed& bed) {
   Check(admin.AddGrants("bench", operations, "*"));
   return {.address = bed.client().address(),
           .token = Checked(admin.CreateToken("bench")).token(),
- .cipher_in = CipherIn::kDaemon};
+          .cipher_in = CipherIn::kDaemon};
 }
 
 Errand::Errand(const ClientOptions& to, std::string method,

@@ -25,7 +25,12 @@ add_test(NAME server COMMAND server_test)
 file(GLOB client_tests CONFIGURE_DEPENDS client/*.cc)
 add_executable(client_test ${client_tests})
 target_link_libraries(client_test PRIVATE sm4d_client sm4d_rpc sm4d_test_settings)
+sm4d_compile_together(client_test)
 add_test(NAME client COMMAND client_test)
+
+# It shows that the formats need nothing else.
+add_executable(seal_object format/seal_object.cc)
+target_link_libraries(seal_object PRIVATE sm4d_format)
 
 foreach(test server_test gpu_test)
   if(SM4D_SANITIZE STREQUAL thread AND TARGET ${test})

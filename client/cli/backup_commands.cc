@@ -5,13 +5,12 @@
 #include <algorithm>
 #include <memory>
 
+#include "client/cli/backup_files.h"
 #include "client/cli/command.h"
 #include "client/cli/files.h"
 #include "client/cpp/key_admin.h"
-#include "common/base/limits.h"
 #include "common/format/backup_layout.h"
 #include "common/program/program.h"
-#include "common/text/key_file.h"
 
 namespace sm4d::cli {
 namespace {
@@ -24,36 +23,6 @@ struct BackupFlags {
   bool confirm = false;
   bool dry_run = false;
 };
-
-struct BackupFile {
-  std::string name;
-  std::string bytes;
-  int64_t created_microseconds = 0;
-  KeyId root_key_id = {};
-};
-
-absl::Status About(const std::string& name, const absl::Status& status) {
-  if (status.ok()) return status;
-  return Error(status.code(), "{}: {}", Quoted(name), MessageOf(status));
-}
-
-// At most about `limit` bytes of it.
-absl::StatusOr<BackupFile> ReadBackup(const std::string& path,
-                                      size_t limit = SIZE_MAX) {
-  SM4D_ASSIGN_OR_RETURN(const File file, OpenInput(path));
-  BackupFile backup = {.name = file.name()};
-  std::string part(std::min(limit, kMebibyte), '\0');
-  for (size_t size = 1; size > 0 && backup.bytes.size() < limit;) {
-    SM4D_ASSIGN_OR_RETURN(size, file.ReadFull(AsMutableBytes(part)));
-    backup.bytes.append(part, 0, size);
-    // Each time, so that a large file of another kind is refused at once.
-    const auto layout = BackupLayout::Parse(AsBytes(backup.bytes));
-    SM4D_RETURN_IF_ERROR(About(backup.name, layout.status()));
-    backup.created_microseconds = layout->created_microseconds;
-    backup.root_key_id = layout->root_key_id;
-  }
-  return backup;
-}
 
 Json SummaryJson(const v1::BackupSummary& summary) {
   return {{"created", TimeText(summary.create_time().seconds())},
@@ -111,16 +80,6 @@ absl::Status Create(const Client& client, const Printer& printer,
           Hex(AsBytes(summary.root_key_id()))));
 }
 
-absl::StatusOr<SecretBytes> ReadRootKeyFile(const std::string& path) {
-  if (path.empty()) return SecretBytes();
-  SM4D_ASSIGN_OR_RETURN(const File file, OpenInput(path));
-  SM4D_ASSIGN_OR_RETURN(SecretBytes contents, ReadKeyFile(file));
-  if (!contents.empty()) return contents;
-  return Error(Code::kInvalidArgument,
-               "the root key {} is empty; use another copy",
-               Quoted(file.name()));
-}
-
 absl::Status Restore(const Client& client, const Printer& printer,
                      const BackupFlags& options) {
   SM4D_ASSIGN_OR_RETURN(const SecretBytes root_key_file,
@@ -149,7 +108,7 @@ absl::Status Restore(const Client& client, const Printer& printer,
       json["unchecked"].push_back(backup.name);
       continue;
     }
-    failure = About(backup.name, restored.status());
+    failure = backup.About(restored.status());
     if (!failure.ok()) break;
     const std::vector<std::string> notes(restored->notes().begin(),
                                          restored->notes().end());
@@ -175,14 +134,35 @@ absl::Status Inspect(const Client& /*client*/, const Printer& printer,
   SM4D_ASSIGN_OR_RETURN(const BackupFile backup, ReadBackup(options.in));
   const std::string created = TimeText(backup.created_microseconds / 1'000'000);
   const std::string root_key_id = Hex(backup.root_key_id);
+  return printer.Print({{"created", created},
+                        {"root_key_id", root_key_id},
+                        {"bytes", backup.bytes.size()}},
+                       Aligned({{"created", created},
+                                {"root key id", root_key_id},
+                                {"bytes", std::to_string(backup.bytes.size())},
+                                {"checked", "no; `backup verify` does that"}}));
+}
+
+absl::Status Verify(const Client& /*client*/, const Printer& printer,
+                    const BackupFlags& options) {
+  SM4D_ASSIGN_OR_RETURN(const BackupFile backup, ReadBackup(options.in));
+  SM4D_ASSIGN_OR_RETURN(const BackupKeys keys, backup.Open(options.root_key));
+  v1::BackupSummary summary;
+  summary.mutable_create_time()->set_seconds(backup.created_microseconds /
+                                             1'000'000);
+  summary.mutable_root_key_id()->assign(AsText(backup.root_key_id));
+  summary.set_keys(keys.contents().keys.size());
+  for (const SavedKey& key : keys.contents().keys) {
+    summary.set_versions(summary.versions() + key.versions.size());
+  }
+  for (const auto& [name, state] : keys.contents().sections) {
+    summary.add_sections(name);
+  }
   return printer.Print(
-      {{"created", created},
-       {"root_key_id", root_key_id},
-       {"bytes", backup.bytes.size()}},
-      Aligned({{"created", created},
-               {"root key id", root_key_id},
-               {"bytes", std::to_string(backup.bytes.size())},
-               {"checked", "no; `backup restore --dry-run` does that"}}));
+      SummaryJson(summary),
+      fmt::format("{}, made {}, is whole, and has {}\n", Quoted(backup.name),
+                  TimeText(summary.create_time().seconds()),
+                  Counted(summary.keys(), summary.versions())));
 }
 
 absl::Status RotateRoot(const Client& client, const Printer& printer,
@@ -233,6 +213,13 @@ void AddBackupCommands(CLI::App& app, Actions& actions) {
       ->check(NotEmpty());
   restore.add_flag("--dry-run", options->dry_run,
                    "Check the backups, and change nothing");
+  CLI::App& verify =
+      add(backup, "verify", "Check all of a backup, with no daemon", Verify);
+  verify.add_option("FILE", options->in)->type_name("")->required();
+  verify.add_option("--root-key", options->root_key, "The backup's root key")
+      ->type_name("FILE")
+      ->check(NotEmpty())
+      ->required();
   add(backup, "inspect", "Show when a backup was made, and its root key's id",
       Inspect)
       .add_option("FILE", options->in)

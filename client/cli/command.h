@@ -20,7 +20,8 @@ using Actions = std::map<const CLI::App*, Action>;
 
 void AddStatusCommand(CLI::App& app, Actions& actions);
 void AddKeyCommands(CLI::App& app, Actions& actions);
-void AddCryptCommands(CLI::App& app, ClientOptions& client_options, Actions& actions);
+void AddCryptCommands(CLI::App& app, ClientOptions& client_options,
+                      Actions& actions);
 void AddRawCommands(CLI::App& app, Actions& actions);
 void AddAccessCommands(CLI::App& app, Actions& actions);
 void AddBackupCommands(CLI::App& app, Actions& actions);

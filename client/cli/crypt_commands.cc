@@ -4,10 +4,12 @@
 #include <optional>
 #include <utility>
 
+#include "client/cli/backup_files.h"
 #include "client/cli/byte_counts.h"
 #include "client/cli/command.h"
 #include "client/cli/transfer.h"
 #include "client/cpp/object_reader.h"
+#include "common/program/program.h"
 
 namespace sm4d::cli {
 namespace {
@@ -16,6 +18,9 @@ struct CryptFlags {
   std::string key;
   std::string context;
   std::optional<ByteRange> range;
+  // Both or neither.
+  std::string backup;
+  std::string root_key;
   Transfer transfer;
 };
 
@@ -33,34 +38,64 @@ ByteRange ParseRange(std::string_view text) {
                              "or 2G:1M, or OFFSET: for all the rest");
 }
 
-absl::Status DecryptPart(const Client& client, const CryptFlags& options,
+absl::Status DecryptPart(const KeyHolder& keys, const CryptFlags& options,
                          const File& input, Sink& sink) {
   if (!BytesLeftIn(input)) {
     FileSource pipe(input);
-    return DecryptRange(client, options.context, pipe, *options.range, sink);
+    return DecryptRange(keys, options.context, pipe, *options.range, sink);
   }
   SM4D_ASSIGN_OR_RETURN(StoredObject object, StoredObject::InFile(input));
   SM4D_ASSIGN_OR_RETURN(
       const ObjectReader reader,
-      ObjectReader::Open(client, std::move(object), options.context));
+      ObjectReader::Open(keys, std::move(object), options.context));
   return reader.Read(*options.range, sink);
 }
 
+absl::StatusOr<KeyHolder> KeysOfBackup(const CryptFlags& options) {
+  const Transfer& transfer = options.transfer;
+  const std::array inputs = {
+      options.backup, options.root_key,
+      transfer.input_path.value_or(std::string(kStandardStream))};
+  if (std::ranges::count(inputs, kStandardStream) > 1) {
+    return Error(Code::kInvalidArgument,
+                 "only one of the backup, the root key and the object can come "
+                 "from standard input");
+  }
+  for (const std::string& kept : {options.backup, options.root_key}) {
+    std::error_code absent;
+    if (std::filesystem::equivalent(transfer.output_path, kept, absent)) {
+      return Error(Code::kAlreadyExists,
+                   "{} is the backup or its root key, so it was left alone; "
+                   "choose another name",
+                   Quoted(transfer.output_path));
+    }
+  }
+  SM4D_ASSIGN_OR_RETURN(const BackupFile backup, ReadBackup(options.backup));
+  SM4D_ASSIGN_OR_RETURN(const BackupKeys keys, backup.Open(options.root_key));
+  return KeyHolder(keys);
+}
+
 absl::Status Crypt(const Client& client, const CryptFlags& options) {
+  const bool uses_daemon = options.backup.empty();
+  SM4D_ASSIGN_OR_RETURN(const KeyHolder keys, uses_daemon
+                                                  ? KeyHolder(client)
+                                                  : KeysOfBackup(options));
   if (options.range) {
     return options.transfer.RunOnPart([&](const File& input, Sink& sink) {
-      return DecryptPart(client, options, input, sink);
+      return DecryptPart(keys, options, input, sink);
     });
   }
   return options.transfer.Run([&](Source& source, Sink& sink) {
-    return options.transfer.encrypts
-               ? client.EncryptObject(options.key, options.context, source,
-                                      sink)
-               : client.DecryptObject(options.context, source, sink);
+    if (options.transfer.encrypts) {
+      return client.EncryptObject(options.key, options.context, source, sink);
+    }
+    return uses_daemon ? client.DecryptObject(options.context, source, sink)
+                       : DecryptRange(keys, options.context, source, {}, sink);
   });
 }
 
-void AddCommand(CLI::App& command, bool encrypts, ClientOptions& client_options, Actions& actions) {
+void AddCommand(CLI::App& command, bool encrypts, ClientOptions& client_options,
+                Actions& actions) {
   auto options = std::make_shared<CryptFlags>();
   options->transfer.encrypts = encrypts;
   if (encrypts) {
@@ -76,6 +111,18 @@ void AddCommand(CLI::App& command, bool encrypts, ClientOptions& client_options,
             },
             "Only these bytes of the plaintext")
         ->type_name("OFFSET:LENGTH");
+    const auto add_file = [&](const char* flag, std::string& path,
+                              const char* help) {
+      return command.add_option(flag, path, help)
+          ->type_name("FILE")
+          ->check(NotEmpty());
+    };
+    CLI::Option* backup =
+        add_file("--backup", options->backup,
+                 "Take the keys from this backup, and call no daemon");
+    backup->needs(
+        add_file("--root-key", options->root_key, "The backup's root key")
+            ->needs(backup));
   }
   command.add_option("--context", options->context,
                      encrypts ? "Text that decrypting will need again"
@@ -97,7 +144,8 @@ void AddCommand(CLI::App& command, bool encrypts, ClientOptions& client_options,
 
 }  // namespace
 
-void AddCryptCommands(CLI::App& app, ClientOptions& client_options, Actions& actions) {
+void AddCryptCommands(CLI::App& app, ClientOptions& client_options,
+                      Actions& actions) {
   AddCommand(*app.add_subcommand("encrypt", "Encrypt a file or a pipe"),
              /*encrypts=*/true, client_options, actions);
   AddCommand(*app.add_subcommand("decrypt", "Decrypt what `encrypt` made"),

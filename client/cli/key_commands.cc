@@ -311,8 +311,8 @@ void AddVersion(CLI::App& command, KeyFlags& options) {
 }
 
 CLI::Option* AddPurpose(CLI::App& command, KeyFlags& options) {
-  const std::vector<std::string> names(kPurposeNames.begin(),
-                                       kPurposeNames.end());
+  std::vector<std::string> names(kPurposes.size());
+  std::ranges::transform(kPurposes, names.begin(), &PurposeTraits::name);
   return command
       .add_option("--purpose", options.purpose_name,
                   "What it is for, for life; aead is for `encrypt`")

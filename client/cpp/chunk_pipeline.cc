@@ -90,8 +90,8 @@ class ChunkPipeline {
 
   void StartThreads() {
     const size_t threads = std::clamp<size_t>(cores_(), 1, kMostThreads);
-    piece_chunks_ = std::min(kMostChunksHeld / kBuffersAThread / threads,
-                             kMostPieceChunks);
+    piece_chunks_ =
+        std::min(kMostChunksHeld / kBuffersAThread / threads, kMostPieceChunks);
     window_ = std::max((kBuffersAThread - 1) * threads, kLeastWindow);
     try {
       // The caller is one of them, unless reading could keep it from writing.

@@ -15,8 +15,8 @@ namespace sm4d {
 // its self-test.
 absl::StatusOr<const sm4::Backend*> CheckedBackend();
 
-// Passes all that `reader` gives to `sink`, in order and on the caller's thread,
-// up to the first failure. Its buffers take about 12 MiB at most.
+// Passes all that `reader` gives to `sink`, in order and on the caller's
+// thread, up to the first failure. Its buffers take about 12 MiB at most.
 //
 // Each chunk is read once, into memory that no other process can change. So
 // what is decrypted is what was authenticated, and no nonce seals two texts.

@@ -39,8 +39,8 @@ absl::StatusOr<ChunkReader::Piece> ChunkReader::Next(MutableBytes buffer,
   const uint64_t stop = end_ / kChunkBytes + (ends_between_chunks ? 0 : 1);
   while (true) {
     const bool skips = index_ < first;
-    const uint64_t count = std::min<uint64_t>((skips ? first : stop) - index_,
-                                              buffer.size() / kSealedChunkBytes);
+    const uint64_t count = std::min<uint64_t>(
+        (skips ? first : stop) - index_, buffer.size() / kSealedChunkBytes);
     const bool closes = index_ + count == stop;
     // Such a range reaches the end if no more than an empty chunk follows.
     const size_t wanted = count * chunk_bytes +

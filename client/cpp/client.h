@@ -101,7 +101,9 @@ class Client {
   const std::string& address() const;
   // For the classes that make the other services' calls.
   const std::shared_ptr<Connection>& connection() const { return connection_; }
-  const std::shared_ptr<DerivedKeys>& derived_keys() const { return derived_keys_; }
+  const std::shared_ptr<DerivedKeys>& derived_keys() const {
+    return derived_keys_;
+  }
 
   absl::StatusOr<v1::GetStatusResponse> GetStatus() const;
 

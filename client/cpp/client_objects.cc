@@ -67,7 +67,8 @@ absl::Status Client::EncryptObject(std::string_view key,
 absl::Status Client::DecryptObject(std::string_view context, Source& source,
                                    Sink& sink) const {
   // First, so that a missing daemon is reported without waiting for input.
-  SM4D_RETURN_IF_ERROR(connection_->StubFor<v1::ObjectService::Stub>().status());
+  SM4D_RETURN_IF_ERROR(
+      connection_->StubFor<v1::ObjectService::Stub>().status());
   std::optional<ObjectHeader> header;
   if (!derived_keys_->is_off()) {
     SM4D_ASSIGN_OR_RETURN(header, ReadObjectHeader(source));

@@ -115,11 +115,14 @@ absl::StatusOr<ItemResults> CryptMany(RecordLeases& leases,
   const auto send = [&](std::span<const Item> some) {
     return InBatches(
         some, WeightOf,
-        [&](std::span<const Item> batch) { return SendBatch(connection, batch); },
+        [&](std::span<const Item> batch) {
+          return SendBatch(connection, batch);
+        },
         [&](const Item& item) { return SendOne(connection, item); });
   };
   SM4D_ASSIGN_OR_RETURN(auto here, leases.Run(items));
-  if (std::ranges::none_of(here, [](const auto& result) { return result.has_value(); })) {
+  if (std::ranges::none_of(
+          here, [](const auto& result) { return result.has_value(); })) {
     return send(items);
   }
   std::vector<Item> left;
@@ -141,7 +144,8 @@ absl::StatusOr<ItemResults> CryptMany(RecordLeases& leases,
 absl::StatusOr<std::string> Client::EncryptRecord(
     std::string_view key, std::string_view plaintext,
     std::string_view context) const {
-  return CryptOne(*leases_, *connection_, ValueToEncrypt{key, plaintext, context});
+  return CryptOne(*leases_, *connection_,
+                  ValueToEncrypt{key, plaintext, context});
 }
 
 absl::StatusOr<std::string> Client::DecryptRecord(

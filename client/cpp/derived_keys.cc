@@ -55,6 +55,12 @@ absl::Status CallForKeys(Connection& connection, std::string_view method,
 
 std::string& SecretOf(v1::ObjectKey& key) { return *key.mutable_chunk_key(); }
 std::string& SecretOf(v1::RecordKey& key) { return *key.mutable_subkey(); }
+std::string& SecretOf(v1::DiskKey& key) { return *key.mutable_xts_key(); }
+
+template <typename Message>
+constexpr size_t kSecretBytes = std::is_same_v<Message, v1::GetDiskKeysResponse>
+                                    ? KeyBytesFor(Purpose::kXtsIeee)
+                                    : sm4::kKeyBytes;
 
 absl::Status MalformedKey() {
   return absl::InternalError("the daemon gave a key that cannot be used");
@@ -133,7 +139,7 @@ DerivedKeys::Ask(std::string_view method,
       const size_t size = SecretOf(*response.mutable_keys(n)).size();
       if (!statuses[n].ok()) {
         keys[asked[n]] = statuses[n];
-      } else if (size == sm4::kKeyBytes) {
+      } else if (size == kSecretBytes<Response>) {
         SM4D_RETURN_IF_ERROR(CheckedBackend().status());
         keys[asked[n]] = make(response.keys(n));
       } else if (size != 0 || !request.automatic()) {
@@ -191,6 +197,26 @@ absl::StatusOr<std::unique_ptr<const ChunkKey>> DerivedKeys::ForObject(
   auto keys =
       Ask<const ChunkKey, v1::GetObjectKeysRequest, v1::GetObjectKeysResponse>(
           "GetObjectKeys", {&label, 1}, objects_, add, ChunkKeyOf);
+  SM4D_RETURN_IF_ERROR(keys.status());
+  return std::move(keys->front());
+}
+
+absl::StatusOr<std::unique_ptr<const KeyLease>> DerivedKeys::ForDisk(
+    const DiskHeader& header) {
+  const std::string_view bytes = AsText(header.bytes());
+  const auto add = [bytes](v1::GetDiskKeysRequest& request, size_t /*index*/) {
+    request.add_headers(std::string(bytes));
+  };
+  const auto make = [](const v1::DiskKey& given)
+      -> absl::StatusOr<std::unique_ptr<const KeyLease>> {
+    SM4D_ASSIGN_OR_RETURN(KeyLease key,
+                          MakeKeyMaterial(AsBytes(given.xts_key())));
+    return std::make_unique<const KeyLease>(std::move(key));
+  };
+  Declined unremembered;
+  auto keys =
+      Ask<const KeyLease, v1::GetDiskKeysRequest, v1::GetDiskKeysResponse>(
+          "GetDiskKeys", {&bytes, 1}, unremembered, add, make);
   SM4D_RETURN_IF_ERROR(keys.status());
   return std::move(keys->front());
 }

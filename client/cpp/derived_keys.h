@@ -13,7 +13,8 @@
 
 #include "client/cpp/options.h"
 #include "common/format/chunks.h"
-#include "common/format/layout.h"
+#include "common/format/disk_header.h"
+#include "common/format/key_material.h"
 #include "common/format/leased_record.h"
 
 namespace sm4d {
@@ -43,6 +44,8 @@ class DerivedKeys {
                                          std::string_view context);
   absl::StatusOr<std::unique_ptr<const ChunkKey>> ForObject(
       const ObjectHeader& header, std::string_view context);
+  absl::StatusOr<std::unique_ptr<const KeyLease>> ForDisk(
+      const DiskHeader& header);
 
   // One for each of up to kMostRecordKeys valid names, or heads of leased
   // records.

@@ -82,6 +82,9 @@ KeyHolder::KeyHolder(const Client& client)
     : key_of_(std::bind_front(&DerivedKeys::ForObject, client.derived_keys())),
       storage_(std::make_shared<StorageClient>(client)) {}
 
+KeyHolder::KeyHolder(const BackupKeys& backup)
+    : key_of_(std::bind_front(&BackupKeys::KeyOf, backup)) {}
+
 absl::StatusOr<StoredObject> StoredObject::InFile(const File& file) {
   const off_t start = lseek(file.descriptor(), 0, SEEK_CUR);
   const off_t end = lseek(file.descriptor(), 0, SEEK_END);
@@ -90,9 +93,10 @@ absl::StatusOr<StoredObject> StoredObject::InFile(const File& file) {
   }
   return StoredObject{
       .size = static_cast<uint64_t>(std::max(end, start) - start),
-      .read = [&file, start](uint64_t offset, MutableBytes buffer) {
-        return ReadAt(file, start + offset, buffer);
-      },
+      .read =
+          [&file, start](uint64_t offset, MutableBytes buffer) {
+            return ReadAt(file, start + offset, buffer);
+          },
       .has_cheap_reads = true};
 }
 
@@ -130,8 +134,9 @@ absl::Status ObjectReader::Read(ByteRange range, Sink& sink) const {
   const uint64_t last =
       (state_->object.size - kObjectHeaderBytes) / kSealedChunkBytes;
   const uint64_t index = std::min(range.offset / kChunkBytes, last);
-  StoredSource source(state_->object, OffsetOfChunk(index),
-                      std::max(ChunkReader::EndOfInput(range), OffsetOfChunk(index)));
+  StoredSource source(
+      state_->object, OffsetOfChunk(index),
+      std::max(ChunkReader::EndOfInput(range), OffsetOfChunk(index)));
   ChunkReader reader(source, Direction::kDecrypt, range, index);
   if (key != nullptr) return CryptChunks(*key, reader, sink);
   return DecryptInDaemon(state_->keys.storage(), state_->header,

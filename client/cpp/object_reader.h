@@ -9,16 +9,18 @@
 #include <string>
 #include <string_view>
 
+#include "client/cpp/backup_keys.h"
 #include "client/cpp/chunk_reader.h"
 #include "client/cpp/storage_client.h"
 
 namespace sm4d {
 
-// Who holds the keys to objects: a daemon, by its Client.
+// Who holds the keys to objects: a daemon, by its Client, or a backup.
 class KeyHolder {
  public:
   // NOLINTNEXTLINE(google-explicit-constructor)
   KeyHolder(const Client& client);
+  explicit KeyHolder(const BackupKeys& backup);
 
   // Null if the daemon is to run the cipher.
   absl::StatusOr<std::unique_ptr<const ChunkKey>> KeyOf(
@@ -55,8 +57,7 @@ class ObjectReader {
  public:
   // Reads the header, and makes no call: a wrong context shows at the first
   // read. If that gets the object's key, the reader and its copies keep it.
-  static absl::StatusOr<ObjectReader> Open(KeyHolder keys,
-                                           StoredObject object,
+  static absl::StatusOr<ObjectReader> Open(KeyHolder keys, StoredObject object,
                                            std::string_view context = {});
 
   // Any length, in bounded memory. What reached `sink` is whole only if the

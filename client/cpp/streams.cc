@@ -43,7 +43,9 @@ FileSource::FileSource(const File& file)
 }
 
 absl::StatusOr<size_t> FileSource::Read(MutableBytes buffer) {
-  SM4D_ASSIGN_OR_RETURN(const size_t size, is_regular_ ? ReadUnchanged(buffer) : ReadWhatHasCome(buffer));
+  SM4D_ASSIGN_OR_RETURN(const size_t size, is_regular_
+                                               ? ReadUnchanged(buffer)
+                                               : ReadWhatHasCome(buffer));
   bytes_read_ += size;
   return size;
 }

@@ -8,7 +8,6 @@
 #include <cstring>
 #include <utility>
 
-#include "client/cpp/message_buffer.h"
 #include "client/cpp/positioned_io.h"
 
 namespace sm4d::nbd {
@@ -28,11 +27,14 @@ bool MayPass(const absl::Status& status) {
 }  // namespace
 
 EncryptedDisk::EncryptedDisk(const File& image, const DiskHeader& header,
-                             StorageClient storage, Patience patience)
+                             StorageClient storage,
+                             std::optional<SectorCipher> cipher,
+                             Patience patience)
     : image_(image),
       key_(header),
       shape_(header.shape()),
       storage_(std::move(storage)),
+      cipher_(std::move(cipher)),
       patience_(std::move(patience)) {}
 
 absl::Status EncryptedDisk::Read(uint64_t offset, MutableBytes out) {
@@ -130,31 +132,35 @@ absl::Status EncryptedDisk::InPieces(
 absl::Status EncryptedDisk::ReadPiece(Extent piece, uint8_t* out,
                                       Time give_up) {
   const Extent sectors = SectorsAround(piece);
-  absl::Cord stored;
-  {
-    // Half of a write to a sector would decrypt to noise.
-    const RangeLocks::Lock lock(locks_, sectors.begin, sectors.end, Use::kRead);
-    SM4D_ASSIGN_OR_RETURN(stored, Load(sectors));
+  // Half of a write to a sector would decrypt to noise.
+  std::optional<RangeLocks::Lock> lock(std::in_place, locks_, sectors.begin,
+                                       sectors.end, Use::kRead);
+  if (cipher_ && piece == sectors) {
+    const MutableBytes bytes(out, sectors.size());
+    SM4D_RETURN_IF_ERROR(
+        ReadAt(image_, kDiskDataOffset + sectors.begin, bytes));
+    lock.reset();
+    return cipher_->Run(Direction::kDecrypt, sectors.begin, bytes, bytes);
   }
-  SM4D_ASSIGN_OR_RETURN(const absl::Cord plaintext,
-                        Decrypt(sectors, stored, give_up));
-  CopyCord(plaintext.Subcord(piece.begin - sectors.begin, piece.size()), out);
-  return absl::OkStatus();
+  SM4D_ASSIGN_OR_RETURN(MessageBuffer stored, Load(sectors));
+  lock.reset();
+  return Decrypt(std::move(stored), piece, out, give_up);
 }
 
 absl::Status EncryptedDisk::WritePiece(Extent piece, const uint8_t* data,
                                        Time give_up) {
   const Extent sectors = SectorsAround(piece);
   const RangeLocks::Lock lock(locks_, sectors.begin, sectors.end, Use::kWrite);
+  if (cipher_ && data != nullptr && piece == sectors) {
+    return EncryptHereAndStore(sectors.begin, {data, sectors.size()});
+  }
   // gRPC may keep a failed call's memory, so it cannot borrow the caller's.
   MessageBuffer buffer(sectors.size(), MessageBuffer::Holds::kPlaintext);
   const auto keep_old = [&](uint64_t begin) -> absl::Status {
     const Extent sector = {begin, begin + shape_.sector_bytes};
-    SM4D_ASSIGN_OR_RETURN(const absl::Cord stored, Load(sector));
-    SM4D_ASSIGN_OR_RETURN(const absl::Cord old,
-                          Decrypt(sector, stored, give_up));
-    CopyCord(old, &buffer.bytes()[begin - sectors.begin]);
-    return absl::OkStatus();
+    SM4D_ASSIGN_OR_RETURN(MessageBuffer stored, Load(sector));
+    return Decrypt(std::move(stored), sector,
+                   &buffer.bytes()[begin - sectors.begin], give_up);
   };
   const uint64_t last = sectors.end - shape_.sector_bytes;
   if (piece.begin > sectors.begin) {
@@ -170,6 +176,7 @@ absl::Status EncryptedDisk::WritePiece(Extent piece, const uint8_t* data,
     std::memset(place, 0, piece.size());
   }
 
+  if (cipher_) return EncryptHereAndStore(sectors.begin, buffer.bytes());
   const absl::Cord plaintext = std::move(buffer).ToCord();
   const auto encrypt = [&] {
     return storage_.EncryptSectors(key_, sectors.begin / shape_.sector_bytes,
@@ -179,20 +186,40 @@ absl::Status EncryptedDisk::WritePiece(Extent piece, const uint8_t* data,
   return WriteAt(image_, kDiskDataOffset + sectors.begin, encrypted);
 }
 
-absl::StatusOr<absl::Cord> EncryptedDisk::Load(Extent sectors) const {
+absl::Status EncryptedDisk::EncryptHereAndStore(uint64_t offset,
+                                                Bytes plaintext) const {
+  MessageBuffer sealed(plaintext.size(), MessageBuffer::Holds::kCiphertext);
+  SM4D_RETURN_IF_ERROR(
+      cipher_->Run(Direction::kEncrypt, offset, plaintext, sealed.bytes()));
+  return WriteAt(image_, kDiskDataOffset + offset, std::move(sealed).ToCord());
+}
+
+absl::StatusOr<MessageBuffer> EncryptedDisk::Load(Extent sectors) const {
   MessageBuffer buffer(sectors.size(), MessageBuffer::Holds::kCiphertext);
   SM4D_RETURN_IF_ERROR(
       ReadAt(image_, kDiskDataOffset + sectors.begin, buffer.bytes()));
-  return std::move(buffer).ToCord();
+  return buffer;
 }
 
-absl::StatusOr<absl::Cord> EncryptedDisk::Decrypt(Extent sectors,
-                                                  const absl::Cord& stored,
-                                                  Time give_up) const {
-  return Insist(give_up, [&] {
-    return storage_.DecryptSectors(key_, sectors.begin / shape_.sector_bytes,
-                                   stored);
-  });
+absl::Status EncryptedDisk::Decrypt(MessageBuffer stored, Extent wanted,
+                                    uint8_t* out, Time give_up) const {
+  const uint64_t begin = SectorsAround(wanted).begin;
+  absl::Cord plaintext;
+  if (cipher_) {
+    MessageBuffer opened(stored.bytes().size(),
+                         MessageBuffer::Holds::kPlaintext);
+    SM4D_RETURN_IF_ERROR(cipher_->Run(Direction::kDecrypt, begin,
+                                      stored.bytes(), opened.bytes()));
+    plaintext = std::move(opened).ToCord();
+  } else {
+    const absl::Cord sealed = std::move(stored).ToCord();
+    const auto decrypt = [&] {
+      return storage_.DecryptSectors(key_, begin / shape_.sector_bytes, sealed);
+    };
+    SM4D_ASSIGN_OR_RETURN(plaintext, Insist(give_up, decrypt));
+  }
+  CopyCord(plaintext.Subcord(wanted.begin - begin, wanted.size()), out);
+  return absl::OkStatus();
 }
 
 // A sector call changes nothing in the daemon, so it is safe to repeat.

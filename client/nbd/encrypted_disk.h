@@ -9,8 +9,10 @@
 #include <mutex>
 
 #include "client/cpp/disk_image.h"
+#include "client/cpp/message_buffer.h"
 #include "client/cpp/storage_client.h"
 #include "client/nbd/range_locks.h"
+#include "client/nbd/sector_cipher.h"
 
 namespace sm4d::nbd {
 
@@ -22,12 +24,14 @@ struct Patience {
 };
 
 // Thread-safe. Every range must lie within the disk. A sector is written only
-// once the daemon has encrypted it, so a failure leaves each one old or new.
+// once it has been encrypted, so a failure leaves each one old or new.
 class EncryptedDisk {
  public:
-  // `image` is borrowed, and `header` is its own.
+  // `image` is borrowed, and `header` is its own. With a `cipher`, the daemon
+  // is never called.
   EncryptedDisk(const File& image, const DiskHeader& header,
-                StorageClient storage, Patience patience);
+                StorageClient storage, std::optional<SectorCipher> cipher,
+                Patience patience);
 
   const DiskShape& shape() const { return shape_; }
 
@@ -50,6 +54,7 @@ class EncryptedDisk {
 
   // Bytes of the disk, from `begin` up to `end`.
   struct Extent {
+    bool operator==(const Extent&) const = default;
     uint64_t size() const { return end - begin; }
     uint64_t begin;
     uint64_t end;
@@ -67,9 +72,11 @@ class EncryptedDisk {
   absl::Status WritePiece(Extent piece, const uint8_t* data, Time give_up);
 
   // For whole sectors, which the caller has locked.
-  absl::StatusOr<absl::Cord> Load(Extent sectors) const;
-  absl::StatusOr<absl::Cord> Decrypt(Extent sectors, const absl::Cord& stored,
-                                     Time give_up) const;
+  absl::StatusOr<MessageBuffer> Load(Extent sectors) const;
+  // Gives the `wanted` part of what `stored` holds.
+  absl::Status Decrypt(MessageBuffer stored, Extent wanted, uint8_t* out,
+                       Time give_up) const;
+  absl::Status EncryptHereAndStore(uint64_t offset, Bytes plaintext) const;
 
   absl::StatusOr<absl::Cord> Insist(
       Time give_up,
@@ -79,6 +86,7 @@ class EncryptedDisk {
   const SectorKey key_;
   const DiskShape shape_;
   const StorageClient storage_;
+  const std::optional<SectorCipher> cipher_;
   const Patience patience_;
   RangeLocks locks_;
   mutable std::atomic<Time> last_given_up_;

@@ -21,6 +21,8 @@ constexpr char kHelp[] =
     "[file=]IMAGE          From `sm4ctl disk create` or `import` (required).\n"
     "server=ADDR           As for sm4ctl [$SM4D_SERVER, or the default "
     "socket].\n"
+    "cipher-in=PLACE       daemon, or client to be handed the disk's key "
+    "[daemon].\n"
     "timeout=SECONDS       How long I/O waits for the daemon [60].\n"
     "readonly=true         Never write, and let other readers share the "
     "image.\n"
@@ -68,6 +70,9 @@ int Configure(const char* key, const char* value) {
     state.settings.image = text;
   } else if (name == "server" && !text.empty()) {
     state.settings.server = text;
+  } else if (const auto place = CipherInNamed(text);
+             name == "cipher-in" && place) {
+    state.settings.cipher_in = *place;
   } else if (name == "timeout") {
     uint16_t seconds = 0;
     if (nbdkit_parse_uint16_t(key, value, &seconds) != 0) return -1;
@@ -90,7 +95,8 @@ int Configure(const char* key, const char* value) {
   } else {
     nbdkit_error(
         "%s is unknown, repeated or has a bad value; the parameters are "
-        "file=IMAGE, server=ADDR, timeout=SECONDS, readonly=true, "
+        "file=IMAGE, server=ADDR, cipher-in=daemon|client|auto, "
+        "timeout=SECONDS, readonly=true, "
         "trim=erase|punch|off and allow-plaintext=true",
         Quoted(name).c_str());
     return -1;
@@ -172,7 +178,7 @@ nbdkit_plugin Describe() {
   plugin.longname = "sm4d encrypted disk";
   plugin.version = SM4D_VERSION;
   plugin.description =
-      "Serves a disk encrypted with SM4-XTS, whose key stays in sm4d.";
+      "Serves a disk encrypted with SM4-XTS, whose key sm4d keeps.";
   plugin.config = Configure;
   plugin.config_help = kHelp;
   plugin.magic_config_key = "file";

@@ -8,18 +8,34 @@
 #include <cerrno>
 #include <utility>
 
+#include "client/cpp/chunk_pipeline.h"
 #include "client/cpp/client.h"
+#include "client/cpp/derived_keys.h"
 #include "common/transport/channel_settings.h"
 
 namespace sm4d::nbd {
 namespace {
 
-absl::StatusOr<StorageClient> Connect(const DiskSettings& settings) {
+absl::StatusOr<Client> Connect(const DiskSettings& settings) {
+  return Client::Connect(
+      {.address = settings.server, .cipher_in = settings.cipher_in});
+}
+
+StorageClient StorageOf(const Client& client, const DiskSettings& settings) {
   // However little patience there is, a slow answer is still of use.
   constexpr std::chrono::seconds kShortestTimeout(5);
-  SM4D_ASSIGN_OR_RETURN(const Client client, Client::Create(settings.server));
   return StorageClient(client,
                        std::max(settings.patience.limit, kShortestTimeout));
+}
+
+// Nothing if the daemon is to run the cipher.
+absl::StatusOr<std::optional<SectorCipher>> CipherOf(const Client& client,
+                                                     const DiskHeader& header) {
+  SM4D_ASSIGN_OR_RETURN(const auto key, client.derived_keys()->ForDisk(header));
+  if (key == nullptr) return std::nullopt;
+  SM4D_ASSIGN_OR_RETURN(const sm4::Backend* backend, CheckedBackend());
+  const DiskShape shape = header.shape();
+  return SectorCipher{backend, {shape.mode, *key}, shape.sector_bytes};
 }
 
 // gRPC's threads would not survive nbdkit's fork, and an error that came after
@@ -53,10 +69,13 @@ absl::Status InChildProcess(const std::function<absl::Status()>& work) {
 
 absl::Status CheckWithDaemon(const DiskSettings& settings,
                              const DiskHeader& header) {
-  SM4D_ASSIGN_OR_RETURN(const StorageClient storage, Connect(settings));
+  SM4D_ASSIGN_OR_RETURN(const Client client, Connect(settings));
+  const StorageClient storage = StorageOf(client, settings);
   SM4D_RETURN_IF_ERROR(storage.DecryptSectors(header, 0, {}).status());
-  if (settings.access == ImageAccess::kRead) return absl::OkStatus();
-  return storage.EncryptSectors(header, 0, {}).status();
+  if (settings.access == ImageAccess::kWrite) {
+    SM4D_RETURN_IF_ERROR(storage.EncryptSectors(header, 0, {}).status());
+  }
+  return CipherOf(client, header).status();
 }
 
 }  // namespace
@@ -90,8 +109,10 @@ absl::Status ServedDisk::Start() {
   if (fchdir(folder_.descriptor()) != 0 && errno != EACCES) {
     return FileError("return to", "the working directory");
   }
-  SM4D_ASSIGN_OR_RETURN(StorageClient storage, Connect(settings_));
-  disk_.emplace(image_, chosen_.header, std::move(storage), settings_.patience);
+  SM4D_ASSIGN_OR_RETURN(const Client client, Connect(settings_));
+  SM4D_ASSIGN_OR_RETURN(auto cipher, CipherOf(client, chosen_.header));
+  disk_.emplace(image_, chosen_.header, StorageOf(client, settings_),
+                std::move(cipher), settings_.patience);
   return absl::OkStatus();
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "client/cpp/options.h"
 #include "client/nbd/encrypted_disk.h"
 
 namespace sm4d::nbd {
@@ -16,6 +17,7 @@ struct DiskSettings {
   // As for Client::Create.
   std::string server;
   ImageAccess access = ImageAccess::kWrite;
+  CipherIn cipher_in = CipherIn::kDaemon;
   Patience patience;
 };
 

@@ -1,4 +1,4 @@
-// What a key may be used for.
+// What a key may be used for. A purpose is a row of kPurposes.
 
 #ifndef COMMON_BASE_PURPOSE_H_
 #define COMMON_BASE_PURPOSE_H_
@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+
+#include "sm4/job.h"
 
 namespace sm4d {
 
@@ -22,32 +24,84 @@ enum class Purpose : uint8_t {
   kEcb
 };
 
-// As the command line and the database spell them, in the same order.
-inline constexpr std::array<std::string_view, 7> kPurposeNames = {
-    "aead", "ctr", "gcm", "xts-gb", "xts-ieee", "cbc", "ecb"};
+struct PurposeTraits {
+  constexpr bool is_standard_mode() const { return decrypt.has_value(); }
+
+  // As the command line and the database spell it.
+  std::string_view name;
+  size_t key_bytes = sm4::kKeyBytes;
+  // For records, objects and disks' headers. These name their key's version, so
+  // such a key can be rotated unnoticed by its callers.
+  bool names_version = false;
+
+  // The rest is for the standard modes. Some only decrypt.
+  std::optional<sm4::Op> encrypt;
+  std::optional<sm4::Op> decrypt;
+  // The usual size. A mode that has a tag takes any, and also associated data.
+  size_t iv_bytes = 0;
+  size_t tag_bytes = 0;
+  bool takes_whole_blocks = false;
+  // Whether a message can be started at any byte.
+  bool can_seek = false;
+  bool is_for_sectors = false;
+};
+
+// In the order of Purpose.
+inline constexpr auto kPurposes = std::to_array<PurposeTraits>({
+    {.name = "aead", .names_version = true},
+    {.name = "ctr",
+     .encrypt = sm4::Op::kCtr,
+     .decrypt = sm4::Op::kCtr,
+     .iv_bytes = 16,
+     .can_seek = true},
+    {.name = "gcm",
+     .encrypt = sm4::Op::kGcmSeal,
+     .decrypt = sm4::Op::kGcmOpen,
+     .iv_bytes = 12,
+     .tag_bytes = 16},
+    {.name = "xts-gb",
+     .key_bytes = 32,
+     .encrypt = sm4::Op::kXtsGbEncrypt,
+     .decrypt = sm4::Op::kXtsGbDecrypt,
+     .iv_bytes = 16,
+     .is_for_sectors = true},
+    {.name = "xts-ieee",
+     .key_bytes = 32,
+     .encrypt = sm4::Op::kXtsIeeeEncrypt,
+     .decrypt = sm4::Op::kXtsIeeeDecrypt,
+     .iv_bytes = 16,
+     .is_for_sectors = true},
+    {.name = "cbc",
+     .decrypt = sm4::Op::kCbcDecrypt,
+     .iv_bytes = 16,
+     .takes_whole_blocks = true},
+    {.name = "ecb",
+     .decrypt = sm4::Op::kEcbDecrypt,
+     .takes_whole_blocks = true},
+});
+
+constexpr const PurposeTraits& TraitsOf(Purpose purpose) {
+  return kPurposes[static_cast<size_t>(purpose) - 1];
+}
 
 constexpr std::string_view NameOf(Purpose purpose) {
-  return kPurposeNames[static_cast<size_t>(purpose) - 1];
+  return TraitsOf(purpose).name;
+}
+
+constexpr size_t KeyBytesFor(Purpose purpose) {
+  return TraitsOf(purpose).key_bytes;
 }
 
 constexpr std::optional<Purpose> PurposeNumbered(int number) {
-  if (number < 1 || number > std::ssize(kPurposeNames)) return std::nullopt;
+  if (number < 1 || number > std::ssize(kPurposes)) return std::nullopt;
   return static_cast<Purpose>(number);
 }
 
 constexpr std::optional<Purpose> PurposeNamed(std::string_view name) {
-  for (int i = 0; i < std::ssize(kPurposeNames); ++i) {
-    if (kPurposeNames[i] == name) return PurposeNumbered(i + 1);
+  for (int i = 0; i < std::ssize(kPurposes); ++i) {
+    if (kPurposes[i].name == name) return PurposeNumbered(i + 1);
   }
   return std::nullopt;
-}
-
-constexpr bool IsXts(Purpose purpose) {
-  return purpose == Purpose::kXtsGb || purpose == Purpose::kXtsIeee;
-}
-
-constexpr size_t KeyBytesFor(Purpose purpose) {
-  return IsXts(purpose) ? 32 : 16;
 }
 
 }  // namespace sm4d

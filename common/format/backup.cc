@@ -105,7 +105,7 @@ absl::StatusOr<SavedKey> ReadKey(Reader& in) {
   if (!purpose || !CheckKeyName(name).ok()) return DamagedBackup();
   SavedKey key = {std::string(name), *purpose};
   key.rotation_period =
-      in.Number(*purpose == Purpose::kAead ? kLongestKeyPeriod : 0);
+      in.Number(TraitsOf(*purpose).names_version ? kLongestKeyPeriod : 0);
   key.schedule_set_at = in.Number(kLatestTime);
   for (int64_t left = in.Number(kMaxKeyVersions); left > 0; --left) {
     SM4D_RETURN_IF_ERROR(ReadVersion(in, key));

@@ -9,9 +9,9 @@
 namespace sm4d {
 namespace {
 
-constexpr std::array<uint8_t, 8> kMagic = {'S', 'M', '4', '-',
-                                           'D', 'I', 'S', 'K'};
-constexpr uint8_t kVersion = 1;
+constexpr std::array<uint8_t, 8> kDiskMagic = {'S', 'M', '4', '-',
+                                               'D', 'I', 'S', 'K'};
+constexpr uint8_t kDiskVersion = 1;
 constexpr uint8_t kIeee = 1;
 constexpr uint8_t kGb = 2;
 
@@ -31,7 +31,7 @@ absl::Status CheckSectorBytes(uint64_t sector_bytes) {
 }
 
 absl::Status DiskShape::Check() const {
-  if (!IsXts(mode)) {
+  if (!TraitsOf(mode).is_for_sectors) {
     return Error(Code::kInvalidArgument, "a disk's mode is xts-ieee or xts-gb");
   }
   SM4D_RETURN_IF_ERROR(CheckSectorBytes(sector_bytes));
@@ -47,8 +47,8 @@ absl::Status DiskShape::Check() const {
 
 absl::StatusOr<DiskHeader> DiskHeader::Describing(const DiskShape& shape) {
   SM4D_RETURN_IF_ERROR(shape.Check());
-  DiskHeader header = {.magic = kMagic,
-                       .version = kVersion,
+  DiskHeader header = {.magic = kDiskMagic,
+                       .version = kDiskVersion,
                        .standard = shape.mode == Purpose::kXtsGb ? kGb : kIeee};
   StoreBigEndian(shape.sector_bytes, header.sector_bytes);
   StoreBigEndian(shape.disk_bytes, header.disk_bytes);
@@ -56,7 +56,7 @@ absl::StatusOr<DiskHeader> DiskHeader::Describing(const DiskShape& shape) {
 }
 
 bool DiskHeader::HasMagic(Bytes start) {
-  return AsText(start).starts_with(AsText(kMagic));
+  return AsText(start).starts_with(AsText(kDiskMagic));
 }
 
 absl::StatusOr<DiskHeader> DiskHeader::Parse(Bytes bytes) {
@@ -65,11 +65,12 @@ absl::StatusOr<DiskHeader> DiskHeader::Parse(Bytes bytes) {
         Code::kInvalidArgument,
         "this is not a disk's header: it does not start with \"SM4-DISK\"");
   }
-  if (bytes.size() > kMagic.size() && bytes[kMagic.size()] != kVersion) {
+  if (bytes.size() > kDiskMagic.size() &&
+      bytes[kDiskMagic.size()] != kDiskVersion) {
     return Error(Code::kInvalidArgument,
                  "the disk has unknown format version {}; this sm4d reads "
                  "version 1, so use a newer one",
-                 bytes[kMagic.size()]);
+                 bytes[kDiskMagic.size()]);
   }
   if (bytes.size() != kDiskHeaderBytes) {
     return Error(Code::kInvalidArgument, "a disk's header has {} bytes, not {}",

@@ -16,10 +16,11 @@ absl::StatusOr<std::string> KeyWrapper::Wrap(Bytes key,
                                              Bytes salt_and_nonce) const {
   const RecordItem item = {
       .key = key_, .input = key, .context = AsBytes(context)};
-  SM4D_ASSIGN_OR_RETURN(RecordJobs record,
-                        salt_and_nonce.empty()
-                            ? RecordJobs::Sealing(type_, {item})
-                            : RecordJobs::Sealing(type_, {item}, salt_and_nonce));
+  SM4D_ASSIGN_OR_RETURN(
+      RecordJobs record,
+      salt_and_nonce.empty()
+          ? RecordJobs::Sealing(type_, {item})
+          : RecordJobs::Sealing(type_, {item}, salt_and_nonce));
   sm4::Run(*backend_, record.jobs());
   SM4D_ASSIGN_OR_RETURN(const Bytes wrapped, record.OnlyResult());
   const absl::StatusOr<SecretBytes> back = Unwrap(wrapped, context);

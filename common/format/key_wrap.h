@@ -14,7 +14,7 @@ namespace sm4d {
 class KeyWrapper {
  public:
   KeyWrapper(const sm4::Backend& backend, KeyLease key,
- RecordType type = RecordType::kValue)
+             RecordType type = RecordType::kValue)
       : backend_(&backend), key_(std::move(key)), type_(type) {}
 
   // `key` has 16 bytes.

@@ -97,8 +97,9 @@ absl::StatusOr<ObjectHeader> ObjectHeader::Parse(Bytes start) {
 absl::StatusOr<ObjectHeader> ObjectHeader::ParseExactly(Bytes bytes) {
   absl::StatusOr<ObjectHeader> header = Parse(bytes);
   if (!header.ok() || bytes.size() == kObjectHeaderBytes) return header;
-  return Error(Code::kInvalidArgument, "an object's header has {} bytes, not {}",
-               kObjectHeaderBytes, bytes.size());
+  return Error(Code::kInvalidArgument,
+               "an object's header has {} bytes, not {}", kObjectHeaderBytes,
+               bytes.size());
 }
 
 KeyId ObjectHeader::key_id() const { return KeyIdAt(wrapped); }

@@ -5,27 +5,6 @@
 namespace sm4d {
 namespace {
 
-sm4::Op OpOf(Purpose purpose, Direction direction) {
-  using enum sm4::Op;
-  const bool encrypts = direction == Direction::kEncrypt;
-  switch (purpose) {
-    case Purpose::kCtr:
-      return kCtr;
-    case Purpose::kAead:
-    case Purpose::kGcm:
-      break;
-    case Purpose::kXtsGb:
-      return encrypts ? kXtsGbEncrypt : kXtsGbDecrypt;
-    case Purpose::kXtsIeee:
-      return encrypts ? kXtsIeeeEncrypt : kXtsIeeeDecrypt;
-    case Purpose::kCbc:
-      return kCbcDecrypt;
-    case Purpose::kEcb:
-      return kEcbDecrypt;
-  }
-  return encrypts ? kGcmSeal : kGcmOpen;
-}
-
 absl::Status Unused(Purpose purpose, std::string_view what,
                     std::string_view users) {
   return Error(Code::kInvalidArgument,
@@ -35,16 +14,17 @@ absl::Status Unused(Purpose purpose, std::string_view what,
 }
 
 absl::Status CheckIv(Purpose purpose, Bytes iv) {
-  if (purpose == Purpose::kEcb) {
+  const PurposeTraits& mode = TraitsOf(purpose);
+  if (mode.iv_bytes == 0) {
     return iv.empty() ? absl::OkStatus() : Unused(purpose, "IV", "cbc");
   }
-  if (purpose == Purpose::kGcm) {
+  if (mode.tag_bytes > 0) {
     if (!iv.empty()) return absl::OkStatus();
     return Error(Code::kInvalidArgument,
                  "the IV is missing; gcm needs one, usually of 12 bytes (24 "
                  "hex digits)");
   }
-  if (iv.size() == sm4::kBlockBytes) return absl::OkStatus();
+  if (iv.size() == mode.iv_bytes) return absl::OkStatus();
   return Error(
       Code::kInvalidArgument,
       "the IV {}; {} needs one of 16 bytes (32 hex digits)",
@@ -72,13 +52,13 @@ absl::StatusOr<Bytes> WithoutPadding(Bytes padded) {
 
 absl::Status RawCipher::CheckParameters() const {
   SM4D_RETURN_IF_ERROR(CheckIv(key.purpose, iv));
-  if (!aad.empty() && key.purpose != Purpose::kGcm) {
+  if (!aad.empty() && mode().tag_bytes == 0) {
     return Unused(key.purpose, "associated data", "gcm");
   }
-  if (offset != 0 && key.purpose != Purpose::kCtr) {
+  if (offset != 0 && !mode().can_seek) {
     return Unused(key.purpose, "offset", "ctr");
   }
-  if (padding == Padding::kPkcs7 && !takes_whole_blocks()) {
+  if (padding == Padding::kPkcs7 && !mode().takes_whole_blocks) {
     return Unused(key.purpose, "padding", "cbc or ecb");
   }
   return absl::OkStatus();
@@ -92,14 +72,13 @@ absl::Status RawCipher::CheckSize(uint64_t input_bytes) const {
   if (input_bytes > std::numeric_limits<uint64_t>::max() - offset) {
     return refuse("with the offset it must stay below 2^64; lower the offset");
   }
-  if (IsXts(key.purpose) && input_bytes < sm4::kBlockBytes) {
+  if (mode().is_for_sectors && input_bytes < sm4::kBlockBytes) {
     return refuse("an XTS data unit has at least 16; give a whole sector");
   }
-  if (key.purpose == Purpose::kGcm && direction == Direction::kDecrypt &&
-      input_bytes < sm4::kTagBytes) {
+  if (direction == Direction::kDecrypt && input_bytes < mode().tag_bytes) {
     return refuse("GCM's tag alone has 16; give the ciphertext, then the tag");
   }
-  if (takes_whole_blocks() && input_bytes % sm4::kBlockBytes != 0) {
+  if (mode().takes_whole_blocks && input_bytes % sm4::kBlockBytes != 0) {
     return refuse(
         "this mode has whole blocks of 16; see that it is complete, and binary "
         "rather than hex or Base64");
@@ -113,16 +92,16 @@ absl::Status RawCipher::CheckSize(uint64_t input_bytes) const {
 }
 
 size_t RawCipher::OutputBytes(size_t input_bytes) const {
-  if (key.purpose != Purpose::kGcm) return input_bytes;
-  return direction == Direction::kEncrypt ? input_bytes + sm4::kTagBytes
-                                          : input_bytes - sm4::kTagBytes;
+  return direction == Direction::kEncrypt ? input_bytes + mode().tag_bytes
+                                          : input_bytes - mode().tag_bytes;
 }
 
 sm4::Job RawCipher::MakeJob(Bytes input, MutableBytes& room) const {
   const MutableBytes output = room.first(OutputBytes(input.size()));
   room = room.subspan(output.size());
   const KeyMaterial& material = *key.material;
-  return {.op = OpOf(key.purpose, direction),
+  return {.op = *(direction == Direction::kEncrypt ? mode().encrypt
+                                                   : mode().decrypt),
           .key = &material.key,
           .iv = iv,
           .aad = aad,

@@ -14,7 +14,7 @@ namespace sm4d {
 enum class Padding : uint8_t { kDefault, kPkcs7, kNone };
 
 struct RawKey {
-  // Any but kAead. It picks the mode.
+  // A standard mode, which has the direction that is asked of it.
   Purpose purpose = Purpose::kCtr;
   KeyLease material;
 };
@@ -33,11 +33,9 @@ struct RawCipher {
   // The output of a Job that has run, less any padding.
   absl::StatusOr<Bytes> ResultOf(const sm4::Job& job) const;
 
-  bool takes_whole_blocks() const {
-    return key.purpose == Purpose::kCbc || key.purpose == Purpose::kEcb;
-  }
+  const PurposeTraits& mode() const { return TraitsOf(key.purpose); }
   bool is_padded() const {
-    return takes_whole_blocks() && padding != Padding::kNone;
+    return mode().takes_whole_blocks && padding != Padding::kNone;
   }
 
   Direction direction = Direction::kEncrypt;

@@ -66,7 +66,7 @@ size_t RecordJobs::OutputBytes(const RecordItem& item) const {
 }
 
 void RecordJobs::AddJob(const RecordItem& item, Bytes header, Bytes input,
-                         MutableBytes output) {
+                        MutableBytes output) {
   const MutableBytes derivation = unused_scratch_.first(sm4::kBlockBytes);
   const MutableBytes aad = unused_scratch_.subspan(
       sm4::kBlockBytes, kRecordSaltOffset + item.context.size());
@@ -90,16 +90,15 @@ void RecordJobs::AddJob(const RecordItem& item, Bytes header, Bytes input,
   job.derivation = derivation;
 }
 
-absl::StatusOr<RecordJobs> RecordJobs::Sealing(
-    RecordType type, std::vector<RecordItem> items) {
+absl::StatusOr<RecordJobs> RecordJobs::Sealing(RecordType type,
+                                               std::vector<RecordItem> items) {
   std::vector<uint8_t> random(items.size() * kRandomBytes);
   SM4D_RETURN_IF_ERROR(FillRandom(random));
   return Sealing(type, std::move(items), random);
 }
 
-RecordJobs RecordJobs::Sealing(RecordType type,
-                                                  std::vector<RecordItem> items,
-                                                  Bytes random) {
+RecordJobs RecordJobs::Sealing(RecordType type, std::vector<RecordItem> items,
+                               Bytes random) {
   const uint8_t* next_random = random.data();
   RecordJobs records(sm4::Op::kDerivedGcmSeal, std::move(items));
   MutableBytes rest = AsMutableBytes(records.output_);
@@ -112,20 +111,19 @@ RecordJobs RecordJobs::Sealing(RecordType type,
     std::memcpy(&record[kRecordSaltOffset], next_random, kRandomBytes);
     next_random += kRandomBytes;
     records.AddJob(item, record.first(kRecordHeaderBytes), item.input,
-                  record.subspan(kRecordHeaderBytes));
+                   record.subspan(kRecordHeaderBytes));
   }
   return records;
 }
 
-RecordJobs RecordJobs::Opening(
-    std::vector<RecordItem> items) {
+RecordJobs RecordJobs::Opening(std::vector<RecordItem> items) {
   RecordJobs records(sm4::Op::kDerivedGcmOpen, std::move(items));
   MutableBytes rest = AsMutableBytes(records.output_);
   for (const RecordItem& item : records.items_) {
     if (!item.status.ok()) continue;
     const size_t size = records.OutputBytes(item);
     records.AddJob(item, item.input.first(kRecordHeaderBytes),
-                  item.input.subspan(kRecordHeaderBytes), rest.first(size));
+                   item.input.subspan(kRecordHeaderBytes), rest.first(size));
     rest = rest.subspan(size);
   }
   return records;

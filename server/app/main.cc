@@ -107,7 +107,8 @@ absl::Status Serve(const std::string& settings_file, const Overrides& flags) {
   RaiseLimits();
 
   SM4D_ASSIGN_OR_RETURN(const Config config, ReadConfig(settings_file, flags));
-  const DaemonOptions& options = config.daemon;
+  DaemonOptions options = config.daemon;
+  options.jobs.own_files = ProtectedFilesOf(config, settings_file);
   SM4D_ASSIGN_OR_RETURN(Gpus gpus, GpusFor(config, stop));
   SM4D_ASSIGN_OR_RETURN(const auto daemon,
                         Daemon::Start(options, std::move(gpus)));

@@ -20,7 +20,6 @@ std::vector<std::filesystem::path> NamedFiles(const Config& config) {
       daemon.keyring.root_key,
       root.file,
       daemon.database.url_file,
-      daemon.audit_file,
       daemon.telemetry.mqtt_password_file,
       daemon.telemetry.mqtt_ca_file,
       config.rpc.tls.cert,
@@ -37,33 +36,6 @@ std::vector<std::filesystem::path> NamedFiles(const Config& config) {
   return files;
 }
 
-std::string ProtectedFilesText(const Config& config,
-                               const std::filesystem::path& settings_file) {
-  namespace fs = std::filesystem;
-  std::string text =
-      fmt::format("{}\nroot.key\ncheckpoint\n*.db\n*.db-*\naudit*.jsonl*\n",
-                  ProtectedFilesIn({}).native());
-  std::error_code absent;
-  std::vector<fs::path> files = NamedFiles(config);
-  files.push_back(settings_file);
-  for (const fs::path& file : files) {
-    if (!fs::is_regular_file(file, absent)) continue;
-    text += fs::canonical(file, absent).native() + '\n';
-  }
-  if (const fs::path log = fs::canonical(config.daemon.audit_file, absent);
-      !absent) {
-    text +=
-        fmt::format("{}-[0-9]*{}*\n", (log.parent_path() / log.stem()).native(),
-                    log.extension().native());
-  }
-  if (const fs::path backups =
-          fs::canonical(config.daemon.keyring.backup_folder, absent);
-      !absent) {
-    text += (backups / "sm4d-*Z.backup").native() + '\n';
-  }
-  return text;
-}
-
 absl::Status KeepText(const std::filesystem::path& path,
                       const std::string& text) {
   std::ostringstream kept;
@@ -76,11 +48,42 @@ absl::Status KeepText(const std::filesystem::path& path,
 
 }  // namespace
 
+std::vector<std::filesystem::path> ProtectedFilesOf(
+    const Config& config, const std::filesystem::path& settings_file) {
+  namespace fs = std::filesystem;
+  std::error_code absent;
+  const auto resolved = [&absent](const fs::path& path) {
+    return fs::weakly_canonical(fs::absolute(path, absent), absent);
+  };
+  std::vector<fs::path> files = NamedFiles(config);
+  files.push_back(settings_file);
+  std::erase_if(files, [&absent](const fs::path& file) {
+    return !fs::is_regular_file(file, absent);
+  });
+  std::ranges::transform(files, files.begin(), resolved);
+  if (!config.daemon.audit_file.empty()) {
+    const fs::path log = files.emplace_back(resolved(config.daemon.audit_file));
+    files.emplace_back(fmt::format("{}-[0-9]*{}*",
+                                   (log.parent_path() / log.stem()).native(),
+                                   log.extension().native()));
+  }
+  if (const fs::path& backups = config.daemon.keyring.backup_folder;
+      !backups.empty()) {
+    files.push_back(resolved(backups) / "sm4d-*Z.backup");
+  }
+  return files;
+}
+
 void ListProtectedFiles(const Config& config,
                         const std::filesystem::path& settings_file) {
+  std::string text =
+      fmt::format("{}\nroot.key\ncheckpoint\n*.db\n*.db-*\naudit*.jsonl*\n",
+                  ProtectedFilesIn({}).native());
+  for (const auto& file : ProtectedFilesOf(config, settings_file)) {
+    text += file.native() + '\n';
+  }
   const absl::Status status =
-      KeepText(ProtectedFilesIn(config.daemon.state),
-               ProtectedFilesText(config, settings_file));
+      KeepText(ProtectedFilesIn(config.daemon.state), text);
   if (status.ok()) return;
   spdlog::warn("clients may not know which files to spare: {}",
                MessageOf(status));

@@ -5,10 +5,15 @@
 #define SERVER_APP_PROTECTED_FILES_H_
 
 #include <filesystem>
+#include <vector>
 
 #include "server/app/config.h"
 
 namespace sm4d {
+
+// Those that the settings name. The last part of each may be a pattern.
+std::vector<std::filesystem::path> ProtectedFilesOf(
+    const Config& config, const std::filesystem::path& settings_file);
 
 // Writes the list into the state folder. A failure is only logged, since the
 // daemon must start on a full disk.

@@ -9,10 +9,10 @@
 #include <memory>
 #include <string>
 
+#include "common/format/key_wrap.h"
 #include "common/format/locked_memory.h"
 #include "server/db/database.h"
 #include "server/keys/backup/backup_part.h"
-#include "common/format/key_wrap.h"
 
 namespace sm4d {
 

@@ -21,12 +21,14 @@ std::span<const std::string> PatternsOf(const Caller& caller,
 }  // namespace
 
 absl::StatusOr<Operation> OperationNamed(std::string_view name) {
-  const auto* found = std::ranges::find(kOperationNames, name);
-  if (found == kOperationNames.end()) {
+  std::array<std::string_view, kOperations.size()> names;
+  std::ranges::transform(kOperations, names.begin(), &OperationTraits::name);
+  const auto* found = std::ranges::find(names, name);
+  if (found == names.end()) {
     return Error(Code::kInvalidArgument, "{} is not an operation; there are {}",
-                 Quoted(name), fmt::join(kOperationNames, ", "));
+                 Quoted(name), fmt::join(names, ", "));
   }
-  return static_cast<Operation>(found - kOperationNames.begin());
+  return static_cast<Operation>(found - names.begin());
 }
 
 bool Caller::May(Operation operation) const {

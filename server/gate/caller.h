@@ -16,7 +16,6 @@ namespace sm4d {
 
 // docs/access.md says what each allows.
 enum class Operation : uint8_t {
-  // On the keys whose names match a pattern.
   kEncrypt,
   kDecrypt,
   kRewrap,
@@ -26,36 +25,63 @@ enum class Operation : uint8_t {
   kDescribe,
   kManage,
   kDestroy,
-  // On the stores whose names match a pattern.
   kStoreRead,
   kStoreWrite,
-  // On the daemon as a whole.
   kStatus,
   kDevices,
   kIngest,
   kTelemetry,
   kAdmin,
 };
-inline constexpr std::array<std::string_view, 16> kOperationNames = {
-    "encrypt",          "decrypt",       "rewrap",      "data-key",
-    "wrapped-data-key", "client-cipher", "describe",    "manage",
-    "destroy",          "store-read",    "store-write", "status",
-    "devices",          "ingest",        "telemetry",   "admin"};
 
+struct OperationTraits {
+  std::string_view name;
+  // What the pattern of a grant names. Empty if it takes none.
+  std::string_view subject;
+  // Such calls are few enough to each wait for a shared database, so that they
+  // see all that was done through other daemons.
+  bool is_management = false;
+  // The administrator's such calls pass the limits, so that trouble can be
+  // seen, and whoever causes it shut out.
+  bool is_for_rescue = false;
+};
+
+// In the order of Operation.
+inline constexpr auto kOperations = std::to_array<OperationTraits>({
+    {.name = "encrypt", .subject = "key"},
+    {.name = "decrypt", .subject = "key"},
+    {.name = "rewrap", .subject = "key"},
+    {.name = "data-key", .subject = "key"},
+    {.name = "wrapped-data-key", .subject = "key"},
+    {.name = "client-cipher", .subject = "key"},
+    {.name = "describe", .subject = "key", .is_management = true},
+    {.name = "manage", .subject = "key", .is_management = true},
+    {.name = "destroy", .subject = "key", .is_management = true},
+    {.name = "store-read", .subject = "store", .is_management = true},
+    {.name = "store-write", .subject = "store", .is_management = true},
+    {.name = "status", .is_management = true, .is_for_rescue = true},
+    {.name = "devices", .is_management = true},
+    {.name = "ingest"},
+    {.name = "telemetry"},
+    {.name = "admin", .is_management = true, .is_for_rescue = true},
+});
+
+constexpr const OperationTraits& TraitsOf(Operation operation) {
+  return kOperations[static_cast<size_t>(operation)];
+}
 constexpr std::string_view NameOf(Operation operation) {
-  return kOperationNames[static_cast<size_t>(operation)];
+  return TraitsOf(operation).name;
+}
+constexpr std::string_view SubjectOf(Operation operation) {
+  return TraitsOf(operation).subject;
 }
 constexpr bool TakesPattern(Operation operation) {
-  return operation < Operation::kStatus;
-}
-// What the pattern of such an operation names.
-constexpr std::string_view SubjectOf(Operation operation) {
-  return operation < Operation::kStoreRead ? "key" : "store";
+  return !SubjectOf(operation).empty();
 }
 absl::StatusOr<Operation> OperationNamed(std::string_view name);
 
 // For each Operation, names in which * stands for any run of characters.
-using Grants = std::array<std::vector<std::string>, kOperationNames.size()>;
+using Grants = std::array<std::vector<std::string>, kOperations.size()>;
 
 struct Caller {
   // On any key at all. For the daemon-wide operations, this is all there is.

@@ -95,18 +95,9 @@ absl::Status AfterCatchingUp(const Revision& revision, const auto& check) {
                "token and grants; try again");
 }
 
-// Whether such calls are few enough to each wait for the database, so that they
-// see all that was done through other daemons.
-bool IsManagement(Operation operation) {
-  return operation >= Operation::kDescribe && operation != Operation::kIngest &&
-         operation != Operation::kTelemetry;
-}
-
-// So that trouble can be seen, and whoever causes it shut out.
 bool IsExempt(const Visit& visit) {
-  const Operation operation = visit.method.operation;
   return visit.call.caller.name == kAdministrator &&
-         (operation == Operation::kStatus || operation == Operation::kAdmin);
+         TraitsOf(visit.method.operation).is_for_rescue;
 }
 
 std::string AuditFields(const Visit& visit, const absl::Status& status) {
@@ -183,7 +174,7 @@ absl::Status Gate::Admit(Visit& visit) {
   const Revision& revision = access_.revision();
   absl::Status allowed = authorize();
   if (revision.is_followed() &&
-      (!allowed.ok() || IsManagement(visit.method.operation))) {
+      (!allowed.ok() || TraitsOf(visit.method.operation).is_management)) {
     allowed = AfterCatchingUp(revision, authorize);
   }
   SM4D_RETURN_IF_ERROR(allowed);
@@ -260,8 +251,10 @@ absl::Status Gate::Close(Visit& visit, absl::Status status) {
   if (visit.method.is_stream) visit.lease.reset();
   status.Update(Audit(visit, status));
   const std::chrono::duration<double> seconds = Clock::now() - visit.start;
-  metrics_.CountCall(visit.method.name, status.code(), seconds.count(),
-                     *visit.call.receipt);
+  const Receipt& done = *visit.call.receipt;
+  metrics_.CountCall(
+      visit.method.name, status.code(), seconds.count(),
+      {done.bytes_in, done.bytes_out, done.items, done.failed_items});
   return status;
 }
 

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "server/gate/call.h"
+#include "server/gate/methods.h"
 #include "server/gate/shares.h"
 
 namespace sm4d {
@@ -17,14 +18,6 @@ class AccessStore;
 class AuditLog;
 class Metrics;
 struct AccessSnapshot;
-
-struct Method {
-  // Lasts as long as the program.
-  std::string_view name;
-  // A caller with this grant on no key at all gets no further.
-  Operation operation;
-  bool is_stream = false;
-};
 
 // The first of these that is there says who calls.
 struct Credentials {

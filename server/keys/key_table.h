@@ -5,8 +5,8 @@
 
 #include <vector>
 
-#include "server/db/set_digest.h"
 #include "common/format/key_wrap.h"
+#include "server/db/set_digest.h"
 #include "server/keys/snapshot.h"
 
 namespace sm4d {

@@ -163,7 +163,7 @@ absl::StatusOr<NamedKeyPtr> Keyring::Rotate(std::string_view name,
       name, [&](KeyChange&) -> absl::StatusOr<std::optional<NamedKey>> {
         SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found, snapshot()->Find(name));
         const KeyVersion* only = found->Only();
-        if (found->purpose != Purpose::kAead && only != nullptr &&
+        if (!TraitsOf(found->purpose).names_version && only != nullptr &&
             only->exists() && !callers_name_version) {
           return Error(
               Code::kFailedPrecondition,
@@ -219,7 +219,7 @@ absl::StatusOr<NamedKeyPtr> Keyring::SetRotationPeriod(std::string_view name,
       name, [&](KeyChange&) -> absl::StatusOr<std::optional<NamedKey>> {
         SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found, snapshot()->Find(name));
         if (found->rotation_period == seconds) return std::nullopt;
-        if (found->purpose != Purpose::kAead) {
+        if (!TraitsOf(found->purpose).names_version) {
           return Error(
               Code::kFailedPrecondition,
               "key {} has purpose {}, whose data does not say which version "

@@ -72,7 +72,7 @@ class Merger {
     }
     // Raw data is tied to its version's number, so an unrelated raw key stays
     // apart, where it can keep its numbers.
-    const bool aead = saved.purpose == Purpose::kAead;
+    const bool aead = TraitsOf(saved.purpose).names_version;
     std::string name = saved.name;
     for (int tries = 0; NamedKey* taken = Touch(name); ++tries) {
       if (aead && taken->purpose == saved.purpose) return *taken;
@@ -135,8 +135,9 @@ class Merger {
       plan_.report.Note(fmt::format(
           "the backup's {} is version {} here, since the histories differ; {}",
           label, number,
-          saved.purpose == Purpose::kAead ? "it only decrypts"
-                                          : "raw calls must use that number"));
+          TraitsOf(saved.purpose).names_version
+              ? "it only decrypts"
+              : "raw calls must use that number"));
       version.renumbered_from = std::exchange(version.number, number);
     }
     if (version.state == VersionState::kDestroying) {

@@ -39,7 +39,7 @@ void KeySnapshot::Put(const NamedKeyPtr& key) {
   const NamedKey* before = Named(key->name);
   const size_t known = before == nullptr ? 0 : before->versions.size();
   by_name_.Put(key->name, key);
-  if (key->purpose != Purpose::kAead) return;
+  if (!TraitsOf(key->purpose).names_version) return;
   for (size_t i = known; i < key->versions.size(); ++i) {
     by_id_.Put(LoadBigEndian<uint64_t>(key->versions[i].id.data()),
                {key->name, i});

@@ -2,10 +2,10 @@
 
 #include <utility>
 
-#include "common/format/primitives.h"
-#include "common/format/record.h"
 #include "common/format/disk.h"
 #include "common/format/object.h"
+#include "common/format/primitives.h"
+#include "common/format/record.h"
 
 namespace sm4d {
 namespace {
@@ -15,7 +15,8 @@ constexpr size_t kInlineKeys = 16;
 
 absl::StatusOr<KeyId> KeyIdOfSubject(ClientKeyKind kind, Bytes subject) {
   if (kind == ClientKeyKind::kObject) {
-    SM4D_ASSIGN_OR_RETURN(const auto header, ObjectHeader::ParseExactly(subject));
+    SM4D_ASSIGN_OR_RETURN(const auto header,
+                          ObjectHeader::ParseExactly(subject));
     return header.key_id();
   }
   if (kind == ClientKeyKind::kDisk) {
@@ -67,12 +68,14 @@ absl::StatusOr<ClientKey> Derive(const sm4::Backend& backend,
   }
   if (kind == ClientKeyKind::kObject) {
     const ObjectHeader header = *ObjectHeader::Parse(item.subject);
-    SM4D_ASSIGN_OR_RETURN(const auto chunks, OpenHeader(wrapper, header, item.context));
+    SM4D_ASSIGN_OR_RETURN(const auto chunks,
+                          OpenHeader(wrapper, header, item.context));
     return ObjectKeyOf(chunks);
   }
   ClientKey result;
   if (kind == ClientKeyKind::kDisk) {
-    SM4D_ASSIGN_OR_RETURN(result.key, UnwrapDiskKey(wrapper, *DiskHeader::Parse(item.subject)));
+    SM4D_ASSIGN_OR_RETURN(
+        result.key, UnwrapDiskKey(wrapper, *DiskHeader::Parse(item.subject)));
     return result;
   }
   result.header = AsText(item.subject);
@@ -82,7 +85,8 @@ absl::StatusOr<ClientKey> Derive(const sm4::Backend& backend,
     SM4D_RETURN_IF_ERROR(
         FillRandom(AsMutableBytes(result.header).subspan(kRecordSaltOffset)));
   }
-  SM4D_ASSIGN_OR_RETURN(result.key, LeasedSubkey(backend, key->key, AsBytes(result.header)));
+  SM4D_ASSIGN_OR_RETURN(
+      result.key, LeasedSubkey(backend, key->key, AsBytes(result.header)));
   return result;
 }
 

@@ -116,7 +116,7 @@ absl::StatusOr<KeyLease> KeyAccess::LeaseToEncrypt(std::string_view name,
                                                    Operation operation) const {
   SM4D_RETURN_IF_ERROR(Check(operation, name));
   SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr key, Find(name));
-  if (key->purpose != Purpose::kAead) {
+  if (!TraitsOf(key->purpose).names_version) {
     return Error(Code::kFailedPrecondition,
                  "key {} has purpose {}, which is for raw calls; records and "
                  "objects need an aead key",
@@ -159,15 +159,15 @@ absl::StatusOr<RawKey> KeyAccess::LeaseForRaw(const KeyChoice& choice,
                              choice.name));
   SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr key,
                         Find(choice.name, choice.version));
-  if (key->purpose == Purpose::kAead) {
+  const PurposeTraits& mode = TraitsOf(key->purpose);
+  if (!mode.is_standard_mode()) {
     return Error(
         Code::kFailedPrecondition,
         "key {} has purpose aead, which is for records and objects; raw calls "
         "need a key made with another --purpose, such as gcm or ctr",
         Quoted(key->name));
   }
-  if (direction == Direction::kEncrypt &&
-      (key->purpose == Purpose::kCbc || key->purpose == Purpose::kEcb)) {
+  if (direction == Direction::kEncrypt && !mode.encrypt) {
     return Error(Code::kFailedPrecondition,
                  "key {} has purpose {}, which only decrypts old data; encrypt "
                  "with an aead or gcm key",

@@ -7,8 +7,7 @@ namespace sm4d {
 
 ObjectStream::ObjectStream(Call call, ObjectRequest request,
                            const StreamResources& resources, StreamPeer& peer)
-    : Stream(std::move(call), resources, peer),
-      request_(std::move(request)) {}
+    : Stream(std::move(call), resources, peer), request_(std::move(request)) {}
 
 absl::Status ObjectStream::Cut() {
   if (key_ == nullptr) SM4D_RETURN_IF_ERROR(CutHeader());
@@ -25,8 +24,10 @@ absl::Status ObjectStream::CutHeader() {
   const sm4::Backend& backend = resources().batcher.backend();
   const Bytes context = AsBytes(request_.context);
   if (request_.direction == Direction::kEncrypt) {
-    SM4D_ASSIGN_OR_RETURN(const auto key, keys.LeaseToEncrypt(request_.key_name));
-    SM4D_ASSIGN_OR_RETURN(NewObject object, SealHeader({backend, key}, context));
+    SM4D_ASSIGN_OR_RETURN(const auto key,
+                          keys.LeaseToEncrypt(request_.key_name));
+    SM4D_ASSIGN_OR_RETURN(NewObject object,
+                          SealHeader({backend, key}, context));
     AddOutput(absl::Cord(std::string(AsText(object.header.bytes()))));
     key_ = std::make_shared<ChunkKey>(std::move(object.key));
   } else if (uncut().size() >= kObjectHeaderBytes || input_ended()) {

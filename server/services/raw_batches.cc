@@ -51,8 +51,7 @@ RawParameters::RawParameters(RawCipher borrowing)
 RawPiece::RawPiece(RawParameters parameters, const absl::Cord& input,
                    std::shared_ptr<void> until_filled)
     : Piece(parameters.cipher.direction, input,
-            parameters.cipher.key.purpose == Purpose::kCtr ? kNoUnits
-                                                           : input.size(),
+            parameters.cipher.mode().can_seek ? kNoUnits : input.size(),
             parameters.cipher.OutputBytes(input.size())),
       parameters_(std::move(parameters)),
       input_bytes_(input.size()),
@@ -64,8 +63,7 @@ void RawPiece::MakeJobs(Reader input, MutableBytes output) {
   cipher.aad = AsBytes(parameters_.aad);
   size_t left = input_bytes_;
   do {
-    const Bytes part =
-        cipher.key.purpose == Purpose::kCtr ? input.UpTo(left) : input(left);
+    const Bytes part = cipher.mode().can_seek ? input.UpTo(left) : input(left);
     jobs.push_back(cipher.MakeJob(part, output));
     cipher.offset += part.size();
     left -= part.size();

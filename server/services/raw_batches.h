@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "common/format/record.h"
 #include "common/format/raw_cipher.h"
+#include "common/format/record.h"
 #include "server/services/piece.h"
 
 namespace sm4d {

@@ -133,13 +133,13 @@ absl::StatusOr<std::shared_ptr<Stream>> RawService::Open(
                             .padding = request.padding};
   SM4D_RETURN_IF_ERROR(CheckParameters(cipher));
   call.urgency.priority = request.priority.value_or(Priority::kBulk);
-  if (cipher.key.purpose == Purpose::kGcm || IsXts(cipher.key.purpose)) {
+  if (cipher.mode().tag_bytes > 0 || cipher.mode().is_for_sectors) {
     return std::make_shared<WholeRawStream>(
         std::move(call), cipher, resources_,
         WholeMessageMemory{gathering_, whole_buffers_}, peer);
   }
-  return std::make_shared<PiecewiseRawStream>(
-      std::move(call), cipher, resources_, peer);
+  return std::make_shared<PiecewiseRawStream>(std::move(call), cipher,
+                                              resources_, peer);
 }
 
 }  // namespace sm4d

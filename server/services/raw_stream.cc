@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kFreelyGatheredBytes = 2 * kMebibyte;
 
 absl::Status CheckFitsWhole(const RawCipher& cipher, uint64_t input_bytes) {
-  if (IsXts(cipher.key.purpose)) {
+  if (TraitsOf(cipher.key.purpose).is_for_sectors) {
     if (input_bytes <= sm4::kMaxXtsBytes) return absl::OkStatus();
     return Error(Code::kResourceExhausted,
                  "the input is one XTS data unit, and the limit for that is {} "
@@ -32,13 +32,13 @@ absl::Status CheckFitsWhole(const RawCipher& cipher, uint64_t input_bytes) {
 PiecewiseRawStream::PiecewiseRawStream(Call call, const RawCipher& cipher,
                                        const StreamResources& resources,
                                        StreamPeer& peer)
-    : Stream(std::move(call), resources, peer),
-      next_(cipher) {}
+    : Stream(std::move(call), resources, peer), next_(cipher) {}
 
 // CBC and ECB keep input in hand. So the last piece is known for the last, and
 // a short message with bad padding releases nothing.
 bool PiecewiseRawStream::HasEnoughToCut() {
-  const size_t held_back = next_.cipher.takes_whole_blocks() ? kMebibyte : 0;
+  const size_t held_back =
+      next_.cipher.mode().takes_whole_blocks ? kMebibyte : 0;
   return input_ended() || uncut().size() > held_back;
 }
 
@@ -47,7 +47,7 @@ bool PiecewiseRawStream::WantsInput() {
 }
 
 absl::Status PiecewiseRawStream::Cut() {
-  if (input_ended() || !next_.cipher.takes_whole_blocks()) {
+  if (input_ended() || !next_.cipher.mode().takes_whole_blocks) {
     SM4D_RETURN_IF_ERROR(next_.cipher.CheckSize(input_bytes()));
   }
   if (input_ended() && uncut().empty()) {
@@ -59,7 +59,7 @@ absl::Status PiecewiseRawStream::Cut() {
 
   RawParameters parameters = next_;
   const absl::Cord input = uncut().Subcord(0, allowed);
-  if (next_.cipher.key.purpose == Purpose::kCtr) {
+  if (next_.cipher.mode().can_seek) {
     parameters.cipher.offset += input_bytes() - uncut().size();
   } else if (next_.cipher.key.purpose == Purpose::kCbc) {
     next_.iv = std::string(
@@ -101,7 +101,8 @@ absl::Status WholeRawStream::Cut() {
   const bool is_small = input_bytes() <= PieceBytesAllowed() + sm4::kTagBytes;
   auto piece = std::make_shared<RawPiece>(
       std::move(parameters_), std::exchange(uncut(), {}), std::move(share_));
-  StartPiece(is_small ? resources().buffers : memory_.buffers, std::move(piece));
+  StartPiece(is_small ? resources().buffers : memory_.buffers,
+             std::move(piece));
   EndOutput();
   return absl::OkStatus();
 }

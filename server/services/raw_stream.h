@@ -5,8 +5,8 @@
 
 #include <memory>
 
-#include "server/services/raw_batches.h"
 #include "server/services/gathering.h"
+#include "server/services/raw_batches.h"
 #include "server/services/stream.h"
 
 namespace sm4d {

@@ -167,8 +167,9 @@ std::vector<RecordItem> ItemsToReseal(
 }
 
 // Fills `keys` with random ones, which the Jobs borrow.
-absl::StatusOr<RecordJobs> DataKeyJobs(
-    const KeyAccess& access, const DataKeyRequest& request, SecretBytes& keys) {
+absl::StatusOr<RecordJobs> DataKeyJobs(const KeyAccess& access,
+                                       const DataKeyRequest& request,
+                                       SecretBytes& keys) {
   const size_t size = request.key_bytes == 0 ? 16 : request.key_bytes;
   const size_t count = std::max<size_t>(request.count, 1);
   if (size != 16 && size != 24 && size != 32 && size != 64) {
@@ -266,8 +267,7 @@ void RecordService::GenerateDataKeys(Call call, const DataKeyRequest& request,
       });
 }
 
-void RecordService::Submit(Call call,
-                           absl::StatusOr<RecordJobs> jobs,
+void RecordService::Submit(Call call, absl::StatusOr<RecordJobs> jobs,
                            Reply<BatchResults> reply) {
   if (!jobs.ok()) return reply(jobs.status());
   batcher_.Run(std::make_shared<RecordBatch>(*std::move(jobs)),

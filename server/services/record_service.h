@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "server/engine/batcher.h"
 #include "common/format/record.h"
+#include "server/engine/batcher.h"
 #include "server/services/columns.h"
 #include "server/services/key_service.h"
 

@@ -58,13 +58,14 @@ absl::StatusOr<SectorRun> SectorsOf(const SectorRequest& request,
                    .sector_bytes = sector_bytes};
 }
 
-absl::StatusOr<SectorRun> RunUnderNamedKey(const KeyAccess& keys, const SectorRequest& request) {
+absl::StatusOr<SectorRun> RunUnderNamedKey(const KeyAccess& keys,
+                                           const SectorRequest& request) {
   SM4D_ASSIGN_OR_RETURN(SectorRun run,
                         SectorsOf(request, request.sector_bytes, UINT64_MAX));
-  SM4D_ASSIGN_OR_RETURN(run.key,
-                        keys.LeaseForRaw(*request.named_key, run.direction,
-                                         request.sectors.size() / run.sector_bytes));
-  if (!IsXts(run.key.purpose)) {
+  SM4D_ASSIGN_OR_RETURN(
+      run.key, keys.LeaseForRaw(*request.named_key, run.direction,
+                                request.sectors.size() / run.sector_bytes));
+  if (!TraitsOf(run.key.purpose).is_for_sectors) {
     return Error(
         Code::kFailedPrecondition,
         "key {} has purpose {}; sectors need an xts-ieee or xts-gb key",
@@ -74,7 +75,7 @@ absl::StatusOr<SectorRun> RunUnderNamedKey(const KeyAccess& keys, const SectorRe
 }
 
 void NoteDisk(const Call& call, const DiskHeader& header) {
-  call.receipt->subject = "disk " + Hex(header.disk_id);
+  call.receipt->subject = fmt::format("disk {}", Hex(header.disk_id));
 }
 
 }  // namespace
@@ -141,7 +142,9 @@ absl::StatusOr<SectorRun> StorageService::RunUnderDiskKey(
   const Operation operation = run.direction == Direction::kEncrypt
                                   ? Operation::kEncrypt
                                   : Operation::kDecrypt;
-  SM4D_ASSIGN_OR_RETURN(const KeyLease key, resources_.keys.AccessFor(call).LeaseToDecrypt(header.key_id(), 1, operation));
+  SM4D_ASSIGN_OR_RETURN(const KeyLease key,
+                        resources_.keys.AccessFor(call).LeaseToDecrypt(
+                            header.key_id(), 1, operation));
   SM4D_ASSIGN_OR_RETURN(const SecretBytes disk_key,
                         UnwrapDiskKey(WrapperOf(key), header));
   SM4D_ASSIGN_OR_RETURN(run.key.material, MakeKeyMaterial(disk_key));
@@ -163,8 +166,9 @@ void StorageService::CryptSectors(Call call, const SectorRequest& request,
 absl::StatusOr<DiskHeader> StorageService::CreateDiskHeader(
     const Call& call, std::string_view key_name, const DiskShape& shape) const {
   SM4D_ASSIGN_OR_RETURN(DiskHeader header, DiskHeader::Describing(shape));
-  SM4D_ASSIGN_OR_RETURN(const KeyLease key,
-                        resources_.keys.AccessFor(call).LeaseToEncrypt(key_name));
+  SM4D_ASSIGN_OR_RETURN(
+      const KeyLease key,
+      resources_.keys.AccessFor(call).LeaseToEncrypt(key_name));
   SM4D_RETURN_IF_ERROR(FillRandom(header.disk_id));
   NoteDisk(call, header);
   SM4D_ASSIGN_OR_RETURN(const SecretBytes disk_key,
@@ -177,8 +181,9 @@ absl::StatusOr<DiskHeader> StorageService::RewrapDiskHeader(
   SM4D_ASSIGN_OR_RETURN(const DiskHeader old, DiskHeader::Parse(header));
   NoteDisk(call, old);
   const KeyAccess keys = resources_.keys.AccessFor(call);
-  SM4D_ASSIGN_OR_RETURN(const KeyLease from,
-                        keys.LeaseToDecrypt(old.key_id(), 1, Operation::kRewrap));
+  SM4D_ASSIGN_OR_RETURN(
+      const KeyLease from,
+      keys.LeaseToDecrypt(old.key_id(), 1, Operation::kRewrap));
   SM4D_ASSIGN_OR_RETURN(
       const KeyLease to,
       key_name.empty() ? keys.LeaseNewestOf(old.key_id(), 1, Operation::kRewrap)

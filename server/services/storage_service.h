@@ -34,8 +34,10 @@ class StorageService {
  public:
   explicit StorageService(const StreamResources& resources);
 
-  void DecryptRange(Call call, const RangeRequest& request, Reply<absl::Cord> reply);
-  void CryptSectors(Call call, const SectorRequest& request, Reply<absl::Cord> reply);
+  void DecryptRange(Call call, const RangeRequest& request,
+                    Reply<absl::Cord> reply);
+  void CryptSectors(Call call, const SectorRequest& request,
+                    Reply<absl::Cord> reply);
 
   absl::StatusOr<DiskHeader> CreateDiskHeader(const Call& call,
                                               std::string_view key_name,
@@ -45,8 +47,8 @@ class StorageService {
                                               std::string_view key_name) const;
 
  private:
-  absl::StatusOr<std::shared_ptr<Piece>> PieceOf(const Call& call,
-                                                 const RangeRequest& request) const;
+  absl::StatusOr<std::shared_ptr<Piece>> PieceOf(
+      const Call& call, const RangeRequest& request) const;
   absl::StatusOr<SectorRun> RunUnderDiskKey(const Call& call,
                                             const SectorRequest& request) const;
   void Run(Call call, size_t input_bytes, std::shared_ptr<Piece> piece,

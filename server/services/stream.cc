@@ -16,9 +16,7 @@ constexpr size_t kInlineFillBytes = 4 * kMebibyte;
 }  // namespace
 
 Stream::Stream(Call call, const StreamResources& resources, StreamPeer& peer)
-    : call_(std::move(call)),
-      resources_(resources),
-      peer_(peer) {}
+    : call_(std::move(call)), resources_(resources), peer_(peer) {}
 
 void Stream::Push(absl::Cord input) {
   On([this, input = std::move(input)]() mutable {

@@ -13,8 +13,8 @@
 #include "server/engine/batcher.h"
 #include "server/engine/buffer_pool.h"
 #include "server/engine/strand.h"
-#include "server/services/piece.h"
 #include "server/services/key_service.h"
+#include "server/services/piece.h"
 
 namespace sm4d {
 
@@ -91,7 +91,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   using Output = std::optional<absl::StatusOr<absl::Cord>>;
 
   void Advance();
-  void RunPiece(absl::StatusOr<BufferPool::Buffer> buffer, std::shared_ptr<Piece> piece, Output* output);
+  void RunPiece(absl::StatusOr<BufferPool::Buffer> buffer,
+                std::shared_ptr<Piece> piece, Output* output);
   void SendReadyOutput();
 
   const Call call_;

@@ -24,13 +24,14 @@ absl::StatusOr<StorePath> StorePath::Parse(std::string_view text) {
   return path;
 }
 
-absl::StatusOr<Stores> Stores::Open(const StoresOptions& options,
-                                    const std::filesystem::path& state) {
+absl::StatusOr<Stores> Stores::Open(
+    const StoresOptions& options, const std::filesystem::path& state,
+    std::span<const std::filesystem::path> own_files) {
+  SM4D_ASSIGN_OR_RETURN(const OwnFiles own, OwnFiles::Find(state, own_files));
   Stores opened;
   for (const auto& [name, settings] : options) {
-    auto store = settings.bucket.empty()
-                     ? OpenLocalStore(settings.folder, state)
-                     : OpenS3Store(settings);
+    auto store = settings.bucket.empty() ? OpenLocalStore(settings.folder, own)
+                                         : OpenS3Store(settings);
     if (!store.ok()) {
       return Error(store.status().code(), "store {}: {}", name,
                    MessageOf(store.status()));

@@ -25,9 +25,10 @@ struct StorePath {
 
 class Stores {
  public:
-  // No store leads into `state`, the daemon's own folder.
-  static absl::StatusOr<Stores> Open(const StoresOptions& options,
-                                     const std::filesystem::path& state);
+  // No store leads to the daemon's `state` folder, or to its `own_files`.
+  static absl::StatusOr<Stores> Open(
+      const StoresOptions& options, const std::filesystem::path& state,
+      std::span<const std::filesystem::path> own_files);
 
   absl::StatusOr<Store*> Find(std::string_view name) const;
 

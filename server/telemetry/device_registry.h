@@ -13,10 +13,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "common/format/locked_memory.h"
-#include "server/db/revision.h"
 #include "common/format/frame.h"
 #include "common/format/key_wrap.h"
+#include "common/format/locked_memory.h"
+#include "server/db/revision.h"
 
 namespace sm4d {
 

@@ -9,8 +9,8 @@
 #include <optional>
 #include <string>
 
-#include "server/db/database.h"
 #include "common/format/frame.h"
+#include "server/db/database.h"
 
 namespace sm4d {
 

@@ -1,4 +1,5 @@
 import itertools
+import os
 import signal
 import tempfile
 from pathlib import Path
@@ -10,15 +11,27 @@ from stores import NEW_KEY, Jobs, make_stores
 
 # A run in the background ignores Ctrl-C, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Most of these tests are of the daemon. Those that use `both_roads` also try the default.
+os.environ["SM4D_CIPHER_IN"] = "daemon"
 
 
 def pytest_addoption(parser):
-    parser.addoption("--one-in", type=int, default=1, help="run one in so many of each file's tests")
+    parser.addoption(
+        "--one-in", type=int, default=1, help="run one in so many of each file's tests"
+    )
 
 
 def pytest_collection_modifyitems(config, items):
     files = itertools.groupby(items, lambda item: item.path)
     items[:] = [item for _, its in files for item in list(its)[:: config.getoption("one_in")]]
+
+
+@pytest.fixture(scope="module", params=["auto", "daemon"])
+def both_roads(request):
+    """For the administrator's objects, auto means the client."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SM4D_CIPHER_IN", request.param)
+        yield request.param
 
 
 @pytest.fixture

@@ -52,17 +52,20 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("name", DAMAGE)
+@pytest.mark.usefixtures("both_roads")
 def test_damaged_objects(daemon, out, name):
     data, phrase = DAMAGE[name]
     assert_refused(daemon.attempt("decrypt", "--context", "right", "-o", out, data=data), phrase)
 
 
+@pytest.mark.usefixtures("both_roads")
 def test_a_pipe_gets_only_authenticated_bytes(daemon):
     result = daemon.attempt("decrypt", "--context", "right", data=DAMAGE["text changed"][0])
     assert_refused(result, "chunk 150")
     assert PLAINTEXT[: 150 * formats.CHUNK].startswith(result.stdout)
 
 
+@pytest.mark.usefixtures("both_roads")
 def test_a_wrong_or_missing_context(daemon, out):
     assert_refused(
         daemon.attempt("decrypt", "--context", "Right", "-o", out, data=OBJECT), "context is wrong"
@@ -72,11 +75,13 @@ def test_a_wrong_or_missing_context(daemon, out):
     assert_refused(too_long, "limit is 65536")
 
 
+@pytest.mark.usefixtures("both_roads")
 def test_an_unknown_key_is_refused_without_waiting_for_input(daemon, out):
     with daemon.spawn("encrypt", "--key", "nope", "-o", out) as process:
         assert_refused(outcome(process), '"nope"', "key list")
 
 
+@pytest.mark.usefixtures("both_roads")
 def test_input_that_cannot_be_read(daemon, out, tmp_path):
     encrypt = ("encrypt", "--key", "k", "-o", out)
     assert_refused(daemon.attempt(*encrypt, tmp_path / "no\nsuch"), "no\\nsuch", "No such file")
@@ -84,6 +89,7 @@ def test_input_that_cannot_be_read(daemon, out, tmp_path):
     assert_refused(daemon.attempt(*encrypt, preexec_fn=lambda: os.close(0)), "standard input")
 
 
+@pytest.mark.usefixtures("both_roads")
 def test_output_that_cannot_be_written(daemon, tmp_path):
     encrypt = ("encrypt", "--key", "k", "-o")
     assert_refused(daemon.attempt(*encrypt, tmp_path / "no/such"), "No such file")
@@ -94,6 +100,7 @@ def test_output_that_cannot_be_written(daemon, tmp_path):
         assert_refused(daemon.attempt("status", stdout=full), "No space left")
 
 
+@pytest.mark.usefixtures("both_roads")
 def test_a_file_size_limit(daemon, out):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))
@@ -102,6 +109,7 @@ def test_a_file_size_limit(daemon, out):
     assert_refused(result, "File too large")
 
 
+@pytest.mark.usefixtures("both_roads")
 def test_a_reader_that_goes_away(daemon):
     reading, writing = os.pipe()
     os.close(reading)
@@ -124,6 +132,7 @@ def midway(daemon, out):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.usefixtures("both_roads")
 def test_an_interrupt(daemon, out, number):
     with midway(daemon, out) as process:
         process.send_signal(number)
@@ -142,6 +151,7 @@ def test_a_daemon_that_dies_midway(start, out):
     assert_refused(daemon.attempt("decrypt", "-o", out, data=OBJECT), "cannot reach", "refused")
 
 
+@pytest.mark.usefixtures("both_roads")
 def test_no_daemon(folder, out):
     result = run(
         BIN / "sm4ctl", "--server", f"unix:{folder}/none", "encrypt", "--key", "k", "-o", out

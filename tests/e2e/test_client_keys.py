@@ -217,3 +217,23 @@ def test_the_sample_of_a_leased_record_still_opens(start, folder):
     request = {"record": b64(record), "context": b64("样本".encode())}
     reply = daemon.call("sm4d.v1.RecordService/DecryptRecord", request)
     assert unb64(reply["plaintext"]) == b"a value"
+
+
+def test_sm4ctl_takes_the_road_that_it_is_granted_or_told(site, monkeypatch):
+    def methods(caller, *flags):
+        before = len(site.entries())
+        sealed = caller.ctl("encrypt", "--key", "k", *flags, data=b"text")
+        assert formats.open_object(KEY, sealed) == b"text"
+        assert caller.ctl("decrypt", *flags, data=sealed) == b"text"
+        return {entry["method"] for entry in site.entries()[before:]}
+
+    monkeypatch.delenv("SM4D_CIPHER_IN")
+    keys, streams = {"NewObjectKeys", "GetObjectKeys"}, {"EncryptObject", "DecryptObject"}
+    plain = site.caller("plain", "encrypt,decrypt k")
+    trusted = site.caller("trusted", "encrypt,decrypt,client-cipher k")
+    assert methods(trusted) == methods(site.daemon) == keys
+    assert methods(trusted, "--cipher-in", "daemon") == streams
+    assert methods(plain) == keys | streams
+    assert_refused(plain.attempt("encrypt", "--key", "k", "--cipher-in=client"), "client-cipher")
+    monkeypatch.setenv("SM4D_CIPHER_IN", "here")
+    assert_refused(plain.attempt("encrypt", "--key", "k"), "auto, client or daemon")

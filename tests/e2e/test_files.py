@@ -9,8 +9,10 @@ import subprocess
 import time
 
 import formats
+import pytest
 from programs import KEY, assert_refused, outcome, run, wait_until
 
+pytestmark = pytest.mark.usefixtures("both_roads")
 PLAINTEXT = random.Random(2).randbytes(3_000_000)
 OBJECT = formats.seal_object(KEY, PLAINTEXT)
 ENCRYPT = ("encrypt", "--key", "k")
@@ -52,6 +54,21 @@ def test_an_input_that_grows_is_not_replaced(start, tmp_path):
             time.sleep(0.0002)
         assert_refused(outcome(process), "changed while it was read")
     assert file.read_bytes() == PLAINTEXT + b"\n" * lines
+
+
+@pytest.mark.parametrize("command", [ENCRYPT, ("decrypt",)], ids=["encrypt", "decrypt"])
+@pytest.mark.parametrize("change", ["truncate", "overwrite"])
+def test_an_input_that_changes_while_it_is_read_is_an_error(daemon, tmp_path, command, change):
+    text = PLAINTEXT * 20
+    file = tmp_path / "file"
+    file.write_bytes(text if command == ENCRYPT else formats.seal_object(KEY, text))
+    os.utime(file, (1, 1))
+    with daemon.spawn(*command, file, stdout=subprocess.PIPE) as process:
+        assert process.stdout.read(200) + process.stdout.read(200)
+        with file.open("r+b") as writer:
+            writer.truncate(5000) if change == "truncate" else writer.write(b"other")
+        process.stdout.read()
+        assert_refused(outcome(process), "changed while it was read")
 
 
 def test_a_forgotten_input_does_not_wipe_out_the_output(daemon, tmp_path):

@@ -8,7 +8,7 @@ import formats
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from programs import DAEMON, KEY, ROOT, b64, run
+from programs import BIN, DAEMON, KEY, ROOT, b64, run
 
 CHUNK = formats.CHUNK
 BACKENDS = run(*DAEMON, "--list-backends").stdout.decode().split()
@@ -24,6 +24,7 @@ def exchange_object(daemon, plaintext, context=""):
 
 @pytest.mark.parametrize("chunks", [0, 1, 2, 64, 257])
 @pytest.mark.parametrize("more", [0, 1, CHUNK - 1])
+@pytest.mark.usefixtures("both_roads")
 def test_objects_at_the_edges_of_chunks(daemon, chunks, more):
     exchange_object(daemon, random.Random(chunks).randbytes(chunks * CHUNK + more))
 
@@ -33,7 +34,7 @@ def test_objects_at_the_edges_of_chunks(daemon, chunks, more):
     size=st.integers(0, 5 * CHUNK),
     context=st.text(st.characters(codec="utf-8", exclude_characters="\0")),
 )
-def test_objects_with_any_context(daemon, size, context):
+def test_objects_with_any_context(daemon, both_roads, size, context):
     exchange_object(daemon, random.Random(size).randbytes(size), context)
 
 
@@ -44,6 +45,13 @@ def test_objects_with_any_context(daemon, size, context):
 )
 def test_a_context_is_taken_as_typed(daemon, context):
     exchange_object(daemon, b"text", context)
+
+
+def test_a_program_that_links_only_the_formats_seals_an_object(daemon):
+    plaintext = random.Random(0).randbytes(3 * formats.CHUNK + 5)
+    sealed = run(BIN / "seal_object", "ctx", data=KEY + plaintext).stdout
+    assert daemon.ctl("decrypt", "--cipher-in=daemon", "--context=ctx", data=sealed) == plaintext
+    assert formats.open_object(KEY, sealed, b"ctx") == plaintext
 
 
 def test_an_empty_context_does_not_swallow_the_next_word(daemon, tmp_path):

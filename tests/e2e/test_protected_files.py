@@ -87,3 +87,28 @@ def test_the_state_of_a_stopped_daemon_is_refused_to_a_caller_of_another(site, s
     caller = site.caller("app", "encrypt k")
     for path in "other/root.key", "other/jobs.db", "link":
         assert_refused(caller.attempt(*ENCRYPT, folder / path, "-"), REFUSAL)
+
+
+def test_a_job_neither_reads_nor_replaces_them(start, folder):
+    store = folder / "store"
+    for name in "home/backups", "sealed":
+        (store / name).mkdir(parents=True)
+    (store / "home/root").write_text(os.urandom(16).hex())
+    (store / "home/notes").write_text("text")
+    settings = store / "home/sm4d.toml"
+    settings.write_text("root_key.file = 'root'\nbackup.folder = 'backups'\nstores.s.path = '..'")
+    daemon = start("--config", settings)
+    daemon.import_key("k", KEY)
+    daemon.ctl("root-key", "rotate")
+    own = {path: path.read_bytes() for path in (settings, store / "home/root")}
+
+    move = "job", "run", "encrypt", "--key", "k", "--delete-source", "--to", "s:sealed"
+    assert daemon.attempt(*move, "s:home").returncode == 0
+    assert [path.name for path in (store / "sealed").rglob("*") if path.is_file()] == ["notes"]
+    assert_refused(daemon.attempt(*move, "s:home/root"), REFUSAL)
+    (store / "sealed/root").write_bytes(OBJECT)
+    back = daemon.attempt("job", "run", "decrypt", "s:sealed", "--to", "s:home", "--overwrite")
+    assert back.returncode != 0
+    assert REFUSAL.encode() in back.stdout + back.stderr
+    assert {path: path.read_bytes() for path in own} == own
+    assert (store / "home/notes").read_text() == "text"

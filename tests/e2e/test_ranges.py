@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from programs import KEY, assert_refused, b64, outcome
 
+pytestmark = pytest.mark.usefixtures("both_roads")
 TEXT = random.Random(1).randbytes(300 * CHUNK)
 quick = settings(max_examples=30, derandomize=True, deadline=None, database=None)
 near_chunks = st.builds(

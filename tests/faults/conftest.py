@@ -74,7 +74,9 @@ class Rig:
 
     def check_done(self, tree):
         """All is new, with its old attributes, and there is nothing else."""
-        assert sorted(self.check_whole(tree)) == sorted(tree), "there are leftovers, or work is left"
+        assert sorted(self.check_whole(tree)) == sorted(tree), (
+            "there are leftovers, or work is left"
+        )
         assert len(tree) == len(TEXTS)
         assert {file.modified for file in tree.values()} == {self.first["in/small"].modified}
 

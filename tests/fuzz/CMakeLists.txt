@@ -18,14 +18,10 @@ find_package(nlohmann_json REQUIRED)
 
 set(parsers
   client/cli/device_list.cc client/edge/src/*.c
-  common/format/backup_layout.cc common/format/disk_header.cc common/base/file.cc
-  common/base/typing.cc common/format/layout.cc common/base/status.cc common/text/*.cc common/base/units.cc
-  server/engine/buffer_pool.cc server/engine/thread_pool.cc
-  server/format/disk_key.cc server/format/frame.cc common/format/hmac.cc
-  common/format/key_material.cc common/format/locked_memory.cc
-  server/format/object.cc common/format/primitives.cc
-  server/format/record.cc server/jobs/transform/decoding.cc server/jobs/plan/manifest*.cc server/jobs/plan/report.cc
-  server/keys/backup/backup_contents.cc server/keys/named_key.cc server/keys/snapshot.cc)
+  common/base/file.cc common/base/status.cc common/base/typing.cc common/base/units.cc
+  common/format/*.cc common/text/*.cc
+  server/engine/buffer_pool.cc server/engine/thread_pool.cc server/services/piece.cc
+  server/jobs/plan/manifest*.cc server/jobs/plan/report.cc server/jobs/transform/decoding.cc)
 list(TRANSFORM parsers PREPEND ${root})
 file(GLOB sources CONFIGURE_DEPENDS *.cc ${parsers})
 add_executable(fuzzer ${sources})

@@ -4,10 +4,12 @@
 #include <cstdlib>
 #include <random>
 
+#include "common/format/backup.h"
 #include "common/format/backup_layout.h"
 #include "common/format/disk.h"
 #include "common/format/object.h"
-#include "common/format/backup.h"
+#include "common/format/record.h"
+#include "server/services/piece.h"
 #include "tests/fuzz/targets.h"
 
 namespace sm4d::fuzz {
@@ -24,9 +26,9 @@ RecordItem ItemToOpen(Bytes record, Bytes context) {
 }
 
 absl::StatusOr<std::string> OpenAlone(RecordItem item) {
-  const auto batch = RecordBatch::Opening({std::move(item)});
-  RunJobs(batch->jobs);
-  SM4D_ASSIGN_OR_RETURN(const Bytes value, batch->OnlyResult());
+  RecordJobs record = RecordJobs::Opening({std::move(item)});
+  RunJobs(record.jobs());
+  SM4D_ASSIGN_OR_RETURN(const Bytes value, record.OnlyResult());
   return std::string(AsText(value));
 }
 
@@ -62,14 +64,15 @@ absl::Cord InFragments(Bytes bytes) {
   return cord;
 }
 
-absl::StatusOr<std::string> CryptBody(HeaderWork& header, Direction direction,
+absl::StatusOr<std::string> CryptBody(ChunkKey key, Direction direction,
                                       Bytes body) {
-  RunJobs(header.batch()->jobs);
-  SM4D_ASSIGN_OR_RETURN(auto key, header.Finish(AsBytes(kContext)));
-  const ChunkRun run = {direction, 0, InFragments(body), /*ends_object=*/true};
-  ChunkBatch batch(std::move(key), run, TakeBuffer(run.buffer_bytes()));
-  RunJobs(batch.jobs);
-  SM4D_ASSIGN_OR_RETURN(const absl::Cord output, batch.TakeOutput());
+  const ChunkRun run = {direction, 0, body.size(), /*ends_object=*/true};
+  SM4D_RETURN_IF_ERROR(CheckChunkRun(run));
+  ChunkPiece piece(std::make_shared<ChunkKey>(std::move(key)), run,
+                   InFragments(body));
+  piece.Fill(TakeBuffer(piece.buffer_bytes()));
+  RunJobs(piece.jobs);
+  SM4D_ASSIGN_OR_RETURN(const absl::Cord output, piece.TakeResult());
   return std::string(output);
 }
 
@@ -80,10 +83,11 @@ absl::StatusOr<std::string> OpenObject(Bytes object) {
   SM4D_ASSIGN_OR_RETURN(KeyLease key, SeedKey(header.key_id()));
   SM4D_ASSIGN_OR_RETURN(const uint64_t size,
                         PlaintextBytesOfObject(object.size()));
-  SM4D_ASSIGN_OR_RETURN(
-      std::string plaintext,
-      CryptBody(*HeaderWork::Opening(header, std::move(key)),
-                Direction::kDecrypt, object.subspan(kObjectHeaderBytes)));
+  SM4D_ASSIGN_OR_RETURN(ChunkKey chunks, OpenHeader({sm4::BestBackend(), key},
+                                                    header, AsBytes(kContext)));
+  SM4D_ASSIGN_OR_RETURN(std::string plaintext,
+                        CryptBody(std::move(chunks), Direction::kDecrypt,
+                                  object.subspan(kObjectHeaderBytes)));
   Require(plaintext.size() == size, "an object's size tells its plaintext's");
   return plaintext;
 }
@@ -95,9 +99,8 @@ absl::StatusOr<std::string> OpenDiskHeader(Bytes bytes) {
   again.wrapped = header.wrapped;
   Require(std::ranges::equal(again.bytes(), bytes), "a shape has one header");
   SM4D_ASSIGN_OR_RETURN(KeyLease key, SeedKey(header.key_id()));
-  const auto work = DiskKeyWork::Unwrapping(header, std::move(key));
-  RunJobs(work->batch()->jobs);
-  SM4D_ASSIGN_OR_RETURN(const Bytes disk_key, work->DiskKey());
+  SM4D_ASSIGN_OR_RETURN(const SecretBytes disk_key,
+                        UnwrapDiskKey({sm4::BestBackend(), key}, header));
   return std::string(AsText(disk_key));
 }
 
@@ -114,14 +117,6 @@ absl::StatusOr<std::string> OpenBackup(Bytes backup) {
                     .context = layout.header});
 }
 
-SecretBytes Encoded(const BackupContents& contents) {
-  KeySnapshot keys;
-  for (const NamedKey& key : contents.keys) {
-    keys.Put(std::make_shared<NamedKey>(key));
-  }
-  return EncodeBackup(keys, contents.backup_keys, contents.sections);
-}
-
 }  // namespace
 
 void FuzzRecord(Bytes input) {
@@ -129,14 +124,14 @@ void FuzzRecord(Bytes input) {
   const absl::StatusOr<std::string> alone = OpenAlone(item);
   RequireOnlySeedsOpen(input, alone);
 
-  const auto sealing = Must(RecordBatch::Sealing(
+  auto sealing = Must(RecordJobs::Sealing(
       RecordType::kValue,
       {{.key = FirstSeedKey(), .input = input, .context = input}}));
-  RunJobs(sealing->jobs);
-  const RecordItem good = ItemToOpen(Must(sealing->OnlyResult()), input);
-  const auto batch = RecordBatch::Opening({item, good, item, good});
-  RunJobs(batch->jobs);
-  const BatchResults results = batch->TakeResults();
+  RunJobs(sealing.jobs());
+  const RecordItem good = ItemToOpen(Must(sealing.OnlyResult()), input);
+  auto batch = RecordJobs::Opening({item, good, item, good});
+  RunJobs(batch.jobs());
+  const BatchResults results = batch.TakeResults();
   const std::string pair = alone.value_or("").append(AsText(input));
   Require(results.data == pair + pair && results.statuses[3].ok() &&
               results.statuses[2] == alone.status() &&
@@ -147,9 +142,11 @@ void FuzzRecord(Bytes input) {
 void FuzzObject(Bytes input) {
   RequireOnlySeedsOpen(input, OpenObject(input));
 
-  const auto work = Must(HeaderWork::Sealing(FirstSeedKey()));
-  const std::string body = Must(CryptBody(*work, Direction::kEncrypt, input));
-  const std::string object = std::string(AsText(work->header().bytes())) + body;
+  NewObject made =
+      Must(SealHeader({sm4::BestBackend(), FirstSeedKey()}, AsBytes(kContext)));
+  const std::string body =
+      Must(CryptBody(std::move(made.key), Direction::kEncrypt, input));
+  const std::string object = std::string(AsText(made.header.bytes())) + body;
   Require(Must(OpenObject(AsBytes(object))) == AsText(input),
           "an object opens to what was sealed");
 }
@@ -164,9 +161,9 @@ void FuzzBackup(Bytes input) { RequireOnlySeedsOpen(input, OpenBackup(input)); }
 void FuzzBackupContents(Bytes input) {
   const absl::StatusOr<BackupContents> contents = DecodeBackup(input);
   if (!Accepted(contents.status())) return;
-  const SecretBytes encoded = Encoded(*contents);
+  const SecretBytes encoded = EncodeBackup(*contents);
   Require(encoded.size() <= input.size() &&
-              Encoded(Must(DecodeBackup(encoded))) == encoded,
+              EncodeBackup(Must(DecodeBackup(encoded))) == encoded,
           "what is restored can be backed up and restored again");
 }
 

@@ -29,6 +29,7 @@ class Site:
         self.folder = folder
         self.image = folder / "image"
         self.servers = []
+        self.parameters = []
         self.start_daemon()
         self.daemon.import_key("k", KEY)
 
@@ -45,7 +46,9 @@ class Site:
     def serve(self, *parameters, **options):
         path = self.folder / f"nbd{len(self.servers)}.sock"
         server = f"server={self.daemon.address}"
-        self.servers.append(Server(path, self.image, server, *parameters, **options))
+        self.servers.append(
+            Server(path, self.image, server, *self.parameters, *parameters, **options)
+        )
         return self.servers[-1]
 
     def attempt(self, *parameters):
@@ -74,7 +77,13 @@ def fails_with(number):
     return pytest.raises(OSError, match=os.strerror(number))
 
 
+@pytest.fixture(params=["daemon", "client"])
+def both_roads(request, site):
+    site.parameters.append(f"cipher-in={request.param}")
+
+
 @pytest.mark.parametrize(("mode", "sector_bytes"), [("xts-ieee", "4096"), ("xts-gb", "512")])
+@pytest.mark.usefixtures("both_roads")
 def test_nbdcopy_both_ways(site, mode, sector_bytes):
     site.create(len(TEXT), "--mode", mode, "--sector-size", sector_bytes)
     (site.folder / "in").write_bytes(TEXT)
@@ -99,6 +108,7 @@ def test_an_ext4_image_through_qemu_passes_e2fsck(site):
     assert tool("debugfs", "-R", "cat main.cc", back) == (ROOT / "server/app/main.cc").read_bytes()
 
 
+@pytest.mark.usefixtures("both_roads")
 def test_fio_verifies_unaligned_writes_on_several_connections(site):
     site.create(8 * MIB)
     options = {
@@ -126,6 +136,7 @@ def test_fio_verifies_unaligned_writes_on_several_connections(site):
 
 
 @pytest.mark.parametrize(("sector", "trim"), [(4096, "erase"), (512, "erase"), (512, "punch")])
+@pytest.mark.usefixtures("both_roads")
 def test_random_requests_do_what_they_would_to_memory(site, sector, trim):
     site.create(3 * MIB, "--sector-size", str(sector))
     model, dice = bytearray(3 * MIB), random.Random(sector)
@@ -154,6 +165,7 @@ def test_random_requests_do_what_they_would_to_memory(site, sector, trim):
     assert site.plaintext() == model
 
 
+@pytest.mark.usefixtures("both_roads")
 def test_writes_to_one_sector_at_once_all_land(site):
     site.create(8192)
     server = site.serve()
@@ -171,6 +183,7 @@ def test_writes_to_one_sector_at_once_all_land(site):
     assert site.plaintext() == TEXT[:8192]
 
 
+@pytest.mark.usefixtures("both_roads")
 def test_only_punching_shows_where_zeros_are(site):
     site.fill(TEXT[:MIB])
     server = site.serve()
@@ -381,6 +394,24 @@ def test_over_tls_a_reader_needs_only_the_grant_to_decrypt(site):
         site.daemon.ctl("grant", "remove", "reader", "decrypt", "k")
         with fails_with(errno.EIO):
             disk.read(0, 1)
+
+
+def test_the_key_leaves_the_daemon_only_when_it_is_asked_for_and_granted(site):
+    site.fill(TEXT[:MIB])
+    token = site.folder / "token"
+    site.daemon.ctl("grant", "add", "host", "encrypt,decrypt", "k")
+    site.daemon.ctl("token", "create", "host", "-o", token)
+    caller = {"SM4D_TOKEN_FILE": token, "SM4D_CIPHER_IN": "client"}
+    with pytest.raises(AssertionError, match="no client-cipher grant"):
+        site.serve("cipher-in=client", environment=caller)
+    site.serve("cipher-in=auto", environment=caller).stop()
+    site.daemon.ctl("grant", "add", "host", "client-cipher", "k")
+    site.serve(environment=caller).stop()
+    assert not site.daemon.json("key", "show", "k")["versions"][0]["handed_out"]
+    with Connection(site.serve("cipher-in=client", environment=caller).socket) as disk:
+        site.daemon.kill()
+        disk.write(5, b"new")
+        assert disk.read(0, 9) == TEXT[:5] + b"new" + TEXT[8:9]
 
 
 def test_a_token_is_renewed_while_the_disk_is_in_use(site):

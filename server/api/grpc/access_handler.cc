@@ -11,7 +11,6 @@ namespace {
 constexpr int kPageItems = 1000;
 // In seconds after their expiry.
 constexpr int64_t kExpiredTokensListed = 30 * 86400;
-constexpr Operation kAdmin = Operation::kAdmin;
 
 void Describe(const TokenRecord& token, v1::TokenInfo& out) {
   out.set_id(token.id);
@@ -27,7 +26,7 @@ void Describe(const std::string& caller, const Grants& grants,
     for (const std::string& pattern : grants[operation]) {
       v1::Grant& grant = *out.add_grants();
       grant.set_caller(caller);
-      grant.set_operation(std::string(kOperationNames[operation]));
+      grant.set_operation(std::string(kOperations[operation].name));
       grant.set_pattern(pattern);
     }
   }
@@ -69,7 +68,7 @@ class AccessHandler : public v1::AccessService::CallbackService {
 
   Reactor* CreateToken(Context* context, const v1::CreateTokenRequest* request,
                        v1::CreateTokenResponse* response) override {
-    return ServeUnary(context, kAdmin, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       access_.CreateToken(
           door.call(), request->caller(), request->lifetime_seconds(),
           door.Finishing<NewToken>([response](const NewToken& token) {
@@ -82,7 +81,7 @@ class AccessHandler : public v1::AccessService::CallbackService {
 
   Reactor* RevokeToken(Context* context, const v1::RevokeTokenRequest* request,
                        v1::RevokeTokenResponse* response) override {
-    return ServeUnary(context, kAdmin, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       access_.RevokeToken(
           door.call(), request->id(),
           door.Finishing<TokenRecord>([response](const TokenRecord& token) {
@@ -94,7 +93,7 @@ class AccessHandler : public v1::AccessService::CallbackService {
 
   Reactor* ListTokens(Context* context, const v1::ListTokensRequest* request,
                       v1::ListTokensResponse* response) override {
-    return ServeUnary(context, kAdmin, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       const int64_t listed_from = std::time(nullptr) - kExpiredTokensListed;
       FillPage(access_.store().snapshot()->tokens, request->page_token(),
                *response, [&](const std::string&, const TokenRecord& token) {
@@ -109,7 +108,7 @@ class AccessHandler : public v1::AccessService::CallbackService {
 
   Reactor* AddGrants(Context* context, const v1::AddGrantsRequest* request,
                      v1::AddGrantsResponse* /*response*/) override {
-    return ServeUnary(context, kAdmin, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       ChangeGrants(door, /*add=*/true, request->grants());
     });
   }
@@ -117,14 +116,14 @@ class AccessHandler : public v1::AccessService::CallbackService {
   Reactor* RemoveGrants(Context* context,
                         const v1::RemoveGrantsRequest* request,
                         v1::RemoveGrantsResponse* /*response*/) override {
-    return ServeUnary(context, kAdmin, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       ChangeGrants(door, /*add=*/false, request->grants());
     });
   }
 
   Reactor* ListGrants(Context* context, const v1::ListGrantsRequest* request,
                       v1::ListGrantsResponse* response) override {
-    return ServeUnary(context, kAdmin, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       const auto access = access_.store().snapshot();
       if (!request->caller().empty()) {
         const Caller caller = access->CallerNamed(request->caller());
@@ -143,14 +142,14 @@ class AccessHandler : public v1::AccessService::CallbackService {
   Reactor* RemoveCaller(Context* context,
                         const v1::RemoveCallerRequest* request,
                         v1::RemoveCallerResponse* /*response*/) override {
-    return ServeUnary(context, kAdmin, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       access_.RemoveCaller(door.call(), request->caller(), Acknowledging(door));
     });
   }
 
   Reactor* VerifyAudit(Context* context, const v1::VerifyAuditRequest* request,
                        v1::VerifyAuditResponse* response) override {
-    return ServeUnary(context, kAdmin, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       const v1::AuditPosition& from = request->position();
       access_.VerifyAudit(
           door.call(), {from.entry(), from.mac(), from.key_id()},

@@ -38,9 +38,7 @@ class BackupSender
     : public grpc::ServerWriteReactor<v1::CreateBackupStreamResponse> {
  public:
   BackupSender(Door& door, BackupService& backups) : door_(door) {
-    const absl::Status admitted =
-        door.Admit({MethodNameOf<v1::CreateBackupStreamRequest>(),
-                    Operation::kAdmin, /*is_stream=*/true});
+    const absl::Status admitted = door.Admit();
     if (!admitted.ok()) {
       End(admitted);
       return;
@@ -88,8 +86,7 @@ class BackupReceiver : public grpc::ServerReadReactor<grpc::ByteBuffer> {
  public:
   BackupReceiver(Door& door, BackupService& backups, grpc::ByteBuffer& response)
       : door_(door), backups_(backups), response_(response) {
-    ReadOrEnd(door.Admit({MethodNameOf<v1::RestoreBackupStreamRequest>(),
-                          Operation::kAdmin, /*is_stream=*/true}));
+    ReadOrEnd(door.Admit());
   }
 
   void OnReadDone(bool ok) override {
@@ -177,7 +174,7 @@ class BackupHandler
       response->set_receipt(made.receipt);
       return absl::OkStatus();
     };
-    return ServeUnary(context, Operation::kAdmin, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       backups_.Create(door.call(), door.Finishing<MadeBackup>(fill));
     });
   }
@@ -192,7 +189,7 @@ class BackupHandler
                          const v1::ConfirmBackupRequest* request,
                          v1::ConfirmBackupResponse* /*response*/) override {
     const auto fill = [](std::monostate /*done*/) { return absl::OkStatus(); };
-    return ServeUnary(context, Operation::kAdmin, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       backups_.Confirm(door.call(), request->receipt(),
                        door.Finishing<std::monostate>(fill));
     });
@@ -206,7 +203,7 @@ class BackupHandler
       return absl::OkStatus();
     };
     SecretBytes root_key_file = TakeRootKeyFile(*request);
-    return ServeUnary(context, Operation::kAdmin, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       backups_.Restore(door.call(), AsBytes(request->backup()),
                        std::move(root_key_file), request->dry_run(),
                        door.Finishing<RestoredBackup>(fill));

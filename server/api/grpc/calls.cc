@@ -56,7 +56,8 @@ std::unique_ptr<grpc::ContextAllocator> Door::Maker(Gate& gate,
   return std::make_unique<DoorMaker>(gate, is_unix_socket);
 }
 
-bool Door::Authenticate() {
+bool Door::Authenticate(const Method& method) {
+  visit_.method = method;
   Credentials credentials = {.owns_socket = is_unix_socket_};
   if (const auto header = client_metadata().find("authorization");
       header != client_metadata().end()) {
@@ -75,8 +76,7 @@ absl::Status Door::Reserve(size_t request_bytes, size_t parsing_bytes) {
   return gate_.Reserve(visit_);
 }
 
-absl::Status Door::Admit(const Method& method) {
-  visit_.method = method;
+absl::Status Door::Admit() {
   visit_.call.urgency = UrgencyOf(this);
   return gate_.Admit(visit_);
 }
@@ -91,10 +91,9 @@ grpc::Status Door::Close(const absl::Status& status) {
           absl::IsUnavailable(last) ? kFromDaemon : ""};
 }
 
-Reactor* Door::Serve(const Method& method,
-                     absl::FunctionRef<void(Door&)> serve) {
+Reactor* Door::Serve(absl::FunctionRef<void(Door&)> serve) {
   reactor_ = DefaultReactor();
-  const absl::Status admitted = Admit(method);
+  const absl::Status admitted = Admit();
   admitted.ok() ? serve(*this) : Finish(admitted);
   return reactor_;
 }

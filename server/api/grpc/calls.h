@@ -32,12 +32,14 @@ class Door : public Context {
       : gate_(gate), is_unix_socket_(is_unix_socket) {}
 
   // These three come before the handler runs. Admit gives the first refusal.
-  bool Authenticate();
+  bool Authenticate(const Method& method);
   absl::Status Reserve(size_t request_bytes, size_t parsing_bytes);
   void Refuse(const absl::Status& status) { visit_.refusal.Update(status); }
 
   // Whatever this returns, the call must end with the result of Close.
-  absl::Status Admit(const Method& method);
+  absl::Status Admit();
+  // Before Admit, for a method whose grant depends on its request.
+  void Require(Operation operation) { visit_.method.operation = operation; }
   // Before Admit: memory that the call needs beyond what its size suggests.
   void Expect(size_t bytes) { visit_.more_bytes += bytes; }
   // For each message of a stream, in or out: fails once its token or grant is
@@ -61,8 +63,7 @@ class Door : public Context {
   }
 
   // As ServeUnary.
-  sm4d::Reactor* Serve(const Method& method,
-                       absl::FunctionRef<void(Door&)> serve);
+  sm4d::Reactor* Serve(absl::FunctionRef<void(Door&)> serve);
 
  private:
   Gate& gate_;
@@ -71,20 +72,11 @@ class Door : public Context {
   sm4d::Reactor* reactor_ = nullptr;
 };
 
-// Each RPC's request is named after it.
-template <typename Request>
-std::string_view MethodNameOf() {
-  static const std::string kName(Request::descriptor()->name());
-  return std::string_view(kName).substr(0, kName.rfind("Request"));
-}
-
 // Runs `serve` if the call is admitted. It must see to it that Finish is
 // called, once, on any thread.
-template <typename Request>
-Reactor* ServeUnary(Context* context, Operation operation,
-                    const Request* /*request*/,
-                    absl::FunctionRef<void(Door&)> serve) {
-  return Door::Of(context).Serve({MethodNameOf<Request>(), operation}, serve);
+inline Reactor* ServeUnary(Context* context,
+                           absl::FunctionRef<void(Door&)> serve) {
+  return Door::Of(context).Serve(serve);
 }
 
 }  // namespace sm4d

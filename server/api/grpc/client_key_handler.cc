@@ -71,7 +71,7 @@ class ClientKeyHandler : public v1::ClientKeyService::CallbackService {
                  const auto& wanted, auto* response) {
     Door::Of(context).Expect(std::min<size_t>(wanted.size(), kMaxClientKeys) *
                              kKibibyte);
-    return ServeUnary(context, OperationFor(kind), request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       std::vector<ClientKeyItem> items;
       items.reserve(wanted.size());
       for (const auto& item : wanted) items.push_back(ItemOf(item));

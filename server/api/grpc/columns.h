@@ -7,8 +7,8 @@
 #include <span>
 #include <utility>
 
-#include "server/api/grpc/calls.h"
 #include "common/format/record.h"
+#include "server/api/grpc/calls.h"
 #include "server/services/columns.h"
 #include "sm4d/v1/records.pb.h"
 

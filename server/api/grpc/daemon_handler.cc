@@ -42,7 +42,7 @@ class DaemonHandler : public v1::DaemonService::CallbackService {
 
   Reactor* GetStatus(Context* context, const v1::GetStatusRequest* request,
                      v1::GetStatusResponse* response) override {
-    return ServeUnary(context, Operation::kStatus, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       Describe(daemon_.Status(), *response);
       door.Finish(absl::OkStatus());
     });

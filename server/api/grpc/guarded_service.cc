@@ -46,7 +46,7 @@ class GuardedMethod : public MethodHandler {
   }
 
   void RunHandler(const HandlerParameter& call) override {
-    const bool is_known = DoorOf(call).Authenticate();
+    const bool is_known = DoorOf(call).Authenticate(row_);
     if (method_.client_streaming()) return handler_.RunHandler(call);
     if (is_known && reads_request_) return Read(call);
     grpc::ByteBuffer request;
@@ -119,6 +119,7 @@ class GuardedMethod : public MethodHandler {
   }
 
   const MethodDescriptor& method_;
+  const Method& row_ = MethodNamed(std::string(method_.name()));
   MethodHandler& handler_;
   const bool reads_request_;
 };

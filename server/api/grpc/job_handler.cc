@@ -155,7 +155,7 @@ class JobHandler : public v1::JobService::CallbackService {
   Reactor* UploadManifest(Context* context,
                           const v1::UploadManifestRequest* request,
                           v1::UploadManifestResponse* response) override {
-    return ServeUnary(context, kNeeded, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       jobs_.UploadManifest(door.call(),
                            {.upload_id = request->upload_id(),
                             .number = request->part(),
@@ -172,7 +172,7 @@ class JobHandler : public v1::JobService::CallbackService {
 
   Reactor* StartJob(Context* context, const v1::StartJobRequest* request,
                     v1::StartJobResponse* response) override {
-    return ServeUnary(context, kNeeded, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       absl::StatusOr<JobSpec> spec = JobSpecOf(request->spec());
       if (!spec.ok()) return door.Finish(spec.status());
       jobs_.Start(door.call(), *std::move(spec),
@@ -182,7 +182,7 @@ class JobHandler : public v1::JobService::CallbackService {
 
   Reactor* GetJob(Context* context, const v1::GetJobRequest* request,
                   v1::GetJobResponse* response) override {
-    return ServeUnary(context, kNeeded, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       const std::chrono::milliseconds wait(
           std::min(request->wait_milliseconds(), kLongestJobWaitMilliseconds));
       jobs_.Get(door.call(), request->id(), wait,
@@ -199,7 +199,7 @@ class JobHandler : public v1::JobService::CallbackService {
       response->set_next_page_token(page.next_token);
       return absl::OkStatus();
     };
-    return ServeUnary(context, kNeeded, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       jobs_.List(door.call(), request->page_token(),
                  door.Finishing<JobPage<JobRecord>>(fill));
     });
@@ -207,14 +207,14 @@ class JobHandler : public v1::JobService::CallbackService {
 
   Reactor* ResumeJob(Context* context, const v1::ResumeJobRequest* request,
                      v1::ResumeJobResponse* response) override {
-    return ServeUnary(context, kNeeded, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       jobs_.Resume(door.call(), request->id(), ReplyingWithJob(door, response));
     });
   }
 
   Reactor* CancelJob(Context* context, const v1::CancelJobRequest* request,
                      v1::CancelJobResponse* response) override {
-    return ServeUnary(context, kNeeded, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       jobs_.Cancel(door.call(), request->id(), ReplyingWithJob(door, response));
     });
   }
@@ -233,7 +233,7 @@ class JobHandler : public v1::JobService::CallbackService {
       response->set_next_page_token(page.next_token);
       return absl::OkStatus();
     };
-    return ServeUnary(context, kNeeded, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       if (!v1::ReportFormat_IsValid(request->format())) {
         return door.Finish(UnknownToJobs("format", request->format()));
       }
@@ -251,7 +251,7 @@ class JobHandler : public v1::JobService::CallbackService {
       response->set_next_page_token(page.next_token);
       return absl::OkStatus();
     };
-    return ServeUnary(context, kNeeded, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       jobs_.ListTasks(door.call(), request->id(), request->page_token(),
                       door.Finishing<JobPage<uint64_t>>(fill));
     });
@@ -259,7 +259,7 @@ class JobHandler : public v1::JobService::CallbackService {
 
   Reactor* RunJobBatch(Context* context, const v1::RunJobBatchRequest* request,
                        v1::RunJobBatchResponse* /*response*/) override {
-    return ServeUnary(context, kNeeded, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       jobs_.RunTask(door.call(), request->id(), request->batch(),
                     door.Finishing<std::monostate>(
                         [](std::monostate) { return absl::OkStatus(); }));
@@ -268,15 +268,12 @@ class JobHandler : public v1::JobService::CallbackService {
 
   Reactor* FinishJob(Context* context, const v1::FinishJobRequest* request,
                      v1::FinishJobResponse* response) override {
-    return ServeUnary(context, kNeeded, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       jobs_.Finish(door.call(), request->id(), ReplyingWithJob(door, response));
     });
   }
 
  private:
-  // On any store. The service checks the grants that a job itself needs.
-  static constexpr Operation kNeeded = Operation::kStoreRead;
-
   JobService& jobs_;
 };
 

@@ -35,7 +35,7 @@ void Describe(const NamedKey& key, size_t first, v1::Key& out) {
     DescribeVersion(version, *out.add_versions());
   }
   const KeyVersion* current = key.Current();
-  if (key.purpose == Purpose::kAead && current != nullptr &&
+  if (TraitsOf(key.purpose).names_version && current != nullptr &&
       current->state == VersionState::kEnabled) {
     out.set_encrypting_version(current->number);
   }
@@ -65,7 +65,7 @@ class KeyHandler : public v1::KeyService::CallbackService {
 
   Reactor* CreateKey(Context* context, const v1::CreateKeyRequest* request,
                      v1::CreateKeyResponse* response) override {
-    return ServeUnary(context, Operation::kManage, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       const std::optional<Purpose> purpose =
           request->purpose() == v1::PURPOSE_UNSPECIFIED
               ? Purpose::kAead
@@ -78,7 +78,7 @@ class KeyHandler : public v1::KeyService::CallbackService {
 
   Reactor* ImportKey(Context* context, const v1::ImportKeyRequest* request,
                      v1::ImportKeyResponse* response) override {
-    return ServeUnary(context, Operation::kManage, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       // The request is this call's alone, so its copy of the key can be wiped.
       const std::string& material = request->material();
       SecretBytes bytes(material.begin(), material.end());
@@ -94,7 +94,7 @@ class KeyHandler : public v1::KeyService::CallbackService {
 
   Reactor* RotateKey(Context* context, const v1::RotateKeyRequest* request,
                      v1::RotateKeyResponse* response) override {
-    return ServeUnary(context, Operation::kManage, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       keys_.Rotate(door.call(), request->name(),
                    request->callers_name_version(), Describing(door, response));
     });
@@ -102,7 +102,7 @@ class KeyHandler : public v1::KeyService::CallbackService {
 
   Reactor* GetKey(Context* context, const v1::GetKeyRequest* request,
                   v1::GetKeyResponse* response) override {
-    return ServeUnary(context, Operation::kDescribe, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       const KeyAccess access = keys_.AccessFor(door.call());
       Describing(door,
                  response)(request->has_key_id()
@@ -113,7 +113,7 @@ class KeyHandler : public v1::KeyService::CallbackService {
 
   Reactor* ListKeys(Context* context, const v1::ListKeysRequest* request,
                     v1::ListKeysResponse* response) override {
-    return ServeUnary(context, Operation::kDescribe, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       const std::vector<NamedKeyPtr> page =
           keys_.AccessFor(door.call()).List(request->page_token(), kPageKeys);
       for (const NamedKeyPtr& key : page) {
@@ -129,7 +129,7 @@ class KeyHandler : public v1::KeyService::CallbackService {
   Reactor* SetRotationPeriod(Context* context,
                              const v1::SetRotationPeriodRequest* request,
                              v1::SetRotationPeriodResponse* response) override {
-    return ServeUnary(context, Operation::kManage, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       if (request->period().nanos() != 0) {
         return door.Finish(Error(Code::kInvalidArgument,
                                  "a rotation period must be in whole seconds"));
@@ -173,7 +173,7 @@ class KeyHandler : public v1::KeyService::CallbackService {
       response->set_source(rotation.source);
       return absl::OkStatus();
     };
-    return ServeUnary(context, Operation::kAdmin, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       keys_.RotateRoot(door.call(), door.Finishing<RootRotation>(fill));
     });
   }
@@ -181,11 +181,10 @@ class KeyHandler : public v1::KeyService::CallbackService {
  private:
   Reactor* Apply(Transition transition, Context* context, const auto* request,
                  auto* response) {
-    return ServeUnary(
-        context, OperationFor(transition), request, [&](Door& door) {
-          keys_.Apply(door.call(), transition, request->name(),
-                      request->version(), Describing(door, response));
-        });
+    return ServeUnary(context, [&](Door& door) {
+      keys_.Apply(door.call(), transition, request->name(), request->version(),
+                  Describing(door, response));
+    });
   }
 
   KeyService& keys_;

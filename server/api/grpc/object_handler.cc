@@ -50,13 +50,13 @@ class ObjectHandler
   BytesReactor* EncryptObject(Context* context) override {
     return StartReactor<
         ObjectReactor<v1::EncryptObjectRequest, v1::EncryptObjectResponse>>(
-        Operation::kEncrypt, context, objects_, Direction::kEncrypt);
+        context, objects_, Direction::kEncrypt);
   }
 
   BytesReactor* DecryptObject(Context* context) override {
     return StartReactor<
         ObjectReactor<v1::DecryptObjectRequest, v1::DecryptObjectResponse>>(
-        Operation::kDecrypt, context, objects_, Direction::kDecrypt);
+        context, objects_, Direction::kDecrypt);
   }
 
  private:

@@ -76,7 +76,7 @@ class RawHandler
                            const v1::EncryptRawBatchRequest* request,
                            v1::EncryptRawBatchResponse* response) override {
     ExpectItems(context, request->batch().inputs(), {});
-    return ServeUnary(context, Operation::kEncrypt, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       Run(door, Direction::kEncrypt, request->batch(),
           response->mutable_outputs(), response->mutable_statuses());
     });
@@ -86,7 +86,7 @@ class RawHandler
                            const v1::DecryptRawBatchRequest* request,
                            v1::DecryptRawBatchResponse* response) override {
     ExpectItems(context, request->batch().inputs(), {});
-    return ServeUnary(context, Operation::kDecrypt, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       Run(door, Direction::kDecrypt, request->batch(),
           response->mutable_outputs(), response->mutable_statuses());
     });
@@ -95,13 +95,13 @@ class RawHandler
   BytesReactor* EncryptRawStream(Context* context) override {
     return StartReactor<
         RawReactor<v1::EncryptRawStreamRequest, v1::EncryptRawStreamResponse>>(
-        Operation::kEncrypt, context, raw_, Direction::kEncrypt);
+        context, raw_, Direction::kEncrypt);
   }
 
   BytesReactor* DecryptRawStream(Context* context) override {
     return StartReactor<
         RawReactor<v1::DecryptRawStreamRequest, v1::DecryptRawStreamResponse>>(
-        Operation::kDecrypt, context, raw_, Direction::kDecrypt);
+        context, raw_, Direction::kDecrypt);
   }
 
  private:

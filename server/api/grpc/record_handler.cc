@@ -54,7 +54,7 @@ class RecordHandler : public v1::RecordService::CallbackService {
   Reactor* EncryptRecord(Context* context,
                          const v1::EncryptRecordRequest* request,
                          v1::EncryptRecordResponse* response) override {
-    return ServeUnary(context, Operation::kEncrypt, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       const std::string_view key = request->key();
       records_.Encrypt(
           door.call(), {&key, 1}, {},
@@ -66,7 +66,7 @@ class RecordHandler : public v1::RecordService::CallbackService {
   Reactor* DecryptRecord(Context* context,
                          const v1::DecryptRecordRequest* request,
                          v1::DecryptRecordResponse* response) override {
-    return ServeUnary(context, Operation::kDecrypt, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       records_.Decrypt(door.call(),
                        OneItem(request->record(), request->context()).inputs(),
                        FillingOne(door, response->mutable_plaintext()));
@@ -77,7 +77,7 @@ class RecordHandler : public v1::RecordService::CallbackService {
                           const v1::EncryptRecordsRequest* request,
                           v1::EncryptRecordsResponse* response) override {
     ExpectItems(context, request->plaintexts(), request->contexts());
-    return ServeUnary(context, Operation::kEncrypt, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       const std::vector<std::string_view> keys(request->keys().begin(),
                                                request->keys().end());
       records_.Encrypt(
@@ -92,7 +92,7 @@ class RecordHandler : public v1::RecordService::CallbackService {
                           const v1::DecryptRecordsRequest* request,
                           v1::DecryptRecordsResponse* response) override {
     ExpectItems(context, request->records(), request->contexts());
-    return ServeUnary(context, Operation::kDecrypt, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       records_.Decrypt(
           door.call(),
           {ViewOf(request->records()), ViewOf(request->contexts())},
@@ -104,7 +104,7 @@ class RecordHandler : public v1::RecordService::CallbackService {
   Reactor* RewrapRecord(Context* context,
                         const v1::RewrapRecordRequest* request,
                         v1::RewrapRecordResponse* response) override {
-    return ServeUnary(context, Operation::kRewrap, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       const std::string_view key = request->key();
       records_.Rewrap(door.call(), {&key, 1}, {},
                       OneItem(request->record(), request->context()).inputs(),
@@ -116,7 +116,7 @@ class RecordHandler : public v1::RecordService::CallbackService {
                          const v1::RewrapRecordsRequest* request,
                          v1::RewrapRecordsResponse* response) override {
     ExpectItems(context, request->records(), request->contexts());
-    return ServeUnary(context, Operation::kRewrap, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       std::vector<std::string_view> keys(request->keys().begin(),
                                          request->keys().end());
       if (keys.empty()) keys.emplace_back();
@@ -136,7 +136,8 @@ class RecordHandler : public v1::RecordService::CallbackService {
     Door::Of(context).Expect(
         std::min(size_t{wanted.count} * (wanted.context.size() + 512),
                  2 * kMaxBatchBytes));
-    return ServeUnary(context, wanted.operation(), request, [&](Door& door) {
+    Door::Of(context).Require(wanted.operation());
+    return ServeUnary(context, [&](Door& door) {
       records_.GenerateDataKeys(door.call(), wanted,
                                 FillingDataKeys(door, response));
     });

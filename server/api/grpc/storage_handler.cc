@@ -41,7 +41,7 @@ class StorageHandler : public v1::StorageService::CallbackService {
   Reactor* DecryptRange(Context* context,
                         const v1::DecryptRangeRequest* request,
                         v1::DecryptRangeResponse* response) override {
-    return ServeUnary(context, Operation::kDecrypt, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       storage_.DecryptRange(door.call(),
                             {.header = AsBytes(request->header()),
                              .context = AsBytes(request->context()),
@@ -54,7 +54,7 @@ class StorageHandler : public v1::StorageService::CallbackService {
   Reactor* EncryptSectors(Context* context,
                           const v1::EncryptSectorsRequest* request,
                           v1::EncryptSectorsResponse* response) override {
-    return ServeUnary(context, Operation::kEncrypt, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       storage_.CryptSectors(door.call(),
                             RequestOf(Direction::kEncrypt, request->sectors(),
                                       absl::Cord(request->data())),
@@ -65,7 +65,7 @@ class StorageHandler : public v1::StorageService::CallbackService {
   Reactor* DecryptSectors(Context* context,
                           const v1::DecryptSectorsRequest* request,
                           v1::DecryptSectorsResponse* response) override {
-    return ServeUnary(context, Operation::kDecrypt, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       storage_.CryptSectors(door.call(),
                             RequestOf(Direction::kDecrypt, request->sectors(),
                                       absl::Cord(request->data())),
@@ -76,7 +76,7 @@ class StorageHandler : public v1::StorageService::CallbackService {
   Reactor* CreateDiskHeader(Context* context,
                             const v1::CreateDiskHeaderRequest* request,
                             v1::CreateDiskHeaderResponse* response) override {
-    return ServeUnary(context, Operation::kEncrypt, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       if (!v1::XtsStandard_IsValid(request->standard())) {
         door.Finish(Error(Code::kInvalidArgument,
                           "the XTS standard is unknown to this sm4d"));
@@ -84,19 +84,21 @@ class StorageHandler : public v1::StorageService::CallbackService {
       }
       const bool is_gb = request->standard() == v1::XTS_STANDARD_GB;
       FinishWith(storage_.CreateDiskHeader(
-          door.call(), request->key(),
-          {.mode = is_gb ? Purpose::kXtsGb : Purpose::kXtsIeee,
-           .sector_bytes = request->sector_bytes(),
-           .disk_bytes = request->disk_bytes()}), door, response);
+                     door.call(), request->key(),
+                     {.mode = is_gb ? Purpose::kXtsGb : Purpose::kXtsIeee,
+                      .sector_bytes = request->sector_bytes(),
+                      .disk_bytes = request->disk_bytes()}),
+                 door, response);
     });
   }
 
   Reactor* RewrapDiskHeader(Context* context,
                             const v1::RewrapDiskHeaderRequest* request,
                             v1::RewrapDiskHeaderResponse* response) override {
-    return ServeUnary(context, Operation::kRewrap, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       FinishWith(storage_.RewrapDiskHeader(
-          door.call(), AsBytes(request->header()), request->key()), door, response);
+                     door.call(), AsBytes(request->header()), request->key()),
+                 door, response);
     });
   }
 

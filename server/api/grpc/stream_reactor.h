@@ -27,9 +27,8 @@ class StreamReactor : public BytesReactor, private StreamPeer {
  public:
   explicit StreamReactor(Context* context) : door_(Door::Of(context)) {}
 
-  void Admit(Operation operation) {
-    const absl::Status admitted =
-        door_.Admit({MethodNameOf<Request>(), operation, /*is_stream=*/true});
+  void Admit() {
+    const absl::Status admitted = door_.Admit();
     admitted.ok() ? RequestInput() : Finish(admitted);
   }
 
@@ -137,9 +136,9 @@ class StreamReactor : public BytesReactor, private StreamPeer {
 };
 
 template <typename Subclass, typename... Arguments>
-BytesReactor* StartReactor(Operation operation, Arguments&&... arguments) {
+BytesReactor* StartReactor(Arguments&&... arguments) {
   auto* reactor = new Subclass(std::forward<Arguments>(arguments)...);
-  reactor->Admit(operation);
+  reactor->Admit();
   return reactor;
 }
 

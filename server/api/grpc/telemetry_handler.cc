@@ -127,7 +127,7 @@ class TelemetryHandler : public v1::TelemetryService::CallbackService {
 
   Reactor* AddDevices(Context* context, const v1::AddDevicesRequest* request,
                       v1::AddDevicesResponse* response) override {
-    return ServeUnary(context, Operation::kDevices, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       auto devices = EnrolmentsIn(*request);
       if (!devices.ok()) return door.Finish(devices.status());
       telemetry_.AddDevices(door.call(), *std::move(devices),
@@ -138,7 +138,7 @@ class TelemetryHandler : public v1::TelemetryService::CallbackService {
   Reactor* RekeyDevices(Context* context,
                         const v1::RekeyDevicesRequest* request,
                         v1::RekeyDevicesResponse* response) override {
-    return ServeUnary(context, Operation::kDevices, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       auto devices = EnrolmentsIn(*request);
       if (!devices.ok()) return door.Finish(devices.status());
       telemetry_.RekeyDevices(door.call(), *std::move(devices),
@@ -149,7 +149,7 @@ class TelemetryHandler : public v1::TelemetryService::CallbackService {
   Reactor* RevokeDevices(Context* context,
                          const v1::RevokeDevicesRequest* request,
                          v1::RevokeDevicesResponse* /*response*/) override {
-    return ServeUnary(context, Operation::kDevices, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       telemetry_.RevokeDevices(
           door.call(), {request->ids().begin(), request->ids().end()},
           door.Finishing<SecretBytes>(
@@ -159,7 +159,7 @@ class TelemetryHandler : public v1::TelemetryService::CallbackService {
 
   Reactor* GetDevice(Context* context, const v1::GetDeviceRequest* request,
                      v1::GetDeviceResponse* response) override {
-    return ServeUnary(context, Operation::kDevices, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       door.receipt().subject = fmt::format("device {}", request->id());
       const absl::StatusOr<DeviceReport> report =
           telemetry_.GetDevice(request->id());
@@ -170,7 +170,7 @@ class TelemetryHandler : public v1::TelemetryService::CallbackService {
 
   Reactor* ListDevices(Context* context, const v1::ListDevicesRequest* request,
                        v1::ListDevicesResponse* response) override {
-    return ServeUnary(context, Operation::kDevices, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       std::vector<DeviceReport> reports =
           telemetry_.ListDevices(request->first_id(), kDevicesInPage + 1);
       if (reports.size() > kDevicesInPage) {
@@ -188,7 +188,7 @@ class TelemetryHandler : public v1::TelemetryService::CallbackService {
                         const v1::IngestFramesRequest* request,
                         v1::IngestFramesResponse* response) override {
     ExpectItems(context, request->frames(), {});
-    return ServeUnary(context, Operation::kIngest, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       telemetry_.IngestFrames(
           door.call(), ViewOf(request->frames()),
           door.Finishing<const Parcel*>([&door, response](const Parcel* done) {
@@ -201,7 +201,7 @@ class TelemetryHandler : public v1::TelemetryService::CallbackService {
   Reactor* ReadTelemetry(Context* context,
                          const v1::ReadTelemetryRequest* request,
                          v1::ReadTelemetryResponse* response) override {
-    return ServeUnary(context, Operation::kTelemetry, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       telemetry_.Read(
           door.call(),
           {.cursor = request->cursor(),
@@ -220,7 +220,7 @@ class TelemetryHandler : public v1::TelemetryService::CallbackService {
   Reactor* GetTelemetryStatus(
       Context* context, const v1::GetTelemetryStatusRequest* request,
       v1::GetTelemetryStatusResponse* response) override {
-    return ServeUnary(context, Operation::kStatus, request, [&](Door& door) {
+    return ServeUnary(context, [&](Door& door) {
       const TelemetryStatus status = telemetry_.Status();
       response->set_tcp_address(status.tcp_address);
       response->set_udp_address(status.udp_address);

@@ -130,7 +130,7 @@ void Metrics::StopListening() {
 }
 
 void Metrics::CountCall(std::string_view method, Code code, double seconds,
-                        const Receipt& receipt) {
+                        const CallCounts& counts) {
   if (state_ == nullptr) return;
   const std::scoped_lock lock(state_->mutex);
   MethodSeries& series = state_->SeriesOf(method);
@@ -141,17 +141,17 @@ void Metrics::CountCall(std::string_view method, Code code, double seconds,
   }
   calls->Increment();
   series.seconds->Observe(seconds);
-  series.bytes_in->Increment(static_cast<double>(receipt.bytes_in));
-  series.bytes_out->Increment(static_cast<double>(receipt.bytes_out));
-  if (receipt.items == 0) return;
+  series.bytes_in->Increment(static_cast<double>(counts.bytes_in));
+  series.bytes_out->Increment(static_cast<double>(counts.bytes_out));
+  if (counts.items == 0) return;
   if (series.items == nullptr) {
     const prometheus::Labels labels = {{"method", std::string(method)}};
     series.items = &state_->items.Add(
         labels, Buckets{1, 4, 16, 64, 256, 1024, 4096, 16384, 65536});
     series.failed_items = &state_->failed_items.Add(labels);
   }
-  series.items->Observe(static_cast<double>(receipt.items));
-  series.failed_items->Increment(static_cast<double>(receipt.failed_items));
+  series.items->Observe(static_cast<double>(counts.items));
+  series.failed_items->Increment(static_cast<double>(counts.failed_items));
 }
 
 }  // namespace sm4d

@@ -9,10 +9,18 @@
 #include <string_view>
 #include <vector>
 
+#include "common/base/status.h"
 #include "server/app/metrics/sample.h"
-#include "server/gate/receipt.h"
 
 namespace sm4d {
+
+struct CallCounts {
+  uint64_t bytes_in;
+  uint64_t bytes_out;
+  // Of a batch.
+  uint64_t items;
+  uint64_t failed_items;
+};
 
 // Thread-safe. No label holds a user's text.
 class Metrics {
@@ -29,7 +37,7 @@ class Metrics {
   void StopListening();
 
   void CountCall(std::string_view method, Code code, double seconds,
-                 const Receipt& receipt);
+                 const CallCounts& counts);
 
  private:
   struct State;

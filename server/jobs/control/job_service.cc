@@ -58,8 +58,9 @@ JobRecord Shown(const StoredJob& job) {
 
 absl::StatusOr<std::unique_ptr<JobService>> JobService::Open(
     const JobOptions& options, const JobResources& resources) {
-  SM4D_ASSIGN_OR_RETURN(Stores stores,
-                        Stores::Open(options.stores, resources.state));
+  SM4D_ASSIGN_OR_RETURN(
+      Stores stores,
+      Stores::Open(options.stores, resources.state, options.own_files));
   SM4D_ASSIGN_OR_RETURN(
       std::unique_ptr<Database> database,
       OpenDatabase(resources.database, resources.state / "jobs.db",

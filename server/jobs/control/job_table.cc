@@ -5,9 +5,9 @@
 
 #include "common/format/primitives.h"
 #include "server/jobs/control/ids.h"
-#include "server/jobs/control/packing.h"
 #include "server/jobs/control/schema.h"
 #include "server/jobs/control/uploads.h"
+#include "server/jobs/plan/packing.h"
 
 namespace sm4d {
 namespace {

@@ -57,12 +57,12 @@ Clock::time_point Pacer::Reserve(uint64_t bytes, uint64_t bytes_per_second) {
 JobRun::JobRun(const RunResources& resources, RunRequest request)
     : resources_(resources),
       request_(std::move(request)),
-      facts_{request_.resolved, request_.job.id,
-             resources.table.origin_secret()},
-      source_notes_(resources.table.database(), facts_.id,
-                    facts_.job.source.store),
-      destination_notes_(resources.table.database(), facts_.id,
-                         facts_.job.destination.store),
+      context_{request_.resolved, request_.job.id,
+               resources.table.origin_secret()},
+      source_notes_(resources.table.database(), context_.id,
+                    context_.job.source.store),
+      destination_notes_(resources.table.database(), context_.id,
+                         context_.job.destination.store),
       supervisor_([this] { Supervise(); }) {}
 
 void JobRun::Stop(RunEnd why) {
@@ -100,7 +100,7 @@ void JobRun::Supervise() {
 
   const bool leaves_it_to_driver =
       (kind() == RunKind::kOneTask && !ends_job) ||
-      (kind() == RunKind::kRun && facts_.job.spec.driven && status.ok());
+      (kind() == RunKind::kRun && context_.job.spec.driven && status.ok());
   // Until this is stored, the job seems to be running.
   absl::Status stored;
   const Clock::time_point last_try = Clock::now() + kReportPatience;
@@ -150,7 +150,7 @@ absl::Status JobRun::Work() {
   if (kind() == RunKind::kFinish) return CopyFolderTimes();
   SM4D_RETURN_IF_ERROR(Prepare());
   if (!request_.job.is_planned) SM4D_RETURN_IF_ERROR(Plan());
-  if (facts_.job.spec.driven) return absl::OkStatus();
+  if (context_.job.spec.driven) return absl::OkStatus();
   absl::Status status = WorkAllTasks();
   // A failed write may have been unable to undo itself.
   if (own_counts_.failed_objects > 0) status.Update(CleanUp());
@@ -159,7 +159,7 @@ absl::Status JobRun::Work() {
 
 // Last, since each new file changes them.
 absl::Status JobRun::CopyFolderTimes() {
-  const ResolvedJob& job = facts_.job;
+  const ResolvedJob& job = context_.job;
   if (!job.writes_copies()) return absl::OkStatus();
   return job.destination.contents->CopyFolderTimes(
       job.destination.prefix, *job.source.contents, job.source.prefix,
@@ -170,7 +170,7 @@ absl::Status JobRun::CopyFolderTimes() {
 }
 
 absl::Status JobRun::CleanUp() {
-  const ResolvedJob& job = facts_.job;
+  const ResolvedJob& job = context_.job;
   if (!job.writes()) return absl::OkStatus();
   if (job.spec.delete_source) {
     SM4D_RETURN_IF_ERROR(
@@ -181,7 +181,7 @@ absl::Status JobRun::CleanUp() {
 }
 
 absl::Status JobRun::Prepare() {
-  const ResolvedJob& job = facts_.job;
+  const ResolvedJob& job = context_.job;
   const auto check = [](const ResolvedPath& place, StoreNotes& notes) {
     const absl::Status status =
         place.contents->CheckWritable(place.prefix, notes);
@@ -197,7 +197,7 @@ absl::Status JobRun::Prepare() {
 }
 
 absl::Status JobRun::Plan() {
-  const JobSpec& spec = facts_.job.spec;
+  const JobSpec& spec = context_.job.spec;
   const auto add = [this](PlannedTask task) {
     std::unique_lock lock(mutex_);
     unreported_.planned.push_back(std::move(task));
@@ -207,7 +207,7 @@ absl::Status JobRun::Plan() {
   };
   SM4D_ASSIGN_OR_RETURN(
       const JobEntry sample,
-      PlanJob({.job = facts_.job,
+      PlanJob({.job = context_.job,
                .notes = source_notes_,
                .manifest = BytesOfManifest(resources_.table.database(),
                                            spec.manifest_id),
@@ -216,8 +216,8 @@ absl::Status JobRun::Plan() {
                .add = add,
                .may_go_on = [this] { return WaitUntil({}); }}));
   if (!spec.legacy.sample_name.empty()) {
-    const absl::Status checked = WithTools(
-        [&](const BatchTools& tools) { return CheckSample(sample, tools); });
+    const absl::Status checked = WithTaskContext(
+        [&](const TaskContext& task) { return CheckSample(sample, task); });
     if (!checked.ok()) {
       return Error(checked.code(),
                    "nothing was migrated, as the sample {} failed: {}",
@@ -240,11 +240,11 @@ absl::Status JobRun::WorkAllTasks() {
   };
   // Workers wait for disks or for a network, so there are more than cores.
   size_t count =
-      facts_.job.is_remote()
+      context_.job.is_remote()
           ? resources_.max_workers
           : std::min(resources_.max_workers, 2 * resources_.compute_threads);
   // Those that a rate limit puts to sleep would only hold memory.
-  if (const uint64_t rate = facts_.job.spec.bytes_per_second; rate > 0) {
+  if (const uint64_t rate = context_.job.spec.bytes_per_second; rate > 0) {
     count = std::min<uint64_t>(count, 1 + rate / kRateOfOneWorker);
   }
   std::vector<std::future<absl::Status>> workers(count);
@@ -279,14 +279,13 @@ absl::Status JobRun::WorkOneTask(uint64_t number) {
   SM4D_ASSIGN_OR_RETURN(const std::vector<JobEntry> entries,
                         resources_.table.EntriesOf(id(), number));
   TaskResult result = {.number = number};
-  absl::Status status = WithTools([&](const BatchTools& tools) {
-    return WorkTask(entries, tools, result);
-  });
+  absl::Status status = WithTaskContext(
+      [&](const TaskContext& task) { return WorkTask(entries, task, result); });
   request_.count(result.counts);
   // A plan that is kept, or that a driver has, must not lose a task half done.
   const bool is_counted =
       status.ok() ||
-      (kind() == RunKind::kRun && facts_.job.spec.kind != JobKind::kVerify);
+      (kind() == RunKind::kRun && context_.job.spec.kind != JobKind::kVerify);
   std::unique_lock lock(mutex_);
   own_counts_ += result.counts;
   if (is_counted && !entries.empty()) {
@@ -299,9 +298,9 @@ absl::Status JobRun::WorkOneTask(uint64_t number) {
   return status;
 }
 
-absl::Status JobRun::WithTools(
-    const std::function<absl::Status(const BatchTools&)>& work) {
-  const uint64_t rate = facts_.job.spec.bytes_per_second;
+absl::Status JobRun::WithTaskContext(
+    const std::function<absl::Status(const TaskContext&)>& work) {
+  const uint64_t rate = context_.job.spec.bytes_per_second;
   const size_t round_bytes = resources_.batcher.router().BatchBytes(
       /*cpu_only=*/rate > 0 && rate < kLeastRateForGpus);
   SM4D_ASSIGN_OR_RETURN(
@@ -321,7 +320,7 @@ absl::Status JobRun::WithTools(
   uint64_t paced = 0;
   const auto pace = [&](uint64_t bytes) -> absl::Status {
     const Clock::time_point turn =
-        request_.pacer->Reserve(bytes, facts_.job.spec.bytes_per_second);
+        request_.pacer->Reserve(bytes, context_.job.spec.bytes_per_second);
     while (turn > Clock::now() + kAuthorizePeriod) {
       SM4D_RETURN_IF_ERROR(WaitUntil(Clock::now() + kAuthorizePeriod));
       SM4D_RETURN_IF_ERROR(authorize().status());
@@ -333,8 +332,8 @@ absl::Status JobRun::WithTools(
                ? absl::OkStatus()
                : authorize().status();
   };
-  absl::Status status =
-      work({facts_, source_notes_, destination_notes_, queue, pace, authorize});
+  absl::Status status = work(
+      {context_, source_notes_, destination_notes_, queue, pace, authorize});
   bytes_in_hand_ -= paced;
   const std::scoped_lock lock(mutex_);
   receipt_->keys.merge(receipt->keys);

@@ -68,7 +68,7 @@ class JobRun {
   // Waits for the end.
   ~JobRun() = default;
 
-  const std::string& id() const { return facts_.id; }
+  const std::string& id() const { return context_.id; }
   RunKind kind() const { return request_.kind; }
   bool has_ended() const { return has_ended_; }
 
@@ -85,8 +85,8 @@ class JobRun {
   absl::Status WorkAllTasks();
   absl::StatusOr<std::optional<uint64_t>> NextTask();
   absl::Status WorkOneTask(uint64_t number);
-  absl::Status WithTools(
-      const std::function<absl::Status(const BatchTools&)>& work);
+  absl::Status WithTaskContext(
+      const std::function<absl::Status(const TaskContext&)>& work);
 
   // Writes what has been done to the database, and learns of a cancellation.
   absl::Status Report(std::optional<RunEnd> end = std::nullopt);
@@ -95,7 +95,7 @@ class JobRun {
 
   const RunResources resources_;
   RunRequest request_;
-  const RunFacts facts_;
+  const RunContext context_;
   JobNotes source_notes_;
   JobNotes destination_notes_;
 

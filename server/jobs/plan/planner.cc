@@ -9,7 +9,7 @@
 #include "common/base/typing.h"
 #include "common/format/primitives.h"
 #include "server/db/database.h"
-#include "server/jobs/control/packing.h"
+#include "server/jobs/plan/packing.h"
 #include "server/stores/names.h"
 
 namespace sm4d {

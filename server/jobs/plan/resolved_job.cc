@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <initializer_list>
 
-#include "server/jobs/control/packing.h"
-#include "server/jobs/transform/legacy.h"
+#include "server/jobs/plan/migration.h"
+#include "server/jobs/plan/packing.h"
 #include "server/stores/names.h"
 
 namespace sm4d {

@@ -4,32 +4,21 @@
 
 namespace sm4d {
 
-void ChunkCipher::Queue(CipherQueue& queue, Bytes input, bool ends_object,
-                        Bytes lead) {
-  const size_t full = InputChunkBytes(direction_);
-  first_index_ += jobs_.size();
-  ends_object_ = ends_object;
-  jobs_.resize(input.size() / full + (ends_object ? 1 : 0));
-  const size_t tags = jobs_.size() * sm4::kTagBytes;
-  MutableBytes room = queue.Allocate(
-      lead.size() + (direction_ == Direction::kEncrypt ? input.size() + tags
-                                                       : input.size() - tags));
+absl::Status ChunkCipher::Queue(CipherQueue& queue, Bytes input,
+                                bool ends_object, Bytes lead) {
+  const ChunkRun run = {direction_, next_index_, input.size(), ends_object};
+  SM4D_RETURN_IF_ERROR(CheckChunkRun(run));
+  next_index_ += run.chunk_count();
+  const MutableBytes room = queue.Allocate(lead.size() + run.output_bytes());
   output_ = room;
   std::ranges::copy(lead, room.begin());
-  room = room.subspan(lead.size());
-  auto* nonces = reinterpret_cast<ChunkNonce*>(
-      queue.Allocate(jobs_.size() * sizeof(ChunkNonce)).data());
-  for (size_t i = 0; i < jobs_.size(); ++i) {
-    const Bytes chunk = input.first(std::min(full, input.size()));
-    input = input.subspan(chunk.size());
-    jobs_[i] =
-        ChunkJob(*key_, direction_, first_index_ + i, chunk, nonces[i], room);
-  }
-  queue.Add(jobs_);
+  chunks_.Fill(key_, run, input, room.subspan(lead.size()));
+  queue.Add(chunks_.jobs());
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Bytes> ChunkCipher::Take() {
-  SM4D_RETURN_IF_ERROR(CheckChunks(jobs_, first_index_, ends_object_));
+  SM4D_RETURN_IF_ERROR(CheckChunks(chunks_));
   return output_;
 }
 

@@ -3,9 +3,6 @@
 #ifndef SERVER_JOBS_TRANSFORM_CHUNK_CIPHER_H_
 #define SERVER_JOBS_TRANSFORM_CHUNK_CIPHER_H_
 
-#include <memory>
-#include <vector>
-
 #include "common/format/object.h"
 #include "server/jobs/transform/cipher_queue.h"
 
@@ -13,22 +10,21 @@ namespace sm4d {
 
 class ChunkCipher {
  public:
-  ChunkCipher(Direction direction, std::shared_ptr<const ChunkKey> key)
+  ChunkCipher(Direction direction, ChunkKey key)
       : direction_(direction), key_(std::move(key)) {}
 
   // `input` is whole chunks and then, if `ends_object`, the short last one. The
   // output starts with a copy of `lead`.
-  void Queue(CipherQueue& queue, Bytes input, bool ends_object,
-             Bytes lead = {});
+  absl::Status Queue(CipherQueue& queue, Bytes input, bool ends_object,
+                     Bytes lead = {});
   // Once the queue has run. If any chunk failed, nothing is released.
   absl::StatusOr<Bytes> Take();
 
  private:
   const Direction direction_;
-  const std::shared_ptr<const ChunkKey> key_;
-  uint64_t first_index_ = 0;
-  bool ends_object_ = false;
-  std::vector<sm4::Job> jobs_;
+  const ChunkKey key_;
+  uint64_t next_index_ = 0;
+  ChunkJobs chunks_;
   Bytes output_;
 };
 

@@ -27,6 +27,7 @@ class CipherQueue {
                                             size_t round_bytes, Pause pause);
 
   size_t round_bytes() const { return round_bytes_; }
+  const sm4::Backend& backend() const { return batcher_.backend(); }
 
   // Takes back all the memory that it has given out.
   void StartRound();

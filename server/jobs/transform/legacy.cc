@@ -2,57 +2,11 @@
 
 #include <algorithm>
 
-#include "common/format/object.h"
+#include "server/jobs/plan/migration.h"
 #include "server/jobs/transform/decoding.h"
 
 namespace sm4d {
 namespace {
-
-constexpr uint32_t kUsualIvLength = UINT32_MAX;
-constexpr size_t kMaxIvPrefixBytes = 1024;
-
-size_t IvPrefixBytes(const LegacySource& legacy, Purpose purpose) {
-  if (legacy.iv_prefix_length != kUsualIvLength) return legacy.iv_prefix_length;
-  return purpose == Purpose::kGcm ? sm4::kGcmNonceBytes : sm4::kBlockBytes;
-}
-
-absl::StatusOr<RawCipher> CipherOf(const LegacySource& legacy,
-                                   const KeyAccess& keys, size_t uses) {
-  SM4D_ASSIGN_OR_RETURN(RawKey key,
-                        keys.LeaseForRaw({legacy.key_name, legacy.version},
-                                         Direction::kDecrypt, uses));
-  if (IsXts(key.purpose)) {
-    return Error(
-        Code::kFailedPrecondition,
-        "key {} is for disks; migrate reads data under a ctr, gcm, cbc "
-        "or ecb key",
-        Quoted(legacy.key_name));
-  }
-  return RawCipher{
-      .direction = Direction::kDecrypt,
-      .key = std::move(key),
-      .iv = AsBytes(legacy.iv),
-      .aad = AsBytes(legacy.aad),
-      .padding = legacy.unpadded ? Padding::kNone : Padding::kDefault};
-}
-
-absl::Status CheckGuard(const JobSpec& spec, Purpose purpose, bool has_digest) {
-  if (purpose == Purpose::kGcm || has_digest) return absl::OkStatus();
-  if (spec.delete_source) {
-    return Error(Code::kFailedPrecondition,
-                 "{} has no tag, so --delete-source needs the digest of each "
-                 "plaintext, in a sha256, sm3 or md5 column of the manifest",
-                 NameOf(purpose));
-  }
-  if (spec.legacy.unchecked || !spec.legacy.sample_name.empty()) {
-    return absl::OkStatus();
-  }
-  return Error(Code::kFailedPrecondition,
-               "{} has no tag, so a wrong key or IV would give noise with no "
-               "error; give digests of the plaintexts in a --manifest, a "
-               "--sample with its known plaintext, or --unchecked",
-               NameOf(purpose));
-}
 
 class LegacyReader : public PlaintextReader {
  public:
@@ -108,7 +62,7 @@ class LegacyReader : public PlaintextReader {
     }
     piece_cipher_ = cipher_;
     if (!reader_.is_at_end()) piece_cipher_.padding = Padding::kNone;
-    if (cipher_.key.purpose == Purpose::kCtr) piece_cipher_.offset = read_;
+    if (cipher_.mode().can_seek) piece_cipher_.offset = read_;
     read_ += size;
     MutableBytes room = queue.Allocate(size);
     op_ = piece_cipher_.MakeJob(input, room);
@@ -127,7 +81,7 @@ class LegacyReader : public PlaintextReader {
 
  private:
   // No byte may be released before GCM's one tag has been checked.
-  bool is_whole() const { return cipher_.key.purpose == Purpose::kGcm; }
+  bool is_whole() const { return cipher_.mode().tag_bytes > 0; }
 
   absl::Status QueueWhole(CipherQueue& queue, MutableBytes whole) {
     SM4D_ASSIGN_OR_RETURN(const size_t size, reader_.Read(whole));
@@ -159,64 +113,13 @@ class LegacyReader : public PlaintextReader {
 
 }  // namespace
 
-absl::Status CheckMigration(const JobSpec& spec, const KeyAccess& keys) {
-  const LegacySource& legacy = spec.legacy;
-  SM4D_ASSIGN_OR_RETURN(RawCipher cipher, CipherOf(legacy, keys, 0));
-  const Purpose purpose = cipher.key.purpose;
-  const size_t prefix_bytes = IvPrefixBytes(legacy, purpose);
-  if (prefix_bytes > kMaxIvPrefixBytes ||
-      (prefix_bytes > 0 && !legacy.iv.empty())) {
-    return Error(Code::kInvalidArgument,
-                 "give either --iv, or --iv-prefix with a length of at most {}",
-                 kMaxIvPrefixBytes);
-  }
-  if (legacy.sample_sha256.size() != (legacy.sample_name.empty() ? 0 : 32)) {
-    return Error(Code::kInvalidArgument,
-                 "a sample needs its name, and the SHA-256 of its plaintext");
-  }
-  const bool has_manifest = !spec.manifest_id.empty();
-  const bool manifest_may_have_ivs =
-      has_manifest && legacy.iv.empty() && purpose != Purpose::kEcb;
-  const std::string any_iv(prefix_bytes > 0 ? prefix_bytes : sm4::kBlockBytes,
-                           0);
-  if (prefix_bytes > 0 || manifest_may_have_ivs) cipher.iv = AsBytes(any_iv);
-  if (cipher.iv.empty() && purpose != Purpose::kEcb) {
-    return Error(
-        Code::kInvalidArgument,
-        "{} needs IVs; give --iv, --iv-prefix, or a --manifest with an "
-        "iv column",
-        NameOf(purpose));
-  }
-  SM4D_RETURN_IF_ERROR(cipher.CheckParameters());
-  return CheckGuard(spec, purpose, has_manifest);
-}
-
-bool MayBeLegacyOf(const LegacySource& legacy, uint64_t stored_bytes,
-                   uint64_t plaintext_bytes) {
-  // An IV, and a tag or padding.
-  const uint64_t most_added =
-      IvPrefixBytes(legacy, Purpose::kCbc) + sm4::kBlockBytes;
-  return legacy.encoding != SourceEncoding::kBinary ||
-         stored_bytes - plaintext_bytes <= most_added;
-}
-
 absl::StatusOr<std::unique_ptr<PlaintextReader>> PlaintextOfLegacy(
     StoredObject& stored, const JobSpec& spec, const JobEntry& entry,
     const KeyAccess& keys) {
-  SM4D_ASSIGN_OR_RETURN(RawCipher cipher, CipherOf(spec.legacy, keys, 1));
-  const Purpose purpose = cipher.key.purpose;
-  SM4D_RETURN_IF_ERROR(
-      CheckGuard(spec, purpose, entry.sha256 || entry.sm3 || entry.md5));
-  const size_t prefix_bytes = IvPrefixBytes(spec.legacy, purpose);
-  if (entry.iv && prefix_bytes > 0) {
-    return Error(
-        Code::kInvalidArgument,
-        "the manifest gives it an IV, and so does --iv-prefix; use one");
-  }
-  if (entry.iv) cipher.iv = AsBytes(*entry.iv);
-  if (entry.aad) cipher.aad = AsBytes(*entry.aad);
+  SM4D_ASSIGN_OR_RETURN(LegacyCipher legacy, LegacyCipherOf(spec, entry, keys));
   return std::make_unique<LegacyReader>(stored, spec.legacy.encoding,
-                                        std::move(cipher), prefix_bytes);
+                                        std::move(legacy.cipher),
+                                        legacy.iv_prefix_bytes);
 }
 
 }  // namespace sm4d

@@ -12,14 +12,6 @@
 
 namespace sm4d {
 
-// Whether the spec suits its old key, and guards against sealing noise.
-absl::Status CheckMigration(const JobSpec& spec, const KeyAccess& keys);
-
-// By their sizes, as far as those tell.
-bool MayBeLegacyOf(const LegacySource& legacy, uint64_t stored_bytes,
-                   uint64_t plaintext_bytes);
-
-// Refuses an object for which the job's guard is not enough.
 absl::StatusOr<std::unique_ptr<PlaintextReader>> PlaintextOfLegacy(
     StoredObject& stored, const JobSpec& spec, const JobEntry& entry,
     const KeyAccess& keys);

@@ -6,12 +6,21 @@
 #include "common/format/primitives.h"
 
 namespace sm4d {
+namespace {
 
 absl::Status FaultyOutputError() {
   return Error(
       Code::kInternal,
       "the new data did not decrypt to the old, so it was not written; "
       "check this machine's memory and processors");
+}
+
+}  // namespace
+
+absl::Status ObjectTransform::RunAlone(CipherQueue& queue, const Pace& pace) {
+  ObjectTransform* const only = this;
+  SM4D_RETURN_IF_ERROR(RunAll({&only, 1}, queue, pace));
+  return result_;
 }
 
 absl::Status ObjectTransform::RunSteps(
@@ -79,10 +88,8 @@ absl::Status ObjectTransform::RunWhole(
 absl::Status ObjectTransform::RunRounds(
     std::span<ObjectTransform* const> transforms, CipherQueue& queue,
     const Pace& pace) {
-  SM4D_RETURN_IF_ERROR(
-      RunSteps(transforms, queue,
-               {&ObjectTransform::QueueHeaders, &ObjectTransform::FinishHeaders,
-                &ObjectTransform::CheckHeader}));
+  SM4D_RETURN_IF_ERROR(RunSteps(
+      transforms, queue, {&ObjectTransform::Prepare, &ObjectTransform::Begin}));
   for (std::vector<ObjectTransform*> round;; round.clear()) {
     size_t room = queue.round_bytes();
     for (ObjectTransform* transform : transforms) {
@@ -102,31 +109,23 @@ absl::Status ObjectTransform::RunRounds(
   }
 }
 
-absl::Status ObjectTransform::QueueHeaders(CipherQueue& queue) {
-  if (sealing_) {
-    SM4D_ASSIGN_OR_RETURN(header_,
-                          HeaderWork::Sealing(sealing_->key, sealing_->salt));
-    queue.Add(header_->batch()->jobs);
-  }
+absl::Status ObjectTransform::Prepare(CipherQueue& queue) {
   return source_->Prepare(queue, whole_);
 }
 
-absl::Status ObjectTransform::FinishHeaders(CipherQueue& queue) {
+absl::Status ObjectTransform::Begin(CipherQueue& queue) {
   SM4D_RETURN_IF_ERROR(source_->Begin());
   if (!sealing_) return absl::OkStatus();
-  SM4D_ASSIGN_OR_RETURN(auto key, header_->Finish(AsBytes(sealing_->context)));
-  sealer_.emplace(Direction::kEncrypt, std::move(key));
-  header_ = HeaderWork::Opening(header_->header(), sealing_->key);
-  queue.Add(header_->batch()->jobs);
-  return absl::OkStatus();
-}
-
-absl::Status ObjectTransform::CheckHeader(CipherQueue& /*queue*/) {
-  if (!sealing_) return absl::OkStatus();
-  auto key = header_->Finish(AsBytes(sealing_->context));
-  if (!key.ok()) return FaultyOutputError();
-  checker_.emplace(Direction::kDecrypt, *std::move(key));
-  lead_ = header_->header().bytes();
+  const KeyWrapper key(queue.backend(), sealing_->key);
+  const Bytes context = AsBytes(sealing_->context);
+  SM4D_ASSIGN_OR_RETURN(NewObject made,
+                        SealHeader(key, context, sealing_->salt));
+  header_ = made.header;
+  lead_ = header_.bytes();
+  absl::StatusOr<ChunkKey> reopened = OpenHeader(key, header_, context);
+  if (!reopened.ok()) return FaultyOutputError();
+  sealer_.emplace(Direction::kEncrypt, std::move(made.key));
+  checker_.emplace(Direction::kDecrypt, *std::move(reopened));
   return absl::OkStatus();
 }
 
@@ -140,16 +139,15 @@ absl::Status ObjectTransform::Seal(CipherQueue& queue) {
   plaintext_bytes_ += piece_.bytes.size();
   SM4D_RETURN_IF_ERROR(digests_.Add(piece_.bytes));
   if (piece_.is_last) SM4D_RETURN_IF_ERROR(digests_.Finish());
-  if (sealing_) sealer_->Queue(queue, piece_.bytes, piece_.is_last, lead_);
-  return absl::OkStatus();
+  if (!sealing_) return absl::OkStatus();
+  return sealer_->Queue(queue, piece_.bytes, piece_.is_last, lead_);
 }
 
 absl::Status ObjectTransform::Reopen(CipherQueue& queue) {
   if (!sealing_) return absl::OkStatus();
   SM4D_ASSIGN_OR_RETURN(output_, sealer_->Take());
-  checker_->Queue(queue, output_.subspan(lead_.size()), piece_.is_last);
-  lead_ = {};
-  return absl::OkStatus();
+  const Bytes chunks = output_.subspan(std::exchange(lead_, {}).size());
+  return checker_->Queue(queue, chunks, piece_.is_last);
 }
 
 absl::Status ObjectTransform::Write(CipherQueue& /*queue*/) {

@@ -41,6 +41,9 @@ class ObjectTransform {
         draft_(draft),
         sealing_(std::move(sealing)) {}
 
+  // An error is the engine's, that of `pace`, or result().
+  absl::Status RunAlone(CipherQueue& queue, const Pace& pace);
+
   Digests& digests() { return digests_; }
   const absl::Status& result() const { return result_; }
   uint64_t plaintext_bytes() const { return plaintext_bytes_; }
@@ -57,9 +60,8 @@ class ObjectTransform {
                                CipherQueue& queue,
                                std::initializer_list<Step> steps);
 
-  absl::Status QueueHeaders(CipherQueue& queue);
-  absl::Status FinishHeaders(CipherQueue& queue);
-  absl::Status CheckHeader(CipherQueue& queue);
+  absl::Status Prepare(CipherQueue& queue);
+  absl::Status Begin(CipherQueue& queue);
 
   absl::Status Read(CipherQueue& queue);
   absl::Status Seal(CipherQueue& queue);
@@ -73,7 +75,7 @@ class ObjectTransform {
   absl::Status result_;
 
   MutableBytes whole_;
-  std::shared_ptr<HeaderWork> header_;
+  ObjectHeader header_ = {};
   std::optional<ChunkCipher> sealer_;
   std::optional<ChunkCipher> checker_;
   // What is still to be written of the header.
@@ -84,9 +86,6 @@ class ObjectTransform {
   PlainPiece piece_ = {};
   Bytes output_;
 };
-
-// The error for new data that did not come back as it went in.
-absl::Status FaultyOutputError();
 
 }  // namespace sm4d
 

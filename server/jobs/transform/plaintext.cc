@@ -36,17 +36,14 @@ class DecryptingReader : public PlaintextReader {
   DecryptingReader(StoredObject& stored, const ObjectHeader& header,
                    KeyLease key, std::string_view context)
       : stored_(stored),
-        header_(HeaderWork::Opening(header, std::move(key))),
+        header_(header),
+        key_(std::move(key)),
         context_(context),
         rest_(PlaintextBytesOfObject(stored.size).value_or(0)) {}
 
   absl::Status Prepare(CipherQueue& queue, MutableBytes /*whole*/) override {
-    queue.Add(header_->batch()->jobs);
-    return absl::OkStatus();
-  }
-
-  absl::Status Begin() override {
-    SM4D_ASSIGN_OR_RETURN(auto key, header_->Finish(AsBytes(context_)));
+    SM4D_ASSIGN_OR_RETURN(ChunkKey key, OpenHeader({queue.backend(), key_},
+                                                   header_, AsBytes(context_)));
     chunks_.emplace(Direction::kDecrypt, std::move(key));
     return absl::OkStatus();
   }
@@ -61,8 +58,7 @@ class DecryptingReader : public PlaintextReader {
     SM4D_RETURN_IF_ERROR(stored_.ReadAt(offset_, sealed));
     offset_ += sealed.size();
     rest_ -= std::min<uint64_t>(rest_, bytes);
-    chunks_->Queue(queue, sealed, is_last_);
-    return absl::OkStatus();
+    return chunks_->Queue(queue, sealed, is_last_);
   }
 
   absl::StatusOr<PlainPiece> Take() override {
@@ -72,7 +68,8 @@ class DecryptingReader : public PlaintextReader {
 
  private:
   StoredObject& stored_;
-  const std::shared_ptr<HeaderWork> header_;
+  const ObjectHeader header_;
+  const KeyLease key_;
   const std::string_view context_;
   std::optional<ChunkCipher> chunks_;
   uint64_t offset_ = kObjectHeaderBytes;

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "server/jobs/transform/legacy.h"
+#include "server/jobs/transform/object_work.h"
 
 namespace sm4d {
 namespace {
@@ -20,31 +21,31 @@ constexpr std::array<std::chrono::milliseconds, 2> kRetryPauses = {
     std::chrono::milliseconds(20), std::chrono::milliseconds(200)};
 
 struct GroupMember {
-  GroupMember(const Desk& desk, const JobEntry& entry)
-      : entry(entry), item(desk, entry) {}
+  GroupMember(const WorkerContext& worker, const JobEntry& entry)
+      : entry(entry), work{.source = {worker, entry}} {}
 
-  bool is_active() const { return status.ok() && item.needs_work(); }
+  bool is_active() const { return status.ok() && work.decision.needs_work; }
 
   const JobEntry& entry;
-  JobItem item;
+  ObjectWork work;
   absl::Status status;
   bool was_deleted = false;
 };
 using Group = std::deque<GroupMember>;
 
-absl::Status TransformGroup(Group& group, const Desk& desk) {
+absl::Status TransformGroup(Group& group, const WorkerContext& worker) {
   std::vector<std::unique_ptr<ObjectTransform>> owned;
   std::vector<ObjectTransform*> transforms;
   for (GroupMember& member : group) {
     if (!member.is_active()) continue;
-    auto transform = member.item.StartTransform();
+    auto transform = member.work.StartTransform();
     member.status = transform.status();
     if (transform.ok()) {
       transforms.push_back(owned.emplace_back(*std::move(transform)).get());
     }
   }
   const absl::Status ran =
-      ObjectTransform::RunAll(transforms, desk.queue, desk.pace);
+      ObjectTransform::RunAll(transforms, worker.queue, worker.pace);
   if (!absl::IsAborted(ran)) SM4D_RETURN_IF_ERROR(ran);
   auto transform = transforms.begin();
   for (GroupMember& member : group) {
@@ -54,35 +55,26 @@ absl::Status TransformGroup(Group& group, const Desk& desk) {
   return absl::OkStatus();
 }
 
-absl::Status RewrapGroup(Group& group, const Desk& desk) {
-  std::vector<HeaderRewrap> headers;
-  for (const GroupMember& member : group) {
-    if (member.is_active()) headers.push_back(member.item.StartRewrapping());
-  }
-  if (headers.empty()) return absl::OkStatus();
-  SM4D_RETURN_IF_ERROR(desk.pace(headers.size() * kObjectHeaderBytes));
-  SM4D_RETURN_IF_ERROR(RewrapHeaders(headers, desk.queue));
-  auto next = headers.begin();
+absl::Status RewrapGroup(Group& group, const WorkerContext& worker) {
+  const size_t count = std::ranges::count_if(group, &GroupMember::is_active);
+  if (count > 0) SM4D_RETURN_IF_ERROR(worker.pace(count * kObjectHeaderBytes));
   for (GroupMember& member : group) {
-    if (!member.is_active()) continue;
-    const HeaderRewrap& made = *next++;
-    member.status = made.result.ok() ? member.item.DraftWithHeader(made.header)
-                                     : made.result;
+    if (member.is_active()) member.status = member.work.Rewrap();
   }
   return absl::OkStatus();
 }
 
-void CommitGroup(Group& group, const Desk& desk) {
+void CommitGroup(Group& group, const WorkerContext& worker) {
   std::vector<Draft*> drafts;
   for (const GroupMember& member : group) {
-    if (member.is_active()) drafts.push_back(member.item.draft());
+    if (member.is_active()) drafts.push_back(member.work.draft.get());
   }
-  const std::vector<absl::Status> results = desk.copies.Commit(drafts);
+  const std::vector<absl::Status> results = worker.copies.Commit(drafts);
   auto result = results.begin();
   for (GroupMember& member : group) {
     if (member.is_active()) member.status = *result++;
-    if (!desk.run.job.spec.delete_source || !member.status.ok()) continue;
-    const absl::StatusOr<bool> deleted = member.item.ReadBackAndDelete();
+    if (!worker.run.job.spec.delete_source || !member.status.ok()) continue;
+    const absl::StatusOr<bool> deleted = member.work.ReadBackAndDelete();
     member.status = deleted.status();
     member.was_deleted = deleted.value_or(false);
   }
@@ -90,19 +82,19 @@ void CommitGroup(Group& group, const Desk& desk) {
 
 class TaskWorker {
  public:
-  TaskWorker(const BatchTools& tools, TaskResult& result)
-      : tools_(tools),
-        job_(tools.run.job),
+  TaskWorker(const TaskContext& task, TaskResult& result)
+      : task_(task),
+        job_(task.run.job),
         result_(result),
-        sources_(job_.source.contents->NewSession(tools.source_notes,
-                                                  job_.policy())),
+        sources_(
+            job_.source.contents->NewSession(task.source_notes, job_.policy())),
         copies_(job_.is_in_place()
                     ? nullptr
                     : job_.destination.contents->NewSession(
-                          tools.destination_notes, job_.policy())) {}
+                          task.destination_notes, job_.policy())) {}
 
   absl::Status MakeFolder(const JobEntry& folder) {
-    SM4D_RETURN_IF_ERROR(tools_.pace(0));
+    SM4D_RETURN_IF_ERROR(task_.pace(0));
     const std::string copy = job_.DestinationOf(folder.name);
     const absl::Status made =
         copies_->MakeFolder(absl::StripSuffix(copy, "/"), *sources_,
@@ -117,20 +109,21 @@ class TaskWorker {
                                              bool may_retry) {
     std::vector<JobEntry> again;
     while (!entries.empty()) {
-      SM4D_ASSIGN_OR_RETURN(const KeyAccess keys, tools_.authorize());
-      const Desk desk = {
-          tools_.run,   keys,
-          *sources_,    copies_ == nullptr ? *sources_ : *copies_,
-          tools_.queue, tools_.pace};
+      SM4D_ASSIGN_OR_RETURN(const KeyAccess keys, task_.authorize());
+      const WorkerContext worker = {
+          task_.run,   keys,
+          *sources_,   copies_ == nullptr ? *sources_ : *copies_,
+          task_.queue, task_.pace};
       Group group;
-      SM4D_RETURN_IF_ERROR(WorkGroup(
-          entries.first(std::min(group_objects, entries.size())), desk, group));
+      SM4D_RETURN_IF_ERROR(
+          WorkGroup(entries.first(std::min(group_objects, entries.size())),
+                    worker, group));
       entries = entries.subspan(group.size());
       // Once the job is stopping, that may be all that a failure means.
-      absl::Status going_on = tools_.pace(0);
+      absl::Status going_on = task_.pace(0);
       if (!std::ranges::all_of(group, &absl::Status::ok,
                                &GroupMember::status)) {
-        going_on.Update(tools_.authorize().status());
+        going_on.Update(task_.authorize().status());
       }
       for (const GroupMember& member : group) {
         if (may_retry && absl::IsAborted(member.status)) {
@@ -146,24 +139,26 @@ class TaskWorker {
 
  private:
   // Takes as many of `entries` as make a group.
-  absl::Status WorkGroup(std::span<const JobEntry> entries, const Desk& desk,
-                         Group& group) {
+  absl::Status WorkGroup(std::span<const JobEntry> entries,
+                         const WorkerContext& worker, Group& group) {
     const JobSpec& spec = job_.spec;
     uint64_t bytes = 0;
-    const uint64_t full = std::max(kFullGroupBytes, desk.queue.round_bytes());
+    const uint64_t full = std::max(kFullGroupBytes, worker.queue.round_bytes());
     for (size_t i = 0; i < entries.size() && bytes < full; ++i) {
-      if (job_.is_remote()) SM4D_RETURN_IF_ERROR(desk.pace(0));
-      GroupMember& member = group.emplace_back(desk, entries[i]);
-      member.status = member.item.Examine();
-      if (member.is_active()) SM4D_RETURN_IF_ERROR(member.item.CheckBackedUp());
-      bytes += member.item.size();
+      if (job_.is_remote()) SM4D_RETURN_IF_ERROR(worker.pace(0));
+      GroupMember& member = group.emplace_back(worker, entries[i]);
+      absl::StatusOr<Decision> decision = Decide(member.work.source);
+      member.status = decision.status();
+      if (decision.ok()) member.work.decision = *std::move(decision);
+      if (member.is_active()) SM4D_RETURN_IF_ERROR(member.work.CheckBackedUp());
+      bytes += member.work.source.size();
     }
 
     if (spec.dry_run || spec.headers_only) return absl::OkStatus();
     SM4D_RETURN_IF_ERROR(spec.kind == JobKind::kRewrap
-                             ? RewrapGroup(group, desk)
-                             : TransformGroup(group, desk));
-    if (job_.writes()) CommitGroup(group, desk);
+                             ? RewrapGroup(group, worker)
+                             : TransformGroup(group, worker));
+    if (job_.writes()) CommitGroup(group, worker);
     return absl::OkStatus();
   }
 
@@ -180,17 +175,18 @@ class TaskWorker {
     counts.deleted_sources += member.was_deleted ? 1 : 0;
     if (!member.status.ok()) {
       CountFailure(member.entry, member.status);
-    } else if (member.item.needs_work()) {
+    } else if (member.work.decision.needs_work) {
       ++counts.changed_objects;
       const bool is_patched = job_.spec.kind == JobKind::kRewrap &&
                               job_.is_in_place() && !job_.is_remote();
       counts.changed_bytes +=
-          is_patched ? kObjectHeaderBytes : member.item.size();
+          is_patched ? kObjectHeaderBytes : member.work.source.size();
     } else {
       ++counts.skipped_objects;
     }
-    if (job_.spec.kind != JobKind::kVerify || !member.item.header()) return;
-    const KeyId id = member.item.header()->key_id();
+    if (job_.spec.kind != JobKind::kVerify || !member.work.source.header)
+      return;
+    const KeyId id = member.work.source.header->key_id();
     const auto named = keys.Identify(id, Operation::kDecrypt);
     // Damaged headers could name any number of keys.
     KeyTally& tally = counts.keys[std::string(named ? AsText(id) : "")];
@@ -199,7 +195,7 @@ class TaskWorker {
                                      : tally.noncurrent_objects);
   }
 
-  const BatchTools& tools_;
+  const TaskContext& task_;
   const ResolvedJob& job_;
   TaskResult& result_;
   const std::unique_ptr<StoreSession> sources_;
@@ -209,11 +205,11 @@ class TaskWorker {
 }  // namespace
 
 absl::Status WorkTask(std::span<const JobEntry> entries,
-                      const BatchTools& tools, TaskResult& result) {
-  TaskWorker worker(tools, result);
+                      const TaskContext& task, TaskResult& result) {
+  TaskWorker worker(task, result);
   std::vector<JobEntry> objects;
   for (const JobEntry& entry : entries) {
-    if (entry.is_folder() && tools.run.job.writes_copies()) {
+    if (entry.is_folder() && task.run.job.writes_copies()) {
       SM4D_RETURN_IF_ERROR(worker.MakeFolder(entry));
     } else {
       objects.push_back(entry);
@@ -230,12 +226,12 @@ absl::Status WorkTask(std::span<const JobEntry> entries,
   return absl::OkStatus();
 }
 
-absl::Status CheckSample(JobEntry sample, const BatchTools& tools) {
-  const ResolvedJob& job = tools.run.job;
+absl::Status CheckSample(JobEntry sample, const TaskContext& task) {
+  const ResolvedJob& job = task.run.job;
   sample.sha256 = job.spec.legacy.sample_sha256;
-  SM4D_ASSIGN_OR_RETURN(const KeyAccess keys, tools.authorize());
+  SM4D_ASSIGN_OR_RETURN(const KeyAccess keys, task.authorize());
   const auto session =
-      job.source.contents->NewSession(tools.source_notes, job.policy());
+      job.source.contents->NewSession(task.source_notes, job.policy());
   auto stored = session->Open(sample.name, "", Intent::kRead);
   // It may have been moved already; then each object has its own digest or tag.
   if (absl::IsNotFound(stored.status()) && job.spec.delete_source) {
@@ -246,10 +242,7 @@ absl::Status CheckSample(JobEntry sample, const BatchTools& tools) {
                         PlaintextOfLegacy(**stored, job.spec, sample, keys));
   ObjectTransform transform(std::move(plaintext));
   SM4D_RETURN_IF_ERROR(transform.digests().Expect(sample));
-  ObjectTransform* const only = &transform;
-  SM4D_RETURN_IF_ERROR(
-      ObjectTransform::RunAll({&only, 1}, tools.queue, tools.pace));
-  SM4D_RETURN_IF_ERROR(transform.result());
+  SM4D_RETURN_IF_ERROR(transform.RunAlone(task.queue, task.pace));
   if (transform.plaintext_bytes() > 0) return absl::OkStatus();
   return Error(Code::kInvalidArgument, "it is empty, and so proves nothing");
 }

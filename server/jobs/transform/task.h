@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "server/jobs/transform/item.h"
+#include "server/jobs/transform/worker_context.h"
 
 namespace sm4d {
 
@@ -18,8 +18,8 @@ struct TaskResult {
   std::vector<JobEntry> failures;
 };
 
-struct BatchTools {
-  const RunFacts& run;
+struct TaskContext {
+  const RunContext& run;
   StoreNotes& source_notes;
   StoreNotes& destination_notes;
   CipherQueue& queue;
@@ -30,10 +30,10 @@ struct BatchTools {
 
 // An error is one that stops the whole job. `result` then has what was done.
 absl::Status WorkTask(std::span<const JobEntry> entries,
-                      const BatchTools& tools, TaskResult& result);
+                      const TaskContext& task, TaskResult& result);
 
 // Decrypts a migration's sample, and compares it with its known plaintext.
-absl::Status CheckSample(JobEntry sample, const BatchTools& tools);
+absl::Status CheckSample(JobEntry sample, const TaskContext& task);
 
 }  // namespace sm4d
 

@@ -82,8 +82,9 @@ absl::StatusOr<MadeBackup> Backups::Seal(Coverage& coverage) {
 
   MadeBackup made;
   SM4D_ASSIGN_OR_RETURN(
-      made.bytes, master.SealBackup(EncodeBackup({SavedKeysOf(*keys), backup_keys, sections}),
-                                    now.count()));
+      made.bytes, master.SealBackup(
+                      EncodeBackup({SavedKeysOf(*keys), backup_keys, sections}),
+                      now.count()));
   SM4D_ASSIGN_OR_RETURN(const BackupLayout layout,
                         BackupLayout::Parse(AsBytes(made.bytes)));
   made.summary = SummaryOf(layout, sections);
@@ -159,8 +160,7 @@ absl::StatusOr<RestoredBackup> Backups::Restore(Bytes backup,
 
   RestoredBackup restored = {SummaryOf(layout, contents.sections)};
   for (const NamedKey& key : keys) CountIn(restored.summary, key);
-  SM4D_ASSIGN_OR_RETURN(restored.report,
-                        keyring_.Merge(keys, dry_run));
+  SM4D_ASSIGN_OR_RETURN(restored.report, keyring_.Merge(keys, dry_run));
   restored.sections = std::move(contents.sections);
   if (dry_run) return restored;
   SM4D_RETURN_IF_ERROR(master.LearnBackupKeys(contents.backup_keys));

@@ -83,7 +83,8 @@ absl::StatusOr<SecretBytes> UnwrapKey(const sm4::Backend& backend, Bytes under,
 
 // One for each root key, so that a former root key opens no later backup.
 absl::StatusOr<SecretBytes> BackupKeyFor(Bytes master, const KeyId& root_id) {
-  return HkdfExpand(master, {AsBytes(kBackupKeyContext), root_id}, sm4::kKeyBytes);
+  return HkdfExpand(master, {AsBytes(kBackupKeyContext), root_id},
+                    sm4::kKeyBytes);
 }
 
 // The wrapped master key's nonce follows from its salt. That says that the
@@ -334,7 +335,8 @@ absl::StatusOr<std::string> MasterKey::SealBackup(
 absl::StatusOr<BackupContents> MasterKey::OpenBackup(
     const BackupLayout& backup, const RootKeys& offered) const {
   SM4D_ASSIGN_OR_RETURN(SecretBytes key, FindBackupKey(backup, offered));
-  SM4D_ASSIGN_OR_RETURN(BackupContents contents, sm4d::OpenBackup(backend_, backup, key));
+  SM4D_ASSIGN_OR_RETURN(BackupContents contents,
+                        sm4d::OpenBackup(backend_, backup, key));
   contents.backup_keys.push_back(std::move(key));
   return contents;
 }

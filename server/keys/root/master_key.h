@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "common/format/backup.h"
+#include "common/format/key_wrap.h"
 #include "common/format/locked_memory.h"
 #include "server/db/revision.h"
-#include "common/format/key_wrap.h"
 #include "server/keys/root/root_source.h"
 
 namespace sm4d {
@@ -58,7 +58,7 @@ class MasterKey {
   // Tries the backup keys that are known, then `offered`, then the source.
   // The backup's own key is added to its `backup_keys`.
   absl::StatusOr<BackupContents> OpenBackup(const BackupLayout& backup,
-                                          const RootKeys& offered) const;
+                                            const RootKeys& offered) const;
 
   // The keys of backups made under former root keys, or restored here.
   absl::StatusOr<std::vector<SecretBytes>> KnownBackupKeys() const;

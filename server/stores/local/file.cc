@@ -100,6 +100,11 @@ absl::Status NotShownIdleError(std::string_view why) {
 absl::StatusOr<std::unique_ptr<LocalFile>> LocalFile::Open(
     Folder::Pointer folder, std::string leaf, Intent intent,
     bool no_other_writers) {
+  if (folder->IsDaemonsOwn(leaf.c_str())) {
+    return Error(
+        Code::kPermissionDenied,
+        "that is one of the daemon's own files, which jobs leave alone");
+  }
   int opened =
       intent == Intent::kReplaceHeader ? OpenLeaf(*folder, leaf, O_RDWR) : -1;
   const bool is_writable = opened >= 0;

@@ -41,10 +41,6 @@ constexpr auto kLocalFileSystems = std::to_array<uint32_t>({
     0x7366746e,  // ntfs3
 });
 
-bool IsSameFile(const struct stat& a, const struct stat& b) {
-  return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
 absl::Status ForbiddenFolderError() {
   return Error(Code::kPermissionDenied,
                "that is the daemon's state folder, which jobs do not enter");
@@ -118,13 +114,13 @@ std::mutex& Folder::times_mutex() {
 }
 
 absl::StatusOr<Folder::Pointer> Folder::OpenRoot(
-    const std::filesystem::path& root, const struct stat& forbidden) {
+    const std::filesystem::path& root, const OwnFiles& own) {
   const int descriptor = open(root.c_str(), kFolderFlags);
   if (descriptor < 0) return SystemError("open the store's folder");
   File file(descriptor, "the store's folder");
   SM4D_ASSIGN_OR_RETURN(const struct stat status, file.Stat());
-  if (IsSameFile(status, forbidden)) return ForbiddenFolderError();
-  return std::make_shared<Folder>(std::move(file), status, forbidden, nullptr);
+  if (own.IsStateFolder(status)) return ForbiddenFolderError();
+  return std::make_shared<Folder>(std::move(file), status, own, nullptr);
 }
 
 absl::StatusOr<Folder::Pointer> Folder::Child(const std::string& leaf) {
@@ -144,8 +140,8 @@ absl::StatusOr<Folder::Pointer> Folder::Child(const std::string& leaf) {
   }
   File file(child, "the folder");
   SM4D_ASSIGN_OR_RETURN(const struct stat status, file.Stat());
-  if (IsSameFile(status, forbidden_)) return ForbiddenFolderError();
-  return std::make_shared<Folder>(std::move(file), status, forbidden_,
+  if (own_.IsStateFolder(status)) return ForbiddenFolderError();
+  return std::make_shared<Folder>(std::move(file), status, own_,
                                   shared_from_this());
 }
 

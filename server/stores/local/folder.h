@@ -12,6 +12,7 @@
 #include <string_view>
 
 #include "common/base/file.h"
+#include "server/stores/local/own_files.h"
 
 namespace sm4d {
 
@@ -52,19 +53,20 @@ class Folder : public std::enable_shared_from_this<Folder> {
   };
 
   static absl::StatusOr<Pointer> OpenRoot(const std::filesystem::path& root,
-                                          const struct stat& forbidden);
+                                          const OwnFiles& own);
 
-  Folder(File file, const struct stat& status, const struct stat& forbidden,
+  Folder(File file, const struct stat& status, const OwnFiles& own,
          Pointer parent)
       : file_(std::move(file)),
         status_(status),
-        forbidden_(forbidden),
+        own_(own),
         parent_(std::move(parent)) {}
 
   int descriptor() const { return file_.descriptor(); }
+  bool IsDaemonsOwn(const char* leaf) const { return own_.Has(status_, leaf); }
 
   // kNotFound if `leaf` is missing, or is a file; kPermissionDenied if it is
-  // the forbidden folder.
+  // the state folder.
   absl::StatusOr<Pointer> Child(const std::string& leaf);
   absl::StatusOr<Pointer> Find(std::string_view path);
   // What is missing takes the mode and owner of `like`, or of the folder as far
@@ -93,7 +95,7 @@ class Folder : public std::enable_shared_from_this<Folder> {
 
   File file_;
   struct stat status_;
-  const struct stat& forbidden_;
+  const OwnFiles& own_;
   Pointer parent_;
   bool way_is_synced_ = false;
   std::optional<bool> is_local_;

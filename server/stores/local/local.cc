@@ -31,6 +31,7 @@ absl::Status ListFolder(Folder& folder, const std::string& path, size_t depth,
       return absl::OkStatus();
     }
     is_empty = false;
+    if (folder.IsDaemonsOwn(leaf)) return absl::OkStatus();
     visited =
         ListEntry(folder, leaf, type, JoinNames(path, leaf), depth, visit);
     return visited;
@@ -130,8 +131,8 @@ absl::Status CopyTimesBelow(Folder& source, Folder& copy,
 
 class LocalStore : public Store {
  public:
-  LocalStore(std::filesystem::path root, const struct stat& forbidden)
-      : root_(std::move(root)), forbidden_(forbidden) {}
+  LocalStore(std::filesystem::path root, OwnFiles own)
+      : root_(std::move(root)), own_(std::move(own)) {}
 
   bool is_remote() const override { return false; }
 
@@ -187,28 +188,24 @@ class LocalStore : public Store {
 
   absl::StatusOr<Folder::Pointer> Find(std::string_view path) const {
     SM4D_ASSIGN_OR_RETURN(const Folder::Pointer root,
-                          Folder::OpenRoot(root_, forbidden_));
+                          Folder::OpenRoot(root_, own_));
     return root->Find(path);
   }
 
  private:
   const std::filesystem::path root_;
-  const struct stat forbidden_;
+  const OwnFiles own_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Store>> OpenLocalStore(
-    const std::filesystem::path& root, const std::filesystem::path& forbidden) {
+    const std::filesystem::path& root, const OwnFiles& own) {
   // It would end the process when somebody opens a file that is leased.
   std::signal(SIGIO, SIG_IGN);
   SM4D_RETURN_IF_ERROR(File::Open(root, O_RDONLY | O_DIRECTORY).status());
-  struct stat status = {};
-  if (stat(forbidden.c_str(), &status) != 0) {
-    return FileError("examine", forbidden.native());
-  }
   auto store =
-      std::make_unique<LocalStore>(std::filesystem::canonical(root), status);
+      std::make_unique<LocalStore>(std::filesystem::canonical(root), own);
   SM4D_RETURN_IF_ERROR(store->Find("").status());
   return store;
 }

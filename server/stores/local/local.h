@@ -6,13 +6,14 @@
 #include <filesystem>
 #include <memory>
 
+#include "server/stores/local/own_files.h"
 #include "server/stores/store.h"
 
 namespace sm4d {
 
-// Below `root`, it follows no symbolic link and never enters `forbidden`.
+// Below `root`, it follows no symbolic link and keeps away from `own`.
 absl::StatusOr<std::unique_ptr<Store>> OpenLocalStore(
-    const std::filesystem::path& root, const std::filesystem::path& forbidden);
+    const std::filesystem::path& root, const OwnFiles& own);
 
 }  // namespace sm4d
 

@@ -2,8 +2,8 @@
 // number as a varint and a text or list after its length. A later version may
 // only add fields at the end of a JobSpec or a JobCounts.
 
-#ifndef SERVER_JOBS_CONTROL_PACKING_H_
-#define SERVER_JOBS_CONTROL_PACKING_H_
+#ifndef SERVER_JOBS_PLAN_PACKING_H_
+#define SERVER_JOBS_PLAN_PACKING_H_
 
 #include <string>
 #include <string_view>
@@ -27,4 +27,4 @@ absl::Status Unpack(std::string_view packed, std::vector<JobEntry>& entries);
 
 }  // namespace sm4d
 
-#endif  // SERVER_JOBS_CONTROL_PACKING_H_
+#endif  // SERVER_JOBS_PLAN_PACKING_H_

@@ -1,4 +1,4 @@
-#include "server/jobs/control/packing.h"
+#include "server/jobs/plan/packing.h"
 
 #include <concepts>
 #include <tuple>

@@ -1,0 +1,283 @@
+#include "server/jobs/transform/decision.h"
+
+#include "server/jobs/plan/manifest.h"
+#include "server/jobs/plan/migration.h"
+#include "server/stores/names.h"
+
+namespace sm4d {
+namespace {
+
+Intent IntentFor(const ResolvedJob& job) {
+  const JobSpec& spec = job.spec;
+  if (spec.dry_run || spec.headers_only) return Intent::kPeek;
+  const bool replaces = job.drops_sources();
+  if (spec.kind == JobKind::kRewrap) {
+    return replaces ? Intent::kReplaceHeader : Intent::kPeek;
+  }
+  return replaces ? Intent::kReplace : Intent::kRead;
+}
+
+class Decider {
+ public:
+  Decider(SourceObject& source, Decision& decision)
+      : source_(source), decision_(decision) {}
+
+  absl::Status Decide();
+
+ private:
+  using Match = OriginTag::Match;
+  struct CopyOrigin {
+    Match match;
+    // Whether it was made by a job that deletes its sources.
+    bool was_moved;
+  };
+
+  absl::Status CountUses();
+  absl::Status ExcuseMissingSource(const absl::Status& status);
+  absl::Status LeaseNewKey(size_t uses);
+  OriginTag TagOfCopy(bool moves) const;
+  absl::StatusOr<CopyOrigin> OriginOf(const ObjectHeader& copy) const;
+  absl::Status DecideInPlace();
+  absl::Status DecideByDestination();
+  absl::StatusOr<Match> CompareObject(StoredObject& copy);
+  absl::StatusOr<Match> ComparePlaintext(StoredObject& copy);
+  bool MayHoldSource(uint64_t plaintext_bytes) const;
+
+  SourceObject& source_;
+  Decision& decision_;
+  const WorkerContext& worker_ = source_.worker;
+  const JobEntry& entry_ = source_.entry;
+  const ResolvedJob& job_ = worker_.run.job;
+  const JobSpec& spec_ = job_.spec;
+};
+
+absl::Status Decider::Decide() {
+  if (!entry_.error.empty()) return absl::FailedPreconditionError(entry_.error);
+  SM4D_RETURN_IF_ERROR(CheckObjectName(entry_.name));
+  source_.context = job_.ContextOf(entry_);
+  SM4D_RETURN_IF_ERROR(CheckContext(AsBytes(source_.context)));
+  SM4D_RETURN_IF_ERROR(CheckContext(AsBytes(job_.NewContextOf(entry_))));
+  const JobKind kind = spec_.kind;
+  if (!entry_.revision.empty() && kind != JobKind::kVerify) {
+    return Error(Code::kInvalidArgument,
+                 "only verify takes a noncurrent version, which cannot change");
+  }
+  decision_.destination = job_.DestinationOf(entry_.name);
+  auto opened =
+      worker_.sources.Open(entry_.name, entry_.revision, IntentFor(job_));
+  if (absl::IsNotFound(opened.status())) {
+    return ExcuseMissingSource(opened.status());
+  }
+  SM4D_ASSIGN_OR_RETURN(source_.stored, std::move(opened));
+  if (kind != JobKind::kEncrypt && kind != JobKind::kMigrate) {
+    SM4D_ASSIGN_OR_RETURN(source_.header, ReadHeaderOf(*source_.stored));
+    SM4D_RETURN_IF_ERROR(PlaintextBytesOfObject(source_.size()).status());
+  }
+  SM4D_RETURN_IF_ERROR(LeaseNewKey(0));
+  decision_.needs_work = true;
+  if (kind != JobKind::kVerify) {
+    SM4D_RETURN_IF_ERROR(job_.is_in_place() ? DecideInPlace()
+                                            : DecideByDestination());
+  }
+  if (!decision_.needs_work) return absl::OkStatus();
+  if (job_.drops_sources()) SM4D_RETURN_IF_ERROR(source_.stored->CheckIdle());
+  if (decision_.replaced != nullptr) {
+    SM4D_RETURN_IF_ERROR(AboutCopy(decision_.replaced->CheckIdle()));
+  }
+  if (kind == JobKind::kMigrate && spec_.dry_run)
+    return source_.Read().status();
+  return CountUses();
+}
+
+// It may have been renamed, or its store unmounted, and so still need the work.
+absl::Status Decider::ExcuseMissingSource(const absl::Status& status) {
+  absl::Status missing =
+      spec_.manifest_id.empty()
+          ? Error(Code::kNotFound,
+                  "it has gone since it was listed; run the job again, to list "
+                  "anew")
+          : ExplainMissingName(status, job_.Relative(entry_.name), spec_.sheet);
+  if (!spec_.delete_source) return missing;
+  const auto copy =
+      worker_.copies.Open(decision_.destination, "", Intent::kPeek);
+  if (!copy.ok()) return missing;
+  const absl::StatusOr<ObjectHeader> header = ReadHeaderOf(**copy);
+  if (!header.ok()) return missing;
+  SM4D_ASSIGN_OR_RETURN(const CopyOrigin origin, OriginOf(*header));
+  return origin.match == Match::kForeign ? missing : absl::OkStatus();
+}
+
+absl::Status Decider::LeaseNewKey(size_t uses) {
+  if (spec_.kind == JobKind::kVerify || spec_.kind == JobKind::kDecrypt) {
+    return absl::OkStatus();
+  }
+  const KeyAccess& keys = worker_.keys;
+  SM4D_ASSIGN_OR_RETURN(
+      decision_.new_key,
+      spec_.key_name.empty()
+          ? keys.LeaseNewestOf(source_.header->key_id(), uses, job_.writing())
+          : keys.LeaseToEncrypt(spec_.key_name, uses, job_.writing()));
+  return absl::OkStatus();
+}
+
+// A version that nothing needs any more may be disabled, so the old one is
+// leased only now.
+absl::Status Decider::CountUses() {
+  const size_t uses = spec_.dry_run || spec_.headers_only ? 0 : 1;
+  SM4D_RETURN_IF_ERROR(LeaseNewKey(uses));
+  if (!source_.header) return absl::OkStatus();
+  SM4D_ASSIGN_OR_RETURN(
+      source_.key, worker_.keys.LeaseToDecrypt(source_.header->key_id(), uses,
+                                               job_.reading()));
+  return absl::OkStatus();
+}
+
+// `moves` is for a copy whose source is to be deleted.
+OriginTag Decider::TagOfCopy(bool moves) const {
+  const std::string_view secret = worker_.run.origin_secret;
+  const std::string_view context = job_.NewContextOf(entry_);
+  const std::string_view again =
+      spec_.again ? worker_.run.id : std::string_view();
+  if (job_.is_in_place()) {
+    return {secret, {context}, {AsText(decision_.new_key->id), again}};
+  }
+  // Rotating a key is no reason to encrypt or migrate anything again.
+  const std::string_view key = spec_.kind == JobKind::kReencrypt
+                                   ? AsText(decision_.new_key->id)
+                                   : std::string_view(spec_.key_name);
+  const LegacySource& legacy = spec_.legacy;
+  const std::string reading = fmt::format(
+      "{} {} {} {} {}", legacy.key_name, legacy.version, legacy.unpadded,
+      static_cast<int>(legacy.encoding), legacy.iv_prefix_length);
+  return {secret,
+          {moves ? "move" : "copy", NameOf(spec_.kind), job_.source.store,
+           entry_.name},
+          {source_.stored == nullptr ? "" : source_.stored->fingerprint,
+           context, key, again, reading, entry_.iv.value_or(legacy.iv),
+           entry_.sha256.value_or(""), entry_.sm3.value_or(""),
+           entry_.md5.value_or("")}};
+}
+
+absl::StatusOr<Decider::CopyOrigin> Decider::OriginOf(
+    const ObjectHeader& copy) const {
+  for (const bool was_moved : {false, true}) {
+    SM4D_ASSIGN_OR_RETURN(const Match match,
+                          TagOfCopy(was_moved).Compare(copy.salt));
+    if (match != Match::kForeign) return CopyOrigin{match, was_moved};
+  }
+  return CopyOrigin{Match::kForeign, false};
+}
+
+absl::Status Decider::DecideInPlace() {
+  const bool has_new_key = source_.header->key_id() == decision_.new_key->id;
+  if (spec_.kind == JobKind::kRewrap) {
+    decision_.needs_work = !has_new_key;
+    return absl::OkStatus();
+  }
+  decision_.origin_tag = TagOfCopy(false);
+  SM4D_ASSIGN_OR_RETURN(const Match match,
+                        decision_.origin_tag.Compare(source_.header->salt));
+  // The tag vouches for the context, which an earlier run may have changed.
+  if (match != Match::kForeign) source_.context = job_.NewContextOf(entry_);
+  decision_.needs_work = match != Match::kCurrent || !has_new_key;
+  return absl::OkStatus();
+}
+
+absl::Status Decider::DecideByDestination() {
+  if (spec_.kind != JobKind::kDecrypt && spec_.kind != JobKind::kRewrap) {
+    decision_.origin_tag = TagOfCopy(spec_.delete_source);
+  }
+  const std::string& name = decision_.destination;
+  const auto copy = worker_.copies.Open(name, "", Intent::kPeek);
+  if (absl::IsNotFound(copy.status())) return absl::OkStatus();
+  SM4D_RETURN_IF_ERROR(AboutCopy(copy.status()));
+  SM4D_ASSIGN_OR_RETURN(const Match match, spec_.kind == JobKind::kDecrypt
+                                               ? ComparePlaintext(**copy)
+                                               : CompareObject(**copy));
+  decision_.needs_work = match != Match::kCurrent;
+  if (!decision_.needs_work) return absl::OkStatus();
+  if (!spec_.overwrite && match == Match::kForeign) {
+    return Error(Code::kAlreadyExists,
+                 "its destination already exists and differs; move that away, "
+                 "or give --overwrite");
+  }
+  if (spec_.dry_run) return absl::OkStatus();
+  auto locked = worker_.copies.Open(name, "", Intent::kReplace);
+  SM4D_RETURN_IF_ERROR(AboutCopy(locked.status()));
+  decision_.replaced = *std::move(locked);
+  if (decision_.replaced->fingerprint == (*copy)->fingerprint) {
+    return absl::OkStatus();
+  }
+  return Error(Code::kAborted, "its destination keeps changing");
+}
+
+absl::StatusOr<OriginTag::Match> Decider::CompareObject(StoredObject& copy) {
+  const absl::StatusOr<ObjectHeader> header = ReadHeaderOf(copy);
+  if (IsWrongContent(header.status())) return Match::kForeign;
+  SM4D_RETURN_IF_ERROR(AboutCopy(header.status()));
+  const JobKind kind = spec_.kind;
+  const bool has_new_key = header->key_id() == decision_.new_key->id;
+
+  // A plain copy of the source, but for its wrapped data key.
+  if (source_.header && header->commitment == source_.header->commitment) {
+    return kind == JobKind::kRewrap && has_new_key &&
+                   copy.size == source_.size()
+               ? Match::kCurrent
+               : Match::kOutdated;
+  }
+  if (kind == JobKind::kRewrap) return Match::kForeign;
+
+  SM4D_ASSIGN_OR_RETURN(const CopyOrigin origin, OriginOf(*header));
+  const bool is_own = origin.match != Match::kForeign;
+  const auto key = worker_.keys.LeaseToDecrypt(
+      header->key_id(), 0, is_own ? Operation::kEncrypt : Operation::kDecrypt);
+  const absl::StatusOr<uint64_t> plaintext_bytes =
+      PlaintextBytesOfObject(copy.size);
+  if (origin.match == Match::kCurrent && key.ok() && plaintext_bytes.ok() &&
+      MayHoldSource(*plaintext_bytes)) {
+    return Match::kCurrent;
+  }
+  // Where sources get deleted, an outdated copy may be all there is of one.
+  if (is_own && !origin.was_moved && !spec_.delete_source) {
+    return Match::kOutdated;
+  }
+
+  // It may be an earlier copy that has been re-encrypted since.
+  if (!key.ok() || !plaintext_bytes.ok()) return Match::kForeign;
+  SM4D_ASSIGN_OR_RETURN(const bool is_same,
+                        source_.Matches(copy, *header, *key));
+  if (!is_same) return Match::kForeign;
+  const auto named =
+      worker_.keys.Identify(header->key_id(), Operation::kEncrypt);
+  const bool suits = kind == JobKind::kReencrypt
+                         ? has_new_key && !spec_.again
+                         : named && named->first == spec_.key_name;
+  return suits ? Match::kCurrent : Match::kOutdated;
+}
+
+// Plaintext can bear no tag.
+absl::StatusOr<OriginTag::Match> Decider::ComparePlaintext(StoredObject& copy) {
+  if (!MayHoldSource(copy.size)) return Match::kForeign;
+  SM4D_ASSIGN_OR_RETURN(const bool is_same,
+                        source_.Matches(PlaintextAsStored(copy)));
+  return is_same ? Match::kCurrent : Match::kForeign;
+}
+
+bool Decider::MayHoldSource(uint64_t plaintext_bytes) const {
+  const uint64_t size = source_.size();
+  if (spec_.kind == JobKind::kMigrate) {
+    return MayBeLegacyOf(spec_.legacy, size, plaintext_bytes);
+  }
+  return plaintext_bytes ==
+         (source_.header ? *PlaintextBytesOfObject(size) : size);
+}
+
+}  // namespace
+
+absl::StatusOr<Decision> Decide(SourceObject& source) {
+  Decision decision;
+  SM4D_RETURN_IF_ERROR(Decider(source, decision).Decide());
+  return decision;
+}
+
+}  // namespace sm4d
