@@ -216,7 +216,7 @@ def test_a_reader_takes_little_ahead_and_leaves_nothing_behind(client, daemon):
 
 def test_a_daemon_that_dies_midway(start):
     daemon = start()
-    with sm4d.Client(daemon.address) as client:
+    with sm4d.Client(daemon.address, cipher_in="daemon") as client:
         client.keys.create("k")
         reader = client.encrypting_reader("k", Endless())
         reader.read(MIB)

@@ -45,7 +45,7 @@ class ObjectStream:
 
     def whole_file(self, source: Source[Any]) -> bytes | None:
         """Opens all of a file on all cores, in place of any other use. None if it cannot."""
-        is_unused = not (self._remote or self._crypt or self._input or self._failure)
+        is_unused = not any((self._remote, self._crypt, self._input, self._failure, self._is_whole))
         descriptor = source.descriptor()
         if self._encrypting_key is not None or not is_unused or descriptor is None:
             return None
