@@ -159,7 +159,8 @@ void MeasureLargeFiles(const sm4::Backend& backend, const Report& report) {
       tree,
       {.name = "reencrypt/large",
        .unit = "MB/s",
-       .baseline_name = old_key.Name() + ", piped",
+       .baseline_name =
+           OpenSslEnc(tree.bed().Path("password")).Name() + ", piped",
        .target = 6},
       megabytes, 3, [&] { return SecondsForOpenSslPipes(tree); }, report);
   MeasureMove(

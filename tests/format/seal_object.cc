@@ -20,7 +20,7 @@ absl::Status Seal(Bytes input, Bytes context) {
                         .ends_object = true};
   std::vector<uint8_t> sealed(run.output_bytes());
   ChunkJobs chunks;
-  chunks.Fill(object.key, run, plaintext, sealed);
+  chunks.Fill(object.key, run, plaintext, MutableBytes(sealed));
   sm4::Run(chunks.jobs());
   SM4D_RETURN_IF_ERROR(CheckChunks(chunks));
   std::cout << AsText(object.header.bytes()) << AsText(sealed);

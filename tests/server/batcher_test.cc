@@ -29,7 +29,8 @@ class BatcherTest : public ::testing::Test {
  protected:
   // Leaves the engine with all the bulk work that it has room for.
   void StartBusy(QueueOptions bulk = {3000, kForever}) {
-    batcher_.emplace(router_, BatcherOptions{1, {3000, kForever}, bulk});
+    batcher_.emplace(
+        router_, BatcherOptions{.interactive = {3000, kForever}, .bulk = bulk});
     Submit(SizedBatch(100));
   }
 

@@ -3,6 +3,7 @@
 #include <random>
 #include <thread>
 
+#include "server/keys/backup/saved_keys.h"
 #include "tests/server/test_keyring.h"
 #include "tests/support/bytes.h"
 
@@ -210,8 +211,9 @@ TEST_F(KeyringTest, NoChangeToABackupGoesUnnoticed) {
 
 TEST_F(KeyringTest, DecodingRefusesWhatIsCutShortAndSurvivesAnyChange) {
   Must(keyring->Create("a", kXtsGb));
-  const SecretBytes encoded = EncodeBackup(
-      *keyring->snapshot(), {SecretBytes(16)}, {{"part", SecretBytes(3, 7)}});
+  const SecretBytes encoded = EncodeBackup({SavedKeysOf(*keyring->snapshot()),
+                                            {SecretBytes(16)},
+                                            {{"part", SecretBytes(3, 7)}}});
   EXPECT_EQ(Must(DecodeBackup(encoded)).sections["part"], SecretBytes(3, 7));
   for (size_t at = 0; at < encoded.size(); ++at) {
     EXPECT_FALSE(DecodeBackup(Bytes(encoded).first(at)).ok());

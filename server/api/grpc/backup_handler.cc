@@ -160,7 +160,7 @@ class BackupHandler
   explicit BackupHandler(BackupService& backups) : backups_(backups) {}
 
   Reactor* CreateBackup(Context* context,
-                        const v1::CreateBackupRequest* request,
+                        const v1::CreateBackupRequest* /*request*/,
                         v1::CreateBackupResponse* response) override {
     const auto fill = [response](MadeBackup made) {
       if (made.bytes.size() > kMaxUnaryBackupBytes) {

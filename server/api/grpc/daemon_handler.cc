@@ -40,7 +40,7 @@ class DaemonHandler : public v1::DaemonService::CallbackService {
  public:
   explicit DaemonHandler(const Daemon& daemon) : daemon_(daemon) {}
 
-  Reactor* GetStatus(Context* context, const v1::GetStatusRequest* request,
+  Reactor* GetStatus(Context* context, const v1::GetStatusRequest* /*request*/,
                      v1::GetStatusResponse* response) override {
     return ServeUnary(context, [&](Door& door) {
       Describe(daemon_.Status(), *response);

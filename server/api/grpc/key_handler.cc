@@ -165,7 +165,7 @@ class KeyHandler : public v1::KeyService::CallbackService {
   }
 
   Reactor* RotateRootKey(Context* context,
-                         const v1::RotateRootKeyRequest* request,
+                         const v1::RotateRootKeyRequest* /*request*/,
                          v1::RotateRootKeyResponse* response) override {
     const auto fill = [response](const RootRotation& rotation) {
       response->set_root_key_id(std::string(AsText(rotation.id)));

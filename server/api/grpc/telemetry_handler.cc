@@ -218,7 +218,7 @@ class TelemetryHandler : public v1::TelemetryService::CallbackService {
   }
 
   Reactor* GetTelemetryStatus(
-      Context* context, const v1::GetTelemetryStatusRequest* request,
+      Context* context, const v1::GetTelemetryStatusRequest* /*request*/,
       v1::GetTelemetryStatusResponse* response) override {
     return ServeUnary(context, [&](Door& door) {
       const TelemetryStatus status = telemetry_.Status();
