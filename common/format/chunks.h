@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <optional>
 #include <string>
 #include <utility>
@@ -69,8 +70,9 @@ class ChunkJobs {
  public:
   // The Jobs borrow the key and the text. For each chunk in turn,
   // `next_input(size)` and `next_output(size)` give so many bytes.
-  void Fill(const ChunkKey& key, const ChunkRun& run, auto next_input,
-            auto next_output) {
+  void Fill(const ChunkKey& key, const ChunkRun& run,
+            std::invocable<size_t> auto next_input,
+            std::invocable<size_t> auto next_output) {
     Start(key, run);
     size_t left = run.input_bytes;
     for (sm4::Job& job : jobs_) {

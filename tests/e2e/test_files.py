@@ -80,13 +80,17 @@ def test_a_forgotten_input_does_not_wipe_out_the_output(daemon, tmp_path):
     assert formats.open_object(KEY, file.read_bytes()) == b""
 
 
-def test_ctrl_c_ends_a_shell_loop(daemon):
+def test_ctrl_c_ends_a_shell_loop(daemon, tmp_path):
+    os.mkfifo(fifo := tmp_path / "fifo")
     keyboard, terminal = pty.openpty()
     loop = 'for i in 1 2; do "$@"; echo went on; done'
-    command = daemon.command(*ENCRYPT, "-o", "/dev/null", "/dev/zero")
+    command = daemon.command(*ENCRYPT, "-o", "/dev/null", fifo)
     shell = ["setsid", "--ctty", "bash", "-c", loop, "bash", *command]
-    with subprocess.Popen(shell, stdin=terminal, stdout=subprocess.PIPE) as process:
-        wait_until(lambda: daemon.json("status")["open_streams"] == 1)
+    with (
+        subprocess.Popen(shell, stdin=terminal, stdout=subprocess.PIPE) as process,
+        fifo.open("wb") as writer,
+    ):
+        writer.write(PLAINTEXT)
         os.write(keyboard, b"\x03")
         assert process.stdout.readline() == b""
 

@@ -94,7 +94,7 @@ def test_even_an_empty_range_needs_the_context(decrypt):
     assert_refused(decrypt(sealed[:100], "0:1"), "inside its header")
 
 
-def test_a_range_of_10_gib_costs_what_one_of_1_mib_does(start, tmp_path):
+def test_a_range_of_10_gib_costs_what_one_of_1_mib_does(start, tmp_path, both_roads):
     daemon = start()
     daemon.import_key("k", KEY)
     data_key, salt = os.urandom(16), os.urandom(24)
@@ -117,7 +117,8 @@ def test_a_range_of_10_gib_costs_what_one_of_1_mib_does(start, tmp_path):
         wanted = f"{index * CHUNK + 100}:4096"
         assert daemon.ctl("decrypt", "--range", wanted, file.name) == TEXT[100:4196]
         costs.append(bytes_worked_on() - before)
-    assert CHUNK < costs[0] == costs[1] < 2 * CHUNK
+    assert costs[0] == costs[1]
+    assert costs[0] // CHUNK == (both_roads == "daemon")
 
 
 def test_a_pipe_is_not_read_to_its_end(daemon):

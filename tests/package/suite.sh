@@ -1,22 +1,37 @@
 # shellcheck shell=bash disable=SC2154
 # What `./run package` makes, installed outside the checkout as its users install it.
 
-# install_client_into FOLDER REQUIREMENT: an environment that has nothing else.
+# install_client_into FOLDER REQUIREMENT...: an environment that has nothing else.
 install_client_into() {
   python -m venv --without-pip "$1"
-  python -m pip --python "$1/bin/python" install --quiet --no-compile --root-user-action=ignore "$2"
+  python -m pip --python "$1/bin/python" install --quiet --no-compile --root-user-action=ignore "${@:2}"
 }
 
-# install_from_git FOLDER. The repository is the working tree, so that changes need no commit.
-install_from_git() {
-  local git=(git -C "$1.git" -c user.name=test -c user.email=test@example.org -c commit.gpgsign=false)
-  mkdir "$1.git"
+# make_repository FOLDER: of the working tree, so that changes need no commit.
+make_repository() {
+  local git=(git -C "$1" -c user.name=test -c user.email=test@example.org -c commit.gpgsign=false)
+  mkdir "$1"
   git ls-files -z --cached --others --exclude-standard |
-    tar --create --null --ignore-failed-read --files-from=- | tar --extract --no-same-owner -C "$1.git"
+    tar --create --null --ignore-failed-read --files-from=- | tar --extract --no-same-owner -C "$1"
   "${git[@]}" init --quiet
   "${git[@]}" add --all
   "${git[@]}" commit --quiet --no-verify --message sm4d
-  install_client_into "$1" "git+file://$1.git"
+}
+
+# install_python_clients FOLDER. The short form compiles once, from git and without CUDA.
+install_python_clients() {
+  make_repository "$1/sm4d.git"
+  local client=git+file://$1/sm4d.git
+  local native=$client#subdirectory=client/python/native
+  if is_long; then
+    make_wheels "$1"
+    SKBUILD_CMAKE_DEFINE=SM4D_CUDA=OFF install_client_into "$1/git" "$client" "$native"
+  else
+    SKBUILD_CMAKE_DEFINE=SM4D_CUDA=OFF make_wheels "$1" "$native"
+    install_client_into "$1/git" "$client" "$1"/sm4d_native-*.whl
+  fi
+  install_client_into "$1/wheels" "$1"/*.whl
+  install_client_into "$1/pure" "$1"/sm4d-*.whl
 }
 
 # install_cipher_alone FOLDER: by plain CMake, as docs/library.md has it.
@@ -37,11 +52,7 @@ test_package() (
   export SM4D_PACKAGES
   trap 'wait; rm -rf "$SM4D_PACKAGES"' EXIT
 
-  (
-    make_wheel "$SM4D_PACKAGES"
-    install_client_into "$SM4D_PACKAGES/wheel" "$SM4D_PACKAGES"/*.whl
-    install_from_git "$SM4D_PACKAGES/git"
-  ) &
+  install_python_clients "$SM4D_PACKAGES" &
   archive=$(make_archive "$SM4D_PACKAGES" 1)
   tar --extract -C "$SM4D_PACKAGES" --file "$archive"
   install_cipher_alone "$SM4D_PACKAGES/cipher"

@@ -46,13 +46,15 @@ def test_the_cpp_client(daemon, tmp_path):
     assert daemon.ctl("decrypt", tmp_path / "sealed") == PLAINTEXT
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheels", "git", "pure"])
 def test_the_python_client(daemon, tmp_path, source):
     (tmp_path / "plain").write_bytes(PLAINTEXT)
     script = """import sm4d
 sm4d.Client().encrypt_object("k", "plain", "sealed")
 print(sm4d.__file__)"""
     python = PACKAGES / source / "bin/python"
-    module = output_of(python, "-c", script, cwd=tmp_path, env={"SM4D_SERVER": daemon.address})
+    place = "auto" if source == "pure" else "client"
+    settings = {"SM4D_SERVER": daemon.address, "SM4D_CIPHER_IN": place}
+    module = output_of(python, "-c", script, cwd=tmp_path, env=settings)
     assert Path(module).is_relative_to(PACKAGES / source)
     assert daemon.ctl("decrypt", tmp_path / "sealed") == PLAINTEXT

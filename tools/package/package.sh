@@ -1,10 +1,12 @@
 # shellcheck shell=bash disable=SC2154
 # The steps of `./run package`, which sources this after tools/toolchain.sh.
 
-# make_wheel FOLDER
-make_wheel() {
-  say "building the Python client's wheel"
-  alone pip python -m pip wheel --quiet --no-deps --wheel-dir "$1" . >&2
+# make_wheels FOLDER [NATIVE_SOURCE]: the Python client, and its compiled part.
+make_wheels() {
+  say "building the Python client's wheels"
+  local wheel=(python -m pip wheel --quiet --no-deps --wheel-dir "$1")
+  alone pip "${wheel[@]}" . >&2
+  "${wheel[@]}" "${2:-./client/python/native}" >&2
 }
 
 # make_gpu_kit ARCHIVE [ENDING]: packs what build/ holds, and prints the archive's path.
