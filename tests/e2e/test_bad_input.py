@@ -4,6 +4,7 @@ import os
 import random
 import resource
 import signal
+from pathlib import Path
 
 import formats
 import pytest
@@ -119,15 +120,15 @@ def test_a_reader_that_goes_away(daemon):
 
 
 def midway(daemon, out):
-    """An sm4ctl that has encrypted some input, and waits for more."""
+    """An sm4ctl that has written some output, and waits for more input."""
 
-    def work_done():
-        return daemon.json("status")["engines"][0]["bytes"]
+    def bytes_written():
+        files = Path(f"/proc/{process.pid}/fd").iterdir()
+        return max(file.stat().st_size for file in files if file.exists())
 
-    before = work_done()
     process = daemon.spawn("encrypt", "--key", "k", "-o", out)
     process.stdin.write(PLAINTEXT)
-    wait_until(lambda: work_done() > before + len(PLAINTEXT) // 2)
+    wait_until(lambda: bytes_written() > len(PLAINTEXT) // 2)
     return process
 
 

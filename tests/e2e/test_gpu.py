@@ -114,7 +114,7 @@ def test_objects_and_raw_modes_run_on_the_gpu(start_on_gpu, kernel):
     assert forged.stdout == b""
 
     cpu, gpu = engines(daemon).values()
-    assert set(cpu["batches"]) == {"interactive"}
+    assert not cpu["batches"]
     assert set(gpu["batches"]) == {"preferred"}
     assert gpu["bytes"] >= 5 * len(DATA)
     if daemon.process.args[0] == STAND_IN:
@@ -183,7 +183,7 @@ def test_the_router_keeps_work_from_a_slow_gpu(start_with_gpus):
 )
 def test_a_failing_gpu_is_retired_and_no_byte_is_lost(start_with_gpus, folder, fault, cause):
     daemon = start_with_gpus("--route", "gpu", "--gpu-kernel", "s-table", devices=2, timeout=10)
-    wait_until(lambda: all(each["jobs"] > 0 for each in after_decrypting_several(daemon).values()))
+    wait_until(lambda: all(after_decrypting_several(daemon)[f"gpu{i}"]["jobs"] for i in (0, 1)))
     (folder / "fault").write_text(fault)
     wait_until(lambda: "retired" in after_decrypting_several(daemon)["gpu0"])
     cpu, first, second = engines(daemon).values()

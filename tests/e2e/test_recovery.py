@@ -21,7 +21,7 @@ def alone(start, folder):
     daemon.ctl("key", "create", "own")
     (folder / "own").write_bytes(daemon.ctl("encrypt", "--key", "own", data=b"made here"))
     daemon.ctl("key", "rotate", "own")
-    daemon.ctl("key", "disable", "own", "1")
+    daemon.ctl("key", "disable", "own", "--version", "1")
     daemon.ctl("backup", "create", "-o", folder / "backup")
     daemon.stop()
     (daemon.state / "root.key").rename(folder / "root")
