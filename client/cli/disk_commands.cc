@@ -25,6 +25,7 @@ struct DiskFlags {
   uint32_t sector_bytes = DiskShape().sector_bytes;
   std::string mode{NameOf(DiskShape().mode)};
   bool overwrite = false;
+  bool without_backup = false;
 };
 
 // Where a new disk goes: a new file, which appears whole or not at all, or else
@@ -192,8 +193,9 @@ absl::Status Rewrap(const Client& client, const Printer& printer,
   // Rewrapping is itself the check, so no other grant is needed.
   std::optional<DiskHeader> renewed;
   const auto rewrap = [&](const DiskHeader& old) -> absl::Status {
-    SM4D_ASSIGN_OR_RETURN(const DiskHeader header,
-                          storage.RewrapDiskHeader(old, options.key));
+    SM4D_ASSIGN_OR_RETURN(
+        const DiskHeader header,
+        storage.RewrapDiskHeader(old, options.key, options.without_backup));
     if (!renewed) renewed = header;
     return absl::OkStatus();
   };
@@ -277,6 +279,8 @@ void AddDiskCommands(CLI::App& app, Actions& actions) {
   rewrap.add_option("--key", options->key, "[the key that wraps it now]")
       ->type_name("NAME")
       ->check(NotEmpty());
+  rewrap.add_flag("--without-backup", options->without_backup,
+                  "Go ahead even if the new version is in no backup");
 }
 
 }  // namespace sm4d::cli

@@ -114,8 +114,9 @@ absl::StatusOr<DiskHeader> StorageClient::CreateDiskHeader(
 }
 
 absl::StatusOr<DiskHeader> StorageClient::RewrapDiskHeader(
-    const DiskHeader& header, std::string_view key) const {
+    const DiskHeader& header, std::string_view key, bool without_backup) const {
   v1::RewrapDiskHeaderRequest request;
+  request.set_without_backup(without_backup);
   request.mutable_header()->assign(AsText(header.bytes()));
   if (!key.empty()) {
     SM4D_ASSIGN_OR_RETURN(*request.mutable_key(), NameForWire(key));

@@ -52,9 +52,11 @@ class StorageClient {
 
   absl::StatusOr<DiskHeader> CreateDiskHeader(std::string_view key,
                                               const DiskShape& shape) const;
-  // With no `key`, to the newest version of the one that wraps it now.
-  absl::StatusOr<DiskHeader> RewrapDiskHeader(const DiskHeader& header,
-                                              std::string_view key = {}) const;
+  // With no `key`, to the newest version of the one that wraps it now. It
+  // leaves a backed-up version for one that is not only `without_backup`.
+  absl::StatusOr<DiskHeader> RewrapDiskHeader(
+      const DiskHeader& header, std::string_view key = {},
+      bool without_backup = false) const;
 
  private:
   std::shared_ptr<Connection> connection_;

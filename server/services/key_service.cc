@@ -219,13 +219,15 @@ bool KeyAccess::IsBackedUp(const KeyId& id) const {
   return found.ok() && found->version->backup == BackupState::kDone;
 }
 
-absl::Status KeyAccess::CheckBackedUp(const KeyId& id) const {
+absl::Status KeyAccess::CheckBackedUp(const KeyId& id,
+                                      std::string_view outcome) const {
   if (!IsBackedUp(id)) SM4D_RETURN_IF_ERROR(LookAgain());
   if (IsBackedUp(id)) return absl::OkStatus();
   SM4D_ASSIGN_OR_RETURN(const auto found, snapshot_->FindById(id));
   return Error(Code::kFailedPrecondition,
-               "version {} of key {} is in no backup", found.version->number,
-               Quoted(found.key->name));
+               "version {} of key {} is in no backup, and {}; run `sm4ctl "
+               "backup create -o FILE` first, or give --without-backup",
+               found.version->number, Quoted(found.key->name), outcome);
 }
 
 std::vector<NamedKeyPtr> KeyAccess::List(std::string_view after,

@@ -67,7 +67,8 @@ class KeyAccess {
   // For versions that the caller has leased. The second looks for what other
   // daemons have backed up, and is kFailedPrecondition if it is in no backup.
   bool IsBackedUp(const KeyId& id) const;
-  absl::Status CheckBackedUp(const KeyId& id) const;
+  // The refusal says what would follow, and names the ways out.
+  absl::Status CheckBackedUp(const KeyId& id, std::string_view outcome) const;
 
   // Whether the caller may do `operation` on a key, which need not exist.
   absl::Status Check(Operation operation, std::string_view name) const;

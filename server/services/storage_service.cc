@@ -177,7 +177,8 @@ absl::StatusOr<DiskHeader> StorageService::CreateDiskHeader(
 }
 
 absl::StatusOr<DiskHeader> StorageService::RewrapDiskHeader(
-    const Call& call, Bytes header, std::string_view key_name) const {
+    const Call& call, Bytes header, std::string_view key_name,
+    bool without_backup) const {
   SM4D_ASSIGN_OR_RETURN(const DiskHeader old, DiskHeader::Parse(header));
   NoteDisk(call, old);
   const KeyAccess keys = resources_.keys.AccessFor(call);
@@ -190,6 +191,10 @@ absl::StatusOr<DiskHeader> StorageService::RewrapDiskHeader(
                        : keys.LeaseToEncrypt(key_name, 1, Operation::kRewrap));
   SM4D_ASSIGN_OR_RETURN(const SecretBytes disk_key,
                         UnwrapDiskKey(WrapperOf(from), old));
+  if (!without_backup && keys.IsBackedUp(from->id)) {
+    SM4D_RETURN_IF_ERROR(
+        keys.CheckBackedUp(to->id, "the disk would depend on it alone"));
+  }
   return WrapDiskKey(WrapperOf(to), disk_key, old);
 }
 

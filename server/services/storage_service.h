@@ -44,7 +44,8 @@ class StorageService {
                                               const DiskShape& shape) const;
   // An empty `key_name` stands for the key that wraps the header now.
   absl::StatusOr<DiskHeader> RewrapDiskHeader(const Call& call, Bytes header,
-                                              std::string_view key_name) const;
+                                              std::string_view key_name,
+                                              bool without_backup) const;
 
  private:
   absl::StatusOr<std::shared_ptr<Piece>> PieceOf(

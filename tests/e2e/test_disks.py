@@ -186,6 +186,22 @@ def test_rewrapping_changes_only_the_headers(start, tmp_path):
     assert read_at(image, DATA, 8192) == stored
 
 
+def test_a_disk_does_not_leave_a_backed_up_version_for_one_that_is_not(start, tmp_path):
+    daemon, image = start(), tmp_path / "image"
+    daemon.import_key("k", KEY)
+    daemon.ctl("disk", "create", "--key", "k", "--size", "8K", image)
+    for version, way_out in (2, ()), (3, ("--without-backup",)):
+        daemon.back_up()
+        daemon.ctl("key", "rotate", "k")
+        before = image.read_bytes()
+        assert_refused(daemon.attempt("disk", "rewrap", image), "no backup", "backup create")
+        assert image.read_bytes() == before
+        if not way_out:
+            daemon.back_up()
+        daemon.ctl("disk", "rewrap", *way_out, image)
+        assert daemon.json("inspect", image)["key_version"] == version
+
+
 @pytest.mark.parametrize("offset", HEADER_OFFSETS)
 def test_either_copy_of_the_header_restores_the_other(daemon, image, offset):
     # One byte of each field.

@@ -96,9 +96,10 @@ class StorageHandler : public v1::StorageService::CallbackService {
                             const v1::RewrapDiskHeaderRequest* request,
                             v1::RewrapDiskHeaderResponse* response) override {
     return ServeUnary(context, [&](Door& door) {
-      FinishWith(storage_.RewrapDiskHeader(
-                     door.call(), AsBytes(request->header()), request->key()),
-                 door, response);
+      FinishWith(
+          storage_.RewrapDiskHeader(door.call(), AsBytes(request->header()),
+                                    request->key(), request->without_backup()),
+          door, response);
     });
   }
 

@@ -140,15 +140,11 @@ absl::Status ResolvedJob::CheckBackedUp(const KeyAccess& keys,
   }
   // Its data already depends on this keyring alone.
   if (from && !keys.IsBackedUp(*from)) return absl::OkStatus();
-  absl::Status backed_up = keys.CheckBackedUp(to);
-  if (!absl::IsFailedPrecondition(backed_up)) return backed_up;
-  absl::Status refusal = Error(
-      Code::kFailedPrecondition,
-      "{}, and the job would leave no other copy of its data; run `sm4ctl "
-      "backup create -o FILE` first, or give --without-backup",
-      MessageOf(backed_up));
-  refusal.SetPayload(kLackOfBackup, absl::Cord());
-  return refusal;
+  absl::Status status =
+      keys.CheckBackedUp(to, "the job would leave no other copy of its data");
+  if (absl::IsFailedPrecondition(status))
+    status.SetPayload(kLackOfBackup, absl::Cord());
+  return status;
 }
 
 absl::Status ResolvedJob::CheckBackedUp(const KeyAccess& keys) const {
@@ -156,6 +152,16 @@ absl::Status ResolvedJob::CheckBackedUp(const KeyAccess& keys) const {
   SM4D_ASSIGN_OR_RETURN(const KeyLease key,
                         keys.LeaseToEncrypt(spec.key_name, 0));
   return CheckBackedUp(keys, std::nullopt, key->id);
+}
+
+std::string_view ResolvedJob::UnheededColumn(const JobEntry& entry) const {
+  if (entry.new_context && spec.kind != JobKind::kReencrypt &&
+      spec.kind != JobKind::kDecrypt && spec.kind != JobKind::kVerify) {
+    return "new_context";
+  }
+  if (spec.kind != JobKind::kEncrypt) return "";
+  if (entry.iv) return "iv";
+  return entry.aad ? "aad" : "";
 }
 
 bool IsForLackOfBackup(const absl::Status& status) {

@@ -35,6 +35,10 @@ struct ResolvedJob {
   // The same, as far as it is known before any object has been seen.
   absl::Status CheckBackedUp(const KeyAccess& keys) const;
 
+  // A column of a manifest's row that seems to say how the object is sealed,
+  // but that this kind of job would not use; or nothing.
+  std::string_view UnheededColumn(const JobEntry& entry) const;
+
   bool writes() const { return spec.kind != JobKind::kVerify && !spec.dry_run; }
   bool is_remote() const {
     return source.contents->is_remote() || destination.contents->is_remote();
