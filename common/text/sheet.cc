@@ -66,8 +66,11 @@ std::vector<TopRow> TopRows(std::string_view text, const Headings& headings) {
       // A title of one word, such as "Device", may itself be understood.
       const bool is_found =
           !rows.empty() && headings.AreComplete(rows.back().cells);
+      const auto identifies = [&](auto cell) {
+        return headings.IdentifiesRow(cell);
+      };
       if (is_found && (rows.back().filled > 1 || row.filled == 1 ||
-                       !headings.AreComplete(row.cells))) {
+                       std::ranges::none_of(row.cells, identifies))) {
         break;
       }
       rows.push_back(std::move(row));
@@ -101,9 +104,7 @@ absl::StatusOr<SheetLayout> ReadLayout(TextReader& reader,
     return kind.starts_row(Trimmed(row.cells[0])) &&
            (row.filled > 1 || best.filled == 1 || best.understood == 0);
   };
-  // Below two rows of data, headings are those of a file that was joined on.
-  if (kind.may_lack_headings && is_data(rows[0]) &&
-      (best.understood == 0 || (rows.size() > 1 && is_data(rows[1])))) {
+  if (kind.may_lack_headings && is_data(rows[0]) && best.understood == 0) {
     if (rows[0].filled == 1 && rows.size() > 1 && rows[1].filled > 1) {
       return fault(rows[0], "this may be a title or a row; add headings");
     }

@@ -14,7 +14,7 @@ namespace sm4d {
 struct SheetKind {
   std::span<const SheetRole> roles;
   // Whether a first cell looks like a row's, and so not like a title.
-  bool (*starts_row)(std::string_view cell);
+  std::function<bool(std::string_view cell)> starts_row;
   // Whether a file may lack headings. Its columns are then the roles, in order.
   bool may_lack_headings = false;
 };

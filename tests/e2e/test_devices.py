@@ -234,5 +234,6 @@ def test_rows_above_a_heading_are_not_taken_for_a_title(hub, folder):
     for device in "123":
         hub.ctl("device", "add", device, "--suite", "gcm", "--eeprom", folder / device)
     (folder / "list.csv").write_text("1\n2\nid\n3\n")
-    hub.ctl("device", "revoke", "--csv", folder / "list.csv")
-    assert hub.ctl("device", "list").count(b"revoked") == 3
+    refusal = hub.attempt("device", "revoke", "--csv", folder / "list.csv")
+    assert_refused(refusal, "line 1", "above the headings")
+    assert b"revoked" not in hub.ctl("device", "list")

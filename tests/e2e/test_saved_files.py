@@ -29,8 +29,13 @@ def encrypting(jobs, tmp_path, manifest, *flags):
         ("name,上下文\r\na.txt,租户甲\r\n".encode(), 'line 1: "上下文" is not understood'),
         ("name\r\n合同.pdf\r\n".encode("gbk"), "line 2: the text is not UTF-8"),
         (b"", "the manifest is empty"),
+        (
+            b"name,new_context\na.txt,tenant 7",
+            "line 2: encrypt does not use the column new_context",
+        ),
+        (b"name,aad\na.txt,ab", "does not use the column aad"),
     ],
-    ids=["gbk", "number", "space", "column", "gbk-name", "empty"],
+    ids=["gbk", "number", "space", "column", "gbk-name", "empty", "new-context", "aad"],
 )
 def test_a_manifest_in_doubt_seals_and_deletes_nothing(jobs, tmp_path, manifest, cause):
     write(jobs.src, {"a.txt": b"hello", "合同.pdf": b"x"})
@@ -179,3 +184,9 @@ def test_mistyped_settings_are_named(folder, text, cause):
     (folder / "c.toml").write_bytes(text)
     result = run(*DAEMON, "--state", folder / "state", "--config", folder / "c.toml")
     assert_refused(result, "line 2", cause)
+
+
+def test_a_file_that_is_named_above_the_headings_is_not_taken_for_a_title(jobs, tmp_path):
+    write(jobs.src, {"read me": b"one", "b.txt": b"two"})
+    flags = encrypting(jobs, tmp_path, b"read me,t1\nname,context\nb.txt,t2")
+    jobs.refuse(*flags, saying="line 1: this looks like a row")

@@ -174,6 +174,8 @@ TEST(ManifestTest, RefusesWhatItCouldOnlyGuessAt) {
       {"name,context?\na,b\n", R"("context?" is not understood)"},
       {"name，context\na，b\n", "full-width comma"},
       {"name,context\na,b\nname,new_context\nc,d", "line 3: these headings"},
+      {"Path\nname,上下文\na,b", R"(line 2: "上下文" is not)"},
+      {R"({"name":"a","context":"x","context":"y"})", "given twice"},
       {"a.txt,b\n", "no column headed name"},
       {"a.txt\nfile\nb.txt\n", "line 1: this looks like a row"},
       {"PK\x03\x04\x14\x00\xff"s, "not plain text"},
@@ -208,6 +210,7 @@ TEST(ManifestTest, RefusesAContextInDoubt) {
       {"\"2,02612E+11\"", "spreadsheet"},
       {"1e+16", "spreadsheet"},
       {"1.5E-07", "spreadsheet"},
+      {"1E-05", "spreadsheet"},
       {"110101199003077000", "spreadsheet"}};
   for (const auto& [cell, cause] : cases) {
     for (const std::string column : {"context", "new_context"}) {

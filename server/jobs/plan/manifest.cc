@@ -20,8 +20,12 @@ bool LooksLikeFileName(std::string_view cell) {
 }
 
 absl::Status ReadCsvManifest(TextReader& reader, const SheetOptions& options,
-                             const ManifestVisitor& visit) {
-  return ReadSheet(reader, {kManifestRoles, LooksLikeFileName}, options,
+                             const ManifestVisitor& visit,
+                             const NameTest& exists) {
+  const auto is_name = [&exists](std::string_view cell) {
+    return LooksLikeFileName(cell) || (exists && exists(cell));
+  };
+  return ReadSheet(reader, {kManifestRoles, is_name}, options,
                    [&](std::span<const CsvCell> row, uint64_t line) {
                      ManifestCells cells;
                      for (size_t role = 0; role < cells.size(); ++role) {
@@ -40,8 +44,16 @@ absl::Status ReadCsvManifest(TextReader& reader, const SheetOptions& options,
 absl::StatusOr<nlohmann::json> JsonObjectOn(std::string_view line) {
   std::string hint = "; write one whole object on each line";
   try {
-    nlohmann::json object = nlohmann::json::parse(line);
-    if (object.is_object()) return object;
+    size_t members = 0;
+    nlohmann::json object =
+        nlohmann::json::parse(line, [&](int depth, auto event, const auto&) {
+          members += depth == 1 && event == nlohmann::json::parse_event_t::key;
+          return true;
+        });
+    if (object.is_object()) {
+      if (object.size() == members) return object;
+      return absl::InvalidArgumentError("a member is given twice; keep one");
+    }
   } catch (const nlohmann::json::exception& error) {
     // Its own message would repeat a part of the line.
     hint = absl::StrContains(error.what(), "after backslash")
@@ -115,7 +127,8 @@ absl::Status ReadJsonManifest(TextReader& reader, const SheetOptions& options,
 
 absl::Status ReadManifest(const ManifestBytes& next,
                           const SheetOptions& options,
-                          const ManifestVisitor& visit) {
+                          const ManifestVisitor& visit,
+                          const NameTest& exists) {
   std::string piece;
   TextReader reader(
       [&]() -> absl::StatusOr<Bytes> {
@@ -136,8 +149,9 @@ absl::Status ReadManifest(const ManifestBytes& next,
         "the manifest is a JSON array; write one object on each line, as "
         "`jq -c '.[]'` does");
   }
-  return start.starts_with('{') ? ReadJsonManifest(reader, options, visit)
-                                : ReadCsvManifest(reader, options, visit);
+  return start.starts_with('{')
+             ? ReadJsonManifest(reader, options, visit)
+             : ReadCsvManifest(reader, options, visit, exists);
 }
 
 absl::Status ExplainMissingName(const absl::Status& missing,

@@ -18,12 +18,15 @@ namespace sm4d {
 // Gives the next bytes of the file, cut anywhere. Empty at the end.
 using ManifestBytes = std::function<absl::StatusOr<std::string>()>;
 using ManifestVisitor = std::function<absl::Status(JobEntry, uint64_t line)>;
+using NameTest = std::function<bool(std::string_view name)>;
 
 // Tells the format by itself, and holds a few MiB at most. Its errors name the
-// line. It leaves each entry's size and error empty.
+// line. It leaves each entry's size and error empty. A line that starts with
+// the name of something that `exists` is never taken for a title.
 absl::Status ReadManifest(const ManifestBytes& next,
                           const SheetOptions& options,
-                          const ManifestVisitor& visit);
+                          const ManifestVisitor& visit,
+                          const NameTest& exists = nullptr);
 
 // Adds to `missing` what may be amiss with the name that a manifest gave.
 absl::Status ExplainMissingName(const absl::Status& missing,

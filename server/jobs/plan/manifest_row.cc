@@ -29,14 +29,15 @@ bool WasTakenForNumber(std::string_view cell, ManifestColumn column) {
          cell.size() != 32 && std::ranges::all_of(cell, absl::ascii_isdigit);
 }
 
-// Such as 2.02612E+11, or 2,02612E+11.
+// Such as 2.02612E+11, 2,02612E+11 or 1E-05.
 bool IsScientificNumber(std::string_view text) {
   const size_t e = text.find_first_of("Ee");
   if (e == 0 || e == text.npos || e + 2 >= text.size()) return false;
   return text.find_first_not_of("-0123456789.,") == e &&
          absl::ascii_isdigit(text[e - 1]) &&
          (text[e + 1] == '+' ||
-          (text[e + 1] == '-' && text.find_first_of(".,") < e)) &&
+          (text[e + 1] == '-' &&
+           (text.find_first_of(".,") < e || (e == 1 && text.size() == 5)))) &&
          std::ranges::all_of(text.substr(e + 2), absl::ascii_isdigit);
 }
 

@@ -176,6 +176,13 @@ class Planner {
   absl::Status FromManifest() {
     SM4D_ASSIGN_OR_RETURN(SeenRows seen, SeenRows::Open(tools_.scratch));
     const auto add = [&](JobEntry entry, uint64_t line) -> absl::Status {
+      if (const auto column = job_.UnheededColumn(entry); !column.empty()) {
+        return Error(Code::kInvalidArgument,
+                     "the manifest, line {}: {} does not use the column {}; "
+                     "if it holds the context, head it so, or else leave it "
+                     "out with --ignore-column",
+                     line, NameOf(job_.spec.kind), column);
+      }
       entry.name = NameInStore(entry.name);
       SM4D_ASSIGN_OR_RETURN(const bool is_new,
                             seen.Add(entry, job_.Relative(entry.name), line));
@@ -193,7 +200,9 @@ class Planner {
       }
       return Add(entry, false);
     };
-    return ReadManifest(tools_.manifest, job_.spec.sheet, add);
+    return ReadManifest(
+        tools_.manifest, job_.spec.sheet, add,
+        [this](std::string_view name) { return Exists(NameInStore(name)); });
   }
 
   bool IsEmptyFolder(const std::string& name) const {
