@@ -15,6 +15,11 @@ constexpr uint64_t kEndOfTime = 253'402'300'800'000'000;
 
 }  // namespace
 
+bool StartsAsBackup(Bytes start) {
+  return start.size() >= kBackupHeaderBytes &&
+         AsText(start).starts_with(kMagic) && start[kMagic.size()] == kVersion;
+}
+
 std::string BackupHeader(int64_t created_microseconds, Bytes wrapped) {
   std::string header(kMagic);
   header.push_back(kVersion);

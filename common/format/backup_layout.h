@@ -12,6 +12,8 @@ namespace sm4d {
 // header = "SM4B" 0x01 || created(8) || wrapped(65), and one record follows.
 inline constexpr size_t kBackupHeaderBytes = 78;
 
+bool StartsAsBackup(Bytes start);
+
 // `wrapped` is the backup key under the root key.
 std::string BackupHeader(int64_t created_microseconds, Bytes wrapped);
 

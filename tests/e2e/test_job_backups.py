@@ -48,6 +48,14 @@ def test_sources_are_deleted_only_once_a_backup_is_stored(fresh):
     assert (contents(jobs.src), opened(jobs.dst)) == ({}, files)
 
 
+def test_a_backup_among_the_sources_is_kept(fresh):
+    jobs = fresh()
+    write(jobs.src, some_files())
+    jobs.caller.ctl("backup", "create", "-o", jobs.src / "keys")
+    assert "a backup of keys" in causes(jobs.fail(*moving(jobs)))["keys"]
+    assert list(contents(jobs.src)) == ["keys"]
+
+
 @pytest.mark.parametrize("kind", ["rewrap", "reencrypt"])
 def test_objects_do_not_leave_a_backed_up_version_for_one_that_is_not(fresh, kind):
     jobs = fresh()

@@ -1,5 +1,6 @@
 #include "server/jobs/transform/decision.h"
 
+#include "common/format/backup_layout.h"
 #include "server/jobs/plan/manifest.h"
 #include "server/jobs/plan/migration.h"
 #include "server/stores/names.h"
@@ -32,6 +33,7 @@ class Decider {
     bool was_moved;
   };
 
+  absl::Status CheckNoBackupIsDeleted();
   absl::Status CountUses();
   absl::Status ExcuseMissingSource(const absl::Status& status);
   absl::Status LeaseNewKey(size_t uses);
@@ -73,6 +75,7 @@ absl::Status Decider::Decide() {
     SM4D_ASSIGN_OR_RETURN(source_.header, ReadHeaderOf(*source_.stored));
     SM4D_RETURN_IF_ERROR(PlaintextBytesOfObject(source_.size()).status());
   }
+  SM4D_RETURN_IF_ERROR(CheckNoBackupIsDeleted());
   SM4D_RETURN_IF_ERROR(LeaseNewKey(0));
   decision_.needs_work = true;
   if (kind != JobKind::kVerify) {
@@ -87,6 +90,19 @@ absl::Status Decider::Decide() {
   if (kind == JobKind::kMigrate && spec_.dry_run)
     return source_.Read().status();
   return CountUses();
+}
+
+absl::Status Decider::CheckNoBackupIsDeleted() {
+  sm4::Secret<std::array<uint8_t, kBackupHeaderBytes>> start;
+  if (spec_.kind != JobKind::kEncrypt || !spec_.delete_source ||
+      spec_.without_backup || source_.size() < start.size()) {
+    return absl::OkStatus();
+  }
+  SM4D_RETURN_IF_ERROR(source_.stored->ReadAt(0, start));
+  if (!StartsAsBackup(start)) return absl::OkStatus();
+  return Error(Code::kFailedPrecondition,
+               "it is a backup of keys, which is of no use once encrypted; "
+               "move it elsewhere, or leave it out with --exclude");
 }
 
 // It may have been renamed, or its store unmounted, and so still need the work.
