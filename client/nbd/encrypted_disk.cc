@@ -135,7 +135,7 @@ absl::Status EncryptedDisk::ReadPiece(Extent piece, uint8_t* out,
   // Half of a write to a sector would decrypt to noise.
   std::optional<RangeLocks::Lock> lock(std::in_place, locks_, sectors.begin,
                                        sectors.end, Use::kRead);
-  if (cipher_ && piece == sectors) {
+  if (runs_cipher() && piece == sectors) {
     const MutableBytes bytes(out, sectors.size());
     SM4D_RETURN_IF_ERROR(
         ReadAt(image_, kDiskDataOffset + sectors.begin, bytes));
@@ -151,7 +151,7 @@ absl::Status EncryptedDisk::WritePiece(Extent piece, const uint8_t* data,
                                        Time give_up) {
   const Extent sectors = SectorsAround(piece);
   const RangeLocks::Lock lock(locks_, sectors.begin, sectors.end, Use::kWrite);
-  if (cipher_ && data != nullptr && piece == sectors) {
+  if (runs_cipher() && data != nullptr && piece == sectors) {
     return EncryptHereAndStore(sectors.begin, {data, sectors.size()});
   }
   // gRPC may keep a failed call's memory, so it cannot borrow the caller's.
@@ -176,7 +176,7 @@ absl::Status EncryptedDisk::WritePiece(Extent piece, const uint8_t* data,
     std::memset(place, 0, piece.size());
   }
 
-  if (cipher_) return EncryptHereAndStore(sectors.begin, buffer.bytes());
+  if (runs_cipher()) return EncryptHereAndStore(sectors.begin, buffer.bytes());
   const absl::Cord plaintext = std::move(buffer).ToCord();
   const auto encrypt = [&] {
     return storage_.EncryptSectors(key_, sectors.begin / shape_.sector_bytes,
@@ -205,7 +205,7 @@ absl::Status EncryptedDisk::Decrypt(MessageBuffer stored, Extent wanted,
                                     uint8_t* out, Time give_up) const {
   const uint64_t begin = SectorsAround(wanted).begin;
   absl::Cord plaintext;
-  if (cipher_) {
+  if (runs_cipher()) {
     MessageBuffer opened(stored.bytes().size(),
                          MessageBuffer::Holds::kPlaintext);
     SM4D_RETURN_IF_ERROR(cipher_->Run(Direction::kDecrypt, begin,

@@ -27,13 +27,16 @@ struct Patience {
 // once it has been encrypted, so a failure leaves each one old or new.
 class EncryptedDisk {
  public:
-  // `image` is borrowed, and `header` is its own. With a `cipher`, the daemon
-  // is never called.
+  // `image` is borrowed, and `header` is its own. With a `cipher`, requests
+  // do not call the daemon.
   EncryptedDisk(const File& image, const DiskHeader& header,
                 StorageClient storage, std::optional<SectorCipher> cipher,
                 Patience patience);
 
   const DiskShape& shape() const { return shape_; }
+
+  // While the daemon refuses the disk, requests go to it, cipher or none.
+  void set_refused(bool is_refused) { is_refused_ = is_refused; }
 
   absl::Status Read(uint64_t offset, MutableBytes out);
   absl::Status Write(uint64_t offset, Bytes data);
@@ -59,6 +62,8 @@ class EncryptedDisk {
     uint64_t begin;
     uint64_t end;
   };
+
+  bool runs_cipher() const { return cipher_ && !is_refused_; }
 
   Extent SectorsAround(Extent extent) const;
   Extent SectorsWithin(Extent extent) const;
@@ -88,6 +93,7 @@ class EncryptedDisk {
   const StorageClient storage_;
   const std::optional<SectorCipher> cipher_;
   const Patience patience_;
+  std::atomic<bool> is_refused_ = false;
   RangeLocks locks_;
   mutable std::atomic<Time> last_given_up_;
   std::mutex flush_mutex_;

@@ -11,10 +11,14 @@
 #include "client/cpp/chunk_pipeline.h"
 #include "client/cpp/client.h"
 #include "client/cpp/derived_keys.h"
+#include "common/base/pause.h"
 #include "common/transport/channel_settings.h"
 
 namespace sm4d::nbd {
 namespace {
+
+// However little patience there is, a slow answer is still of use.
+constexpr std::chrono::seconds kShortestTimeout(5);
 
 absl::StatusOr<Client> Connect(const DiskSettings& settings) {
   return Client::Connect(
@@ -22,8 +26,6 @@ absl::StatusOr<Client> Connect(const DiskSettings& settings) {
 }
 
 StorageClient StorageOf(const Client& client, const DiskSettings& settings) {
-  // However little patience there is, a slow answer is still of use.
-  constexpr std::chrono::seconds kShortestTimeout(5);
   return StorageClient(client,
                        std::max(settings.patience.limit, kShortestTimeout));
 }
@@ -111,9 +113,30 @@ absl::Status ServedDisk::Start() {
   }
   SM4D_ASSIGN_OR_RETURN(const Client client, Connect(settings_));
   SM4D_ASSIGN_OR_RETURN(auto cipher, CipherOf(client, chosen_.header));
+  const bool runs_cipher = cipher.has_value();
   disk_.emplace(image_, chosen_.header, StorageOf(client, settings_),
                 std::move(cipher), settings_.patience);
+  if (runs_cipher) {
+    watcher_ = std::jthread([this, client](const std::stop_token& stop) {
+      Watch(StorageClient(client, kShortestTimeout), stop);
+    });
+  }
   return absl::OkStatus();
+}
+
+void ServedDisk::Watch(const StorageClient& storage,
+                       const std::stop_token& stop) {
+  const auto period =
+      std::clamp(settings_.patience.limit, std::chrono::seconds(1),
+                 std::chrono::seconds(60));
+  for (Pause(period, stop); !stop.stop_requested(); Pause(period, stop)) {
+    const absl::Status answer =
+        storage.DecryptSectors(chosen_.header, 0, {}).status();
+    if (answer.ok() || absl::IsFailedPrecondition(answer) ||
+        absl::IsPermissionDenied(answer) || absl::IsUnauthenticated(answer)) {
+      disk_->set_refused(!answer.ok());
+    }
+  }
 }
 
 std::string ServedDisk::HeaderWarning() const {

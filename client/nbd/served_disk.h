@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <thread>
 
 #include "client/cpp/options.h"
 #include "client/nbd/encrypted_disk.h"
@@ -41,12 +42,17 @@ class ServedDisk {
   ServedDisk(DiskSettings settings, File image, File folder,
              const ChosenHeader& chosen);
 
+  // With the cipher here, the key would look unused, and could be disabled and
+  // destroyed with nothing failing until the next start. So this uses it.
+  void Watch(const StorageClient& storage, const std::stop_token& stop);
+
   const DiskSettings settings_;
   const File image_;
   // The working directory at the start.
   const File folder_;
   const ChosenHeader chosen_;
   std::optional<EncryptedDisk> disk_;
+  std::jthread watcher_;
 };
 
 }  // namespace sm4d::nbd

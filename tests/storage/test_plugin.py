@@ -105,7 +105,8 @@ def test_an_ext4_image_through_qemu_passes_e2fsck(site):
     assert not site.holes()
     tool("qemu-img", "convert", "-f", "raw", "-O", "raw", uri, back)
     tool("e2fsck", "-f", "-n", back)
-    assert tool("debugfs", "-R", "cat main.cc", back) == (ROOT / "server/app/main.cc").read_bytes()
+    name = "app/main.cc"
+    assert tool("debugfs", "-R", f"cat {name}", back) == (ROOT / "server" / name).read_bytes()
 
 
 @pytest.mark.usefixtures("both_roads")
@@ -412,6 +413,22 @@ def test_the_key_leaves_the_daemon_only_when_it_is_asked_for_and_granted(site):
         site.daemon.kill()
         disk.write(5, b"new")
         assert disk.read(0, 9) == TEXT[:5] + b"new" + TEXT[8:9]
+
+
+def test_a_disk_with_its_own_cipher_stops_while_its_key_is_disabled(site):
+    site.fill(TEXT[:MIB])
+
+    def works():
+        try:
+            return disk.read(0, 9) == TEXT[:9]
+        except OSError:
+            return False
+
+    with Connection(site.serve("cipher-in=client", "timeout=1").socket) as disk:
+        site.daemon.ctl("key", "disable", "k", "--version", "1")
+        wait_until(lambda: not works())
+        site.daemon.ctl("key", "enable", "k", "--version", "1")
+        assert works()
 
 
 def test_a_token_is_renewed_while_the_disk_is_in_use(site):
