@@ -129,8 +129,7 @@ absl::Status Restore(const Client& client, const Printer& printer,
   return failure;
 }
 
-absl::Status Inspect(const Client& /*client*/, const Printer& printer,
-                     const BackupFlags& options) {
+absl::Status Inspect(const Printer& printer, const BackupFlags& options) {
   SM4D_ASSIGN_OR_RETURN(const BackupFile backup, ReadBackup(options.in));
   const std::string created = TimeText(backup.created_microseconds / 1'000'000);
   const std::string root_key_id = Hex(backup.root_key_id);
@@ -143,8 +142,12 @@ absl::Status Inspect(const Client& /*client*/, const Printer& printer,
                                 {"checked", "no; `backup verify` does that"}}));
 }
 
-absl::Status Verify(const Client& /*client*/, const Printer& printer,
-                    const BackupFlags& options) {
+absl::Status Verify(const Printer& printer, const BackupFlags& options) {
+  if (options.in == kStandardStream && options.root_key == kStandardStream) {
+    return Error(
+        Code::kInvalidArgument,
+        "only one of the backup and the root key can come from standard input");
+  }
   SM4D_ASSIGN_OR_RETURN(const BackupFile backup, ReadBackup(options.in));
   SM4D_ASSIGN_OR_RETURN(const BackupKeys keys, backup.Open(options.root_key));
   v1::BackupSummary summary;
@@ -192,6 +195,16 @@ void AddBackupCommands(CLI::App& app, Actions& actions) {
     return command;
   };
 
+  const auto add_local = [&](CLI::App& parent, const char* name,
+                             const char* help,
+                             decltype(&Verify) run) -> CLI::App& {
+    CLI::App& command = *parent.add_subcommand(name, help);
+    actions[&command] = [options, run](const Printer& printer) {
+      return run(printer, *options);
+    };
+    return command;
+  };
+
   CLI::App& backup = *app.add_subcommand("backup", "Back up and restore keys");
   CLI::App& create =
       add(backup, "create", "Write a sealed backup, while the daemon serves",
@@ -213,15 +226,15 @@ void AddBackupCommands(CLI::App& app, Actions& actions) {
       ->check(NotEmpty());
   restore.add_flag("--dry-run", options->dry_run,
                    "Check the backups, and change nothing");
-  CLI::App& verify =
-      add(backup, "verify", "Check all of a backup, with no daemon", Verify);
+  CLI::App& verify = add_local(backup, "verify",
+                               "Check all of a backup, with no daemon", Verify);
   verify.add_option("FILE", options->in)->type_name("")->required();
   verify.add_option("--root-key", options->root_key, "The backup's root key")
       ->type_name("FILE")
       ->check(NotEmpty())
       ->required();
-  add(backup, "inspect", "Show when a backup was made, and its root key's id",
-      Inspect)
+  add_local(backup, "inspect",
+            "Show when a backup was made, and its root key's id", Inspect)
       .add_option("FILE", options->in)
       ->type_name("")
       ->required();

@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <variant>
 
 #include "client/cli/printing.h"
 #include "client/cpp/client.h"
@@ -14,9 +15,11 @@
 namespace sm4d::cli {
 
 using Action = std::function<absl::Status(const Client&, const Printer&)>;
+// One that calls no daemon, and so needs no credentials.
+using LocalAction = std::function<absl::Status(const Printer&)>;
 
 // What to run for each subcommand.
-using Actions = std::map<const CLI::App*, Action>;
+using Actions = std::map<const CLI::App*, std::variant<Action, LocalAction>>;
 
 void AddStatusCommand(CLI::App& app, Actions& actions);
 void AddKeyCommands(CLI::App& app, Actions& actions);

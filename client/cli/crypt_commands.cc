@@ -51,7 +51,13 @@ absl::Status DecryptPart(const KeyHolder& keys, const CryptFlags& options,
   return reader.Read(*options.range, sink);
 }
 
-absl::StatusOr<KeyHolder> KeysOfBackup(const CryptFlags& options) {
+absl::Status DecryptInRange(const KeyHolder& keys, const CryptFlags& options) {
+  return options.transfer.RunOnPart([&](const File& input, Sink& sink) {
+    return DecryptPart(keys, options, input, sink);
+  });
+}
+
+absl::Status CheckFilesOfRecovery(const CryptFlags& options) {
   const Transfer& transfer = options.transfer;
   const std::array inputs = {
       options.backup, options.root_key,
@@ -61,36 +67,38 @@ absl::StatusOr<KeyHolder> KeysOfBackup(const CryptFlags& options) {
                  "only one of the backup, the root key and the object can come "
                  "from standard input");
   }
+  const std::string& out = transfer.output_path;
   for (const std::string& kept : {options.backup, options.root_key}) {
     std::error_code absent;
-    if (std::filesystem::equivalent(transfer.output_path, kept, absent)) {
+    if (std::filesystem::equivalent(
+            out == kStandardStream ? "/dev/stdout" : out,
+            kept == kStandardStream ? "/dev/stdin" : kept, absent)) {
       return Error(Code::kAlreadyExists,
-                   "{} is the backup or its root key, so it was left alone; "
-                   "choose another name",
-                   Quoted(transfer.output_path));
+                   "the output is the backup or its root key, so it was left "
+                   "alone; choose another");
     }
   }
+  return absl::OkStatus();
+}
+
+absl::Status Recover(const CryptFlags& options) {
+  SM4D_RETURN_IF_ERROR(CheckFilesOfRecovery(options));
   SM4D_ASSIGN_OR_RETURN(const BackupFile backup, ReadBackup(options.backup));
-  SM4D_ASSIGN_OR_RETURN(const BackupKeys keys, backup.Open(options.root_key));
-  return KeyHolder(keys);
+  SM4D_ASSIGN_OR_RETURN(const BackupKeys opened, backup.Open(options.root_key));
+  const KeyHolder keys(opened);
+  if (options.range) return DecryptInRange(keys, options);
+  return options.transfer.Run([&](Source& source, Sink& sink) {
+    return DecryptRange(keys, options.context, source, {}, sink);
+  });
 }
 
 absl::Status Crypt(const Client& client, const CryptFlags& options) {
-  const bool uses_daemon = options.backup.empty();
-  SM4D_ASSIGN_OR_RETURN(const KeyHolder keys, uses_daemon
-                                                  ? KeyHolder(client)
-                                                  : KeysOfBackup(options));
-  if (options.range) {
-    return options.transfer.RunOnPart([&](const File& input, Sink& sink) {
-      return DecryptPart(keys, options, input, sink);
-    });
-  }
+  if (options.range) return DecryptInRange(KeyHolder(client), options);
   return options.transfer.Run([&](Source& source, Sink& sink) {
-    if (options.transfer.encrypts) {
-      return client.EncryptObject(options.key, options.context, source, sink);
-    }
-    return uses_daemon ? client.DecryptObject(options.context, source, sink)
-                       : DecryptRange(keys, options.context, source, {}, sink);
+    return options.transfer.encrypts
+               ? client.EncryptObject(options.key, options.context, source,
+                                      sink)
+               : client.DecryptObject(options.context, source, sink);
   });
 }
 
@@ -123,6 +131,11 @@ void AddCommand(CLI::App& command, bool encrypts, ClientOptions& client_options,
     backup->needs(
         add_file("--root-key", options->root_key, "The backup's root key")
             ->needs(backup));
+    backup->each([options, &actions, &command](const std::string&) {
+      actions[&command] = [options](const Printer&) {
+        return Recover(*options);
+      };
+    });
   }
   command.add_option("--context", options->context,
                      encrypts ? "Text that decrypting will need again"

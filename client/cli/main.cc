@@ -9,6 +9,16 @@
 namespace sm4d::cli {
 namespace {
 
+absl::Status Run(const Actions::mapped_type& action,
+                 const absl::StatusOr<Client>& client, const Printer& printer) {
+  SM4D_RETURN_IF_ERROR(CheckNotProtected("/dev/stdout"));
+  if (const auto* local = std::get_if<LocalAction>(&action)) {
+    return (*local)(printer);
+  }
+  SM4D_RETURN_IF_ERROR(client.status());
+  return std::get<Action>(action)(*client, printer);
+}
+
 int Main(int argc, char** argv) {
   CLI::App app("Encrypts, decrypts and manages keys through sm4d.", "sm4ctl");
   // Subcommands inherit this, so these options may also follow them.
@@ -54,14 +64,9 @@ int Main(int argc, char** argv) {
   TuneProcessForGrpc();
   HandleInterrupts();
   const absl::StatusOr<Client> client = Client::Connect(options);
-  absl::Status status = client.status();
-  if (status.ok()) {
-    ProtectFilesOfDaemon(client->address());
-    status = CheckNotProtected("/dev/stdout");
-  }
-  if (status.ok()) {
-    status = actions.at(ChosenCommands(app).back())(*client, Printer(json));
-  }
+  if (client.ok()) ProtectFilesOfDaemon(client->address());
+  const absl::Status status =
+      Run(actions.at(ChosenCommands(app).back()), client, Printer(json));
   IgnoreInterrupts();
   return status.ok() ? 0 : Complain("sm4ctl", MessageOf(status));
 }

@@ -62,7 +62,18 @@ def test_the_output_replaces_neither_of_the_two(alone, folder, name):
     before = (folder / name).read_bytes()
     (folder / "link").symlink_to(name)
     assert_refused(alone("decrypt", *KEYS, "-o", "link", "own"), "left alone")
+    with (folder / name).open("ab") as appended:
+        assert_refused(alone("decrypt", *KEYS, "own", stdout=appended), "left alone")
+    with (folder / name).open("rb") as given:
+        flags = ["-" if word == name else word for word in KEYS]
+        assert_refused(alone("decrypt", *flags, "-o", name, "own", stdin=given), "left alone")
     assert (folder / name).read_bytes() == before
+
+
+def test_credentials_that_are_gone_do_not_matter(alone, monkeypatch):
+    monkeypatch.setenv("SM4D_TOKEN_FILE", "gone")
+    assert alone("decrypt", *KEYS, "own").stdout == b"made here"
+    assert b"is whole" in alone("backup", "verify", "--root-key", "root", "backup").stdout
 
 
 def test_verify_finds_a_change_anywhere(alone, folder):
