@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "client/cpp/chunk_pipeline.h"
 #include "client/cpp/fork_safe_mutex.h"
 #include "common/base/key_name.h"
 #include "common/base/limits.h"
@@ -82,10 +83,13 @@ absl::Status RunHeld(std::span<const Item> items,
       places.push_back(i);
       bytes += item->input.size() + item->context.size() + kRecordOverhead;
     }
+    if (ready.empty()) continue;
+    SM4D_ASSIGN_OR_RETURN(const sm4::Backend* backend, CheckedBackend());
     if constexpr (std::is_same_v<Item, ValueToEncrypt>) {
-      if (!SealLeasedRecords(ready)) return FileError("get", "random bytes");
+      if (!SealLeasedRecords(*backend, ready))
+        return FileError("get", "random bytes");
     } else {
-      OpenLeasedRecords(ready);
+      OpenLeasedRecords(*backend, ready);
       for (size_t n = 0; n < ready.size(); ++n) {
         if (ready[n].is_authentic) continue;
         results[places[n]] = absl::InvalidArgumentError(

@@ -8,8 +8,6 @@
 #include <ctime>
 #include <vector>
 
-#include "sm4/backend.h"
-
 namespace sm4d {
 namespace {
 
@@ -25,7 +23,8 @@ std::chrono::nanoseconds SinceBoot() {
 }
 
 // Gives each Job the key and aad of its item, and runs them.
-void RunGroup(std::span<const LeasedItem> items, std::span<sm4::Job> jobs) {
+void RunGroup(const sm4::Backend& backend, std::span<const LeasedItem> items,
+              std::span<sm4::Job> jobs) {
   size_t aad_bytes = 0;
   for (const LeasedItem& item : items) {
     aad_bytes += kRecordSaltOffset + item.context.size();
@@ -39,7 +38,7 @@ void RunGroup(std::span<const LeasedItem> items, std::span<sm4::Job> jobs) {
     jobs[i].key = &items[i].key->subkey();
     jobs[i].aad = {start, end};
   }
-  sm4::Run(jobs.first(items.size()));
+  sm4::Run(backend, jobs.first(items.size()));
 }
 
 }  // namespace
@@ -68,7 +67,8 @@ bool RecordKey::TakeRecord() {
          records_left_->fetch_sub(1, std::memory_order_relaxed) > 0;
 }
 
-bool SealLeasedRecords(std::span<const LeasedItem> items) {
+bool SealLeasedRecords(const sm4::Backend& backend,
+                       std::span<const LeasedItem> items) {
   while (!items.empty()) {
     const auto group = items.first(std::min(items.size(), kItemsAtOnce));
     items = items.subspan(group.size());
@@ -87,12 +87,13 @@ bool SealLeasedRecords(std::span<const LeasedItem> items) {
                  .input = item.input,
                  .output = item.output.subspan(kRecordHeaderBytes)};
     }
-    RunGroup(group, jobs);
+    RunGroup(backend, group, jobs);
   }
   return true;
 }
 
-void OpenLeasedRecords(std::span<LeasedItem> items) {
+void OpenLeasedRecords(const sm4::Backend& backend,
+                       std::span<LeasedItem> items) {
   while (!items.empty()) {
     const auto group = items.first(std::min(items.size(), kItemsAtOnce));
     items = items.subspan(group.size());
@@ -104,7 +105,7 @@ void OpenLeasedRecords(std::span<LeasedItem> items) {
                  .input = record.subspan(kRecordHeaderBytes),
                  .output = group[i].output};
     }
-    RunGroup(group, jobs);
+    RunGroup(backend, group, jobs);
     for (size_t i = 0; i < group.size(); ++i) {
       group[i].is_authentic = jobs[i].result == sm4::Result::kOk;
     }

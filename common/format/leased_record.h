@@ -11,6 +11,7 @@
 #include <chrono>
 
 #include "common/base/bytes.h"
+#include "sm4/backend.h"
 #include "sm4/job.h"
 
 namespace sm4d {
@@ -65,8 +66,10 @@ struct LeasedItem {
 
 // Each item's key has counted it. Nonces come from the kernel, since processes
 // fork and machines are cloned. False, with errno set, if it gives none.
-[[nodiscard]] bool SealLeasedRecords(std::span<const LeasedItem> items);
-void OpenLeasedRecords(std::span<LeasedItem> items);
+[[nodiscard]] bool SealLeasedRecords(const sm4::Backend& backend,
+                                     std::span<const LeasedItem> items);
+void OpenLeasedRecords(const sm4::Backend& backend,
+                       std::span<LeasedItem> items);
 
 }  // namespace sm4d
 

@@ -22,7 +22,7 @@ struct Sealing {
   }
 
   static void Run(std::span<LeasedItem> items) {
-    if (!SealLeasedRecords(items)) {
+    if (!SealLeasedRecords(sm4::BestBackend(), items)) {
       throw std::system_error(errno, std::generic_category());
     }
     for (LeasedItem& item : items) item.is_authentic = true;
@@ -40,7 +40,9 @@ struct Opening {
     return value.object;
   }
 
-  static void Run(std::span<LeasedItem> items) { OpenLeasedRecords(items); }
+  static void Run(std::span<LeasedItem> items) {
+    OpenLeasedRecords(sm4::BestBackend(), items);
+  }
 };
 
 template <typename Way>
