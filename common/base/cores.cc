@@ -1,11 +1,12 @@
 #include "common/base/cores.h"
 
-#include <absl/strings/escaping.h>
-#include <absl/strings/str_split.h>
 #include <sched.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <fstream>
+#include <iterator>
+#include <sstream>
 #include <string>
 #include <thread>
 #include <vector>
@@ -22,13 +23,12 @@ bool ListsCpu(const std::string& controllers) {
 // This process's group, from lines of the form "ID:CONTROLLERS:PATH".
 fs::path OwnGroup(const fs::path& root, bool is_version_2) {
   std::ifstream groups(root / "proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const std::vector<std::string> fields =
-        absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() != 3) continue;
-    if (is_version_2 ? fields[1].empty() : ListsCpu(fields[1])) {
-      return fields[2];
-    }
+  std::string id;
+  std::string controllers;
+  std::string path;
+  while (std::getline(groups, id, ':') &&
+         std::getline(groups, controllers, ':') && std::getline(groups, path)) {
+    if (is_version_2 ? controllers.empty() : ListsCpu(controllers)) return path;
   }
   return {};
 }
@@ -48,9 +48,12 @@ std::optional<size_t> QuotaOf(const fs::path& group, bool is_version_2) {
 }
 
 // The kernel writes white space and backslashes in octal.
-fs::path MountPath(const std::string& escaped) {
-  std::string path;
-  return absl::CUnescape(escaped, &path) ? path : escaped;
+fs::path MountPath(std::string path) {
+  for (size_t at = 0; (at = path.find('\\', at)) != path.npos; ++at) {
+    const auto code = std::strtol(path.substr(at + 1, 3).c_str(), nullptr, 8);
+    path.replace(at, 4, 1, static_cast<char>(code));
+  }
+  return path;
 }
 
 }  // namespace
@@ -60,7 +63,9 @@ std::optional<size_t> CgroupCores(const fs::path& root) {
   std::ifstream mounts(root / "proc/self/mountinfo");
   for (std::string line; std::getline(mounts, line);) {
     // "ID PARENT DEVICE SHOWN_FOLDER MOUNT_POINT ... - TYPE SOURCE OPTIONS"
-    const std::vector<std::string> fields = absl::StrSplit(line, ' ');
+    std::istringstream words(line);
+    const std::vector<std::string> fields(
+        std::istream_iterator<std::string>(words), {});
     if (fields.size() < 10) continue;
     const std::string& type = fields[fields.size() - 3];
     const bool is_version_2 = type == "cgroup2";

@@ -1,3 +1,5 @@
+// This needs only the standard library, so that bindings can build it.
+
 #ifndef COMMON_BASE_CORES_H_
 #define COMMON_BASE_CORES_H_
 

@@ -24,7 +24,7 @@ find_package(Threads REQUIRED)
 function(sm4d_add_python_module target gpu)
   nanobind_add_module(${target} STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
     module.cc objects.cc records.cc range_reader.cc
-    ${root}common/format/chunks.cc ${root}common/format/leased_record.cc)
+    ${root}common/base/cores.cc ${root}common/format/chunks.cc ${root}common/format/leased_record.cc)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME sm4d_native)
   target_include_directories(${target} PRIVATE ${root})
   target_link_libraries(${target} PRIVATE sm4::sm4 Threads::Threads ${gpu})

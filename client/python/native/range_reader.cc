@@ -1,6 +1,5 @@
 #include "client/python/native/range_reader.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -8,6 +7,7 @@
 #include <future>
 #include <system_error>
 
+#include "common/base/cores.h"
 #include "sm4/backend.h"
 
 namespace sm4d::python {
@@ -72,10 +72,7 @@ class PieceOpener {
 
 size_t ThreadsFor(size_t bytes) {
   if (bytes < 2 * kLeastBytesAThread) return 1;
-  cpu_set_t allowed = {};
-  sched_getaffinity(0, sizeof(allowed), &allowed);
-  return std::min<size_t>({bytes / kLeastBytesAThread, kMostThreads,
-                           std::max<size_t>(CPU_COUNT(&allowed), 1)});
+  return std::min({bytes / kLeastBytesAThread, kMostThreads, UsableCores()});
 }
 
 }  // namespace
