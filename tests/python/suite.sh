@@ -14,6 +14,8 @@ test_python() {
 
 lint_python() {
   install_ray
-  (cd client/python && MYPYPATH=native mypy --config-file ../../pyproject.toml \
-    --python-executable "$toolchain/ray/bin/python" sm4d build_*.py)
+  local check=(mypy --config-file "$PWD/pyproject.toml" --python-executable "$toolchain/ray/bin/python")
+  local -x MYPYPATH=$PWD/client/python/native
+  (cd client/python && "${check[@]}" sm4d build_*.py)
+  "${check[@]}" bench/python_cases.py cuda/checks/tensors_stage.py
 }

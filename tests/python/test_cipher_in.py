@@ -196,10 +196,22 @@ def test_a_file_is_read_on_all_cores(client, tmp_path, size):
                 file.read()
 
 
+def test_no_key_is_not_taken_to_mean_decrypting(client):
+    sealed = io.BytesIO(formats.seal_object(KEY, b"secret"))
+    for encrypt in (
+        lambda: client.encrypt_object(None, sealed, io.BytesIO()),
+        lambda: client.encrypting_reader(None, sealed),
+        lambda: client.encrypting_writer(None, io.BytesIO()),
+        lambda: client.encrypt(None, b""),
+    ):
+        with pytest.raises(TypeError, match="the key must be a name"):
+            encrypt()
+
+
 def in_new_process(daemon, folder, script):
     """Gives the script `client`, and `forked(work)`, which returns what `work` does in a child."""
     prelude = """
-        import multiprocessing, sm4d, sm4d_native
+        import multiprocessing, threading, sm4d, sm4d_native
         client = sm4d.Client(cipher_in="client")
 
         def forked(work):
@@ -229,6 +241,7 @@ def test_a_forked_worker_goes_on_with_the_client(daemon, tmp_path):
         assert len({record[21:33] for record in records}) == 4
         assert forked(lambda: client.decrypt_batch(records)) == [b"x"] * 4
         assert forked(lambda: client.keys.get("k").name) == "k"
+        assert forked(lambda: "sm4d-leases" in str(threading.enumerate()))
         assert forked(file.read) == file.read() == b"abcdef" * 10_000
 
         lease = sm4d_native.RecordKey(first[:21], bytes(16), 60, 2)

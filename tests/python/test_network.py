@@ -145,7 +145,8 @@ def test_files_that_cannot_serve_are_refused_at_once(tmp_path):
             sm4d.Client("127.0.0.1:1", **options)
 
 
-def test_a_stream_waits_its_turn_at_a_full_daemon(start, state):
+def test_a_stream_waits_its_turn_at_a_full_daemon(start, state, monkeypatch):
+    monkeypatch.setenv("SM4D_CIPHER_IN", "daemon")
     daemon = Site(start, state.parent, "[limits]\nstreams = 1\n").daemon
     with sm4d.Client(daemon.address, retry_for=120) as client:
         first = client.encrypting_writer("k", io.BytesIO())
@@ -162,7 +163,8 @@ def test_a_stream_waits_its_turn_at_a_full_daemon(start, state):
     assert formats.open_object(KEY, sealed) == text(20 * MIB)
 
 
-def test_no_call_fails_as_connections_reach_their_age(start, state):
+def test_no_call_fails_as_connections_reach_their_age(start, state, monkeypatch):
+    monkeypatch.setenv("SM4D_CIPHER_IN", "daemon")
     site = Site(start, state.parent, "limits.connection_age = '1s'")
     token = site.caller("app", "encrypt k").token
     # Larger than gRPC keeps for sending again, by default.

@@ -72,7 +72,7 @@ def script(address):
 
 @pytest.fixture
 def caller(address):
-    with sm4d.Client(address, retry_for=60) as client:
+    with sm4d.Client(address, retry_for=60, cipher_in="daemon") as client:
         yield client
 
 
@@ -101,7 +101,7 @@ def test_final_failures_are_not_repeated(script, caller, failure, kind):
 
 def test_patience_ends(script, address):
     script.failures = [OVERLOAD] * 100
-    with sm4d.Client(address, retry_for=0.4) as client:
+    with sm4d.Client(address, retry_for=0.4, cipher_in="daemon") as client:
         with pytest.raises(sm4d.OverloadedError) as caught:
             client.encrypt("k", b"")
         assert caught.value.retry_after == 0.15

@@ -17,14 +17,16 @@ _MAX_BYTES = 3 * MIB
 _UNDESCRIBED = "the item failed, as did too many others to describe; send it alone for the cause"
 
 
-def byte_strings(values: Iterable[Given], convert: Callable[[Given], bytes]) -> list[bytes]:
+def byte_strings(
+    values: Iterable[Given], convert: Callable[[Given], bytes], among: str = ""
+) -> list[bytes]:
     strings = []
     for index, value in enumerate(values):
         try:
             strings.append(value if type(value) is bytes else convert(value))
         except TypeError:
             kind = "None" if value is None else f"a {type(value).__name__}"
-            raise TypeError(f"item {index} is {kind}, where bytes are needed") from None
+            raise TypeError(f"item {index} is {kind}{among}, where bytes are needed") from None
     return strings
 
 
@@ -64,7 +66,7 @@ class Contexts:
             if len(self.shared) > limit:
                 raise TooLargeError(f"{name} may have {limit} bytes, not {len(self.shared)}")
         else:
-            self.each = byte_strings(given, context_bytes)
+            self.each = byte_strings(given, context_bytes, f" in {name}")
             check_count(name, self.each, count)
 
     def __getitem__(self, index: int) -> bytes:

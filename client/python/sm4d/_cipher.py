@@ -84,7 +84,9 @@ class ObjectKeys:
         """The object's header, and what seals the rest."""
         request = pb.NewObjectKeysRequest(objects=[pb.NewObject(key=key, context=context)])
         given = self._ask(key, request, pb.NewObjectKeysResponse)
-        return given and (given.header, native.Sealer(given.chunk_key, given.base_nonce))
+        if given is None:
+            return None
+        return given.header, native.Sealer(given.chunk_key, given.base_nonce)
 
     def may_open(self) -> bool:
         return self._asking.is_worthwhile("")
@@ -93,7 +95,7 @@ class ObjectKeys:
         wanted = pb.ExistingObject(header=header, context=context)
         request = pb.GetObjectKeysRequest(objects=[wanted])
         given = self._ask(header[_KEY_ID_IN_HEADER], request, pb.GetObjectKeysResponse)
-        return given and native.ChunkKey(given.chunk_key, given.base_nonce)
+        return None if given is None else native.ChunkKey(given.chunk_key, given.base_nonce)
 
     def _ask(
         self,

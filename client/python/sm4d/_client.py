@@ -18,7 +18,15 @@ from sm4d._object_streams import ObjectStream
 from sm4d._raw import Padding, RawCipher
 from sm4d._streams import Writer
 from sm4d._telemetry import Telemetry
-from sm4d._values import MAX_CONTEXT_BYTES, RECORD_OVERHEAD, Bytes, Context, as_bytes, context_bytes
+from sm4d._values import (
+    MAX_CONTEXT_BYTES,
+    RECORD_OVERHEAD,
+    Bytes,
+    Context,
+    as_bytes,
+    context_bytes,
+    key_name,
+)
 from sm4d.v1 import records_pb2 as pb
 
 
@@ -83,7 +91,7 @@ class Client:
     def encrypt(self, key: str, value: Bytes, *, context: Context = b"") -> bytes:
         """Seals up to 1 MiB as a record."""
         value, context = as_bytes(value), context_bytes(context)
-        if record := self._leases.seal(key, value, context):
+        if record := self._leases.seal(key_name(key), value, context):
             return record
         request = pb.EncryptRecordRequest(key=key, plaintext=value, context=context)
         return self.call(request, pb.EncryptRecordResponse, repeatable=True).record
@@ -276,7 +284,7 @@ class Client:
         return self.call(request, pb.GenerateDataKeysResponse, repeatable=True)
 
     def _encrypting(self, key: str, context: Context) -> ObjectStream:
-        return ObjectStream(self._object_keys, context_bytes(context), key)
+        return ObjectStream(self._object_keys, context_bytes(context), key_name(key))
 
     def _decrypting(self, context: Context) -> ObjectStream:
         return ObjectStream(self._object_keys, context_bytes(context))

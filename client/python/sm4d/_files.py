@@ -78,7 +78,7 @@ class Source(Generic[File]):
         return None if self._opened is None or self._stamp is None else self._opened.fileno()
 
     def check_unchanged(self) -> None:
-        """For the end of a file that it opened: what was read may be no version of one that changed."""
+        """For the end of a file that it opened, since one that changed may be read as a mix."""
         if self._opened is not None and self._stamp not in (None, _stamp_of(self._opened)):
             cause = "the file changed while it was read; try again once nothing writes to it"
             raise OSError(errno.EBUSY, cause, self._opened.name)

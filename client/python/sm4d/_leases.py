@@ -42,14 +42,17 @@ class _Cache(Generic[Name]):
         label_of: Callable[[Name], str | bytes],
     ) -> None:
         self.keys: dict[Name, native.RecordKey] = {}
-        self._asking, self._call, self._label_of = asking, call, label_of
+        self._asking = asking
+        self._call: Callable[[list[Name]], Reply] = call
+        self._label_of: Callable[[Name], str | bytes] = label_of
         self.start_afresh()
-        _caches.add(self)  # type: ignore[arg-type]
+        _caches.add(self)
 
     def start_afresh(self) -> None:
         """Also after a fork, which may have copied a lock that was held, and no thread."""
         self._lock = threading.Lock()
         self._is_swept = False
+        self._start_sweeping()
 
     def find(self, names: Iterable[Name]) -> "dict[Name, native.RecordKey | Error]":
         """Asks the daemon for those that are lacking. Leaves out those that it declines."""
@@ -98,9 +101,12 @@ class _Cache(Generic[Name]):
             if len(self.keys) >= _MOST_KEPT:
                 self.keys.clear()
             self.keys[name] = key
-            if not self._is_swept:
-                threading.Thread(target=self._sweep, name="sm4d", daemon=True).start()
-                self._is_swept = True
+            self._start_sweeping()
+
+    def _start_sweeping(self) -> None:
+        if self.keys and not self._is_swept:
+            threading.Thread(target=self._sweep, name="sm4d-leases", daemon=True).start()
+            self._is_swept = True
 
     def _sweep(self) -> None:
         while True:

@@ -71,6 +71,7 @@ class _Reader(io.RawIOBase):
         return output
 
     def readinto(self, buffer: "WriteableBuffer", /) -> int:
+        _check_not_inherited(self._generation)
         rest = self._rest or memoryview(self.next_piece())
         view = memoryview(buffer).cast("B")
         count = min(len(view), len(rest))

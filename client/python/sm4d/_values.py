@@ -21,5 +21,11 @@ def as_bytes(value: Bytes) -> bytes:
     return value if type(value) is bytes else memoryview(value).tobytes()
 
 
+def key_name(key: str) -> str:
+    if not isinstance(key, str):
+        raise TypeError(f"the key must be a name, not {type(key).__name__}")
+    return key
+
+
 def context_bytes(context: Context) -> bytes:
     return context.encode() if isinstance(context, str) else as_bytes(context)

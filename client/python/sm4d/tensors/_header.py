@@ -10,9 +10,8 @@ from sm4d._errors import InvalidArgumentError, TooLargeError
 
 LENGTH_BYTES = 8
 _METADATA = "__metadata__"
-# The format's own limit.
-_MAX_BYTES = 100_000_000
-# Of JSON. This bounds the memory that parsing takes, and leaves room for 300,000 tensors.
+# These two bound the memory that parsing takes, and leave room for 300,000 tensors.
+_MAX_BYTES = 40_000_000
 _MAX_VALUES = 3_000_000
 _MAX_DIMENSIONS = 64
 
