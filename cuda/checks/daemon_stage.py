@@ -14,6 +14,8 @@ from pathlib import Path
 from harness import KEY, Daemon, report, scratch_folder
 
 NOBODY = 65534
+# No run starts later, so that a slow host still reports within the limit of the stage.
+SECONDS_FOR_RUNS = 35
 ON_GPU = "--gpu", "require", "--route", "gpu"
 WAYS = {"off": ("--gpu", "off"), "": ("--gpu", "require"), "-route-gpu": ON_GPU}
 
@@ -42,6 +44,7 @@ def compare(on_cpu: Daemon, files: Path, sealed: str) -> None:
 
 
 def measure(programs: Path, folder: Path, size: int, runs: int) -> None:
+    last_start = time.monotonic() + SECONDS_FOR_RUNS
     files = folder / "files"
     write_files(files / "plain", size)
     with ExitStack() as stack:
@@ -60,6 +63,8 @@ def measure(programs: Path, folder: Path, size: int, runs: int) -> None:
                 if run == 0 and way != "off":
                     compare(daemons["off"], files, "new")
                 shutil.rmtree(files / "new")
+            if time.monotonic() > last_start:
+                break
         for way in "", "-route-gpu":
             print(f"daemon/reencrypt{way}: {daemons[way].gpu()}")
             case, beside = f"daemon/reencrypt{way}", "--gpu off"

@@ -3,8 +3,10 @@
 import json
 import os
 import shutil
+import signal
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -18,6 +20,7 @@ KEY = "check"
 @contextmanager
 def scratch_folder(size: int) -> Iterator[Path]:
     """In memory, if there is room."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     has_room = shutil.disk_usage("/dev/shm").free > size
     with tempfile.TemporaryDirectory(dir="/dev/shm" if has_room else None) as folder:
         print(f"note: files were in {'memory' if has_room else 'the temporary folder'}")
@@ -40,7 +43,7 @@ class Daemon:
         if user is not None:
             for path in folder, *folder.rglob("*"):
                 os.chown(path, user, user)
-        command = programs / "sm4d", "--state", folder / name, "--config", settings, *flags
+        command = [f"{programs}/sm4d", f"--state={folder / name}", f"--config={settings}", *flags]
         self.process = subprocess.Popen(command, user=user, group=user)
         while not (folder / name / "sm4d.sock").exists():
             if self.process.poll() is not None:

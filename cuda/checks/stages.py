@@ -131,6 +131,10 @@ def run(stage: Stage, seconds: float, record: Record) -> str:
     try:
         return "passed" if process.wait(seconds) == 0 else "failed"
     except subprocess.TimeoutExpired:
+        # So that it can remove its files, which may be in memory.
+        os.killpg(process.pid, signal.SIGTERM)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(3)
         return "out of time"
     finally:
         with contextlib.suppress(ProcessLookupError):

@@ -5,6 +5,7 @@ tensors_stage.py PROGRAMS BYTES RUNS
 
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,7 @@ def main(programs: Path, size: int, runs: int) -> None:
         sealed, plain = folder / "sealed", folder / "plain"
         sm4d.tensors.save_file(client, KEY, make_weights(size), sealed)
         daemon.ctl("decrypt", "-o", plain, sealed)
-        sides = {
+        sides: dict[str, Callable[[], Any]] = {
             "ours": lambda: sm4d.tensors.load_file(client, sealed, "torch", "cuda"),
             "theirs": lambda: safetensors.torch.load_file(plain, "cuda"),
         }

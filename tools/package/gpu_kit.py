@@ -2,8 +2,8 @@
 
     gpu_kit.py BUILD_FOLDER CONDA_ENVIRONMENT ARCHIVE [ENDING]
 
-With ENDING, such as _stand_in, the daemon, gpu_check and the Python module are those whose names end so. It
-needs patchelf and strip on PATH.
+With ENDING, such as _stand_in, the daemon, gpu_check and the Python module are those whose names
+end so. It needs patchelf and strip on PATH.
 """
 
 import shutil
