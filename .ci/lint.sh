@@ -10,7 +10,8 @@ say "clang-format, ruff, mypy, buf and shellcheck"
 sources '*.c' '*.cc' '*.h' '*.cu' '*.cuh' | xargs clang-format --dry-run --Werror
 ruff check --quiet
 ruff format --check --quiet
-sources '*.py' ':!tests' ':!client/python' | xargs mypy
+# lint_python has the client, and what imports it.
+sources '*.py' ':!tests' ':!client/python' ':!bench/python_cases.py' ':!cuda/checks/tensors_stage.py' | xargs mypy
 buf lint proto
 buf format --diff --exit-code proto
 sources | xargs grep --files-with-matches -E '^#(!/usr/bin/env bash| shellcheck)' |

@@ -2,6 +2,7 @@
 # Runs the suites of `./run test`, several at a time, and says what each one took.
 
 # The longest first, so that none is left to run alone at the end.
+# shellcheck disable=SC2034
 all_suites=(address release thread emulated package s3 postgres fuzz ray faults edge python
   tensors gpu-kit interop storage deploy soak manual)
 

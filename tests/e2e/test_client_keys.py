@@ -8,7 +8,7 @@ import formats
 import pytest
 from disk_format import Disk
 from formats import LEASED, gcm_open, gcm_seal, open_record, seal_object, seal_record
-from programs import KEY, ROOT, b64, unb64
+from programs import KEY, ROOT, assert_refused, b64, unb64
 
 INVALID, NOT_FOUND, DENIED, EXHAUSTED, PRECONDITION, DATA_LOSS = 3, 5, 7, 8, 9, 15
 OTHER = bytes(range(16))

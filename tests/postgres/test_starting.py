@@ -78,7 +78,9 @@ def test_a_server_that_is_unfit_is_refused(cluster):
         server.start()
 
 
-def test_a_keyring_moves_to_postgresql_and_back(cluster):
+def test_a_keyring_moves_to_postgresql_and_back(cluster, monkeypatch):
+    # A backup does not count the keys that were handed out.
+    monkeypatch.setenv("SM4D_CIPHER_IN", "daemon")
     shared = cluster.settings("a", "audit.enabled = true")
     (cluster.folder / "alone.toml").write_text("audit.enabled = true")
     alone = "--config", cluster.folder / "alone.toml", *shared[2:]
