@@ -1,5 +1,6 @@
 #include "client/python/native/range_reader.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -21,6 +22,15 @@ constexpr size_t kLeastBytesAThread = size_t{1} << 20;
 constexpr size_t kMostThreads = 16;
 // Neighbours share a huge page, whose first fault makes the others wait.
 constexpr size_t kPiecesATurn = 8;
+
+// One call costs less than a fault for each page. An old kernel refuses it.
+void FaultIn(MutableBytes output) {
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, of Linux 5.14.
+  if (output.size() < kPieceBytes / 2) return;
+  const size_t before =
+      reinterpret_cast<uintptr_t>(output.data()) % getpagesize();
+  madvise(output.data() - before, before + output.size(), kPopulateWrite);
+}
 
 class PieceOpener {
  public:
@@ -46,6 +56,7 @@ class PieceOpener {
       edge.plaintext.resize(size);
       return edge.plaintext;
     };
+    FaultIn(piece.output);
     jobs_.Fill(key_, run, InTurn(file_.Read(run, sealed_)), next_output);
     sm4::Run(jobs_.jobs());
     ThrowIf(jobs_.Failure());
