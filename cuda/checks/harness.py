@@ -44,7 +44,7 @@ class Daemon:
             for path in folder, *folder.rglob("*"):
                 os.chown(path, user, user)
         command = [f"{programs}/sm4d", f"--state={folder / name}", f"--config={settings}", *flags]
-        self.process = subprocess.Popen(command, user=user, group=user)
+        self.process = subprocess.Popen(command, stderr=sys.stdout, user=user, group=user)
         while not (folder / name / "sm4d.sock").exists():
             if self.process.poll() is not None:
                 raise RuntimeError(f"sm4d {' '.join(flags)} did not start")
