@@ -1,6 +1,5 @@
 #include "common/format/locked_memory.h"
 
-#include <spdlog/spdlog.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -42,6 +41,11 @@ absl::Status LockedMemory::Health() const {
                "unlimited` or LimitMEMLOCK=infinity, and restart sm4d");
 }
 
+void LockedMemory::ReportTo(Reporter report) {
+  const std::scoped_lock lock(mutex_);
+  report_ = report;
+}
+
 void* LockedMemory::do_allocate(size_t size, size_t alignment) {
   if (alignment > kBlockAlignment) throw std::bad_alloc();
   size = RoundedUp(size, kBlockAlignment);
@@ -69,8 +73,9 @@ void LockedMemory::AddPages(size_t least) {
   if (pages == MAP_FAILED) throw std::bad_alloc();
   unused_ = {static_cast<uint8_t*>(pages), size};
   total_ += size;
-  if (mlock(pages, size) != 0 && !overflowed_.exchange(true)) {
-    spdlog::warn("{}", MessageOf(Health()));
+  if (mlock(pages, size) != 0 && !overflowed_.exchange(true) &&
+      report_ != nullptr) {
+    report_(Health());
   }
   is_scarce_ = !CouldLock(total_);
 }

@@ -25,6 +25,9 @@ class LockedMemory : public std::pmr::memory_resource {
   bool is_scarce() const { return is_scarce_; }
   // Fails, with the way out, once some of its memory could not be locked.
   absl::Status Health() const;
+  // Has `report` called with that, when it first fails.
+  using Reporter = void (*)(const absl::Status&);
+  void ReportTo(Reporter report);
 
  private:
   LockedMemory() = default;
@@ -42,6 +45,7 @@ class LockedMemory : public std::pmr::memory_resource {
   std::map<size_t, void*> free_;
   MutableBytes unused_;
   size_t total_ = 0;
+  Reporter report_ = nullptr;
   std::atomic<bool> is_scarce_ = false;
   std::atomic<bool> overflowed_ = false;
 };

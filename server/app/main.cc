@@ -11,6 +11,7 @@
 
 #include "common/base/state_paths.h"
 #include "common/base/units.h"
+#include "common/format/locked_memory.h"
 #include "common/program/program.h"
 #include "common/program/signals.h"
 #include "server/api/grpc/rpc_server.h"
@@ -267,6 +268,9 @@ int Main(int argc, char** argv) {
   TuneProcessForGrpc();
   spdlog::set_default_logger(spdlog::stderr_color_mt("sm4d"));
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%e%z %^%l%$ %v");
+  LockedMemory::Get().ReportTo([](const absl::Status& status) {
+    spdlog::warn("{}", MessageOf(status));
+  });
   const absl::Status status = Serve(settings_file, overrides);
   return status.ok() ? 0 : Complain("sm4d", MessageOf(status));
 }

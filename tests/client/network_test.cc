@@ -48,7 +48,8 @@ TEST(NetworkTest, NoCallFailsAsConnectionsReachTheirAge) {
   ASSERT_THAT(admin.AddGrants("app", {{"encrypt"}}, "k"), IsOk());
   const ClientOptions to = {.address = options.listen,
                             .token = Must(admin.CreateToken("app")).token(),
-                            .ca_file = path("crt")};
+                            .ca_file = path("crt"),
+                            .cipher_in = CipherIn::kDaemon};
 
   // Larger than gRPC keeps for sending again, by default.
   const std::string value(kMaxValueBytes / 2, 'x');

@@ -86,3 +86,14 @@ def test_stored_keys_lie_only_in_locked_memory(start):
     daemon = start("--gpu", "off", **may_lock(0))
     assert daemon.ctl("decrypt", data=formats.seal_object(keys[0], b"text")) == b"text"
     assert "ulimit -l" in daemon.log.read_text()
+
+
+def test_recovery_prints_only_plaintext_where_no_memory_can_be_locked(start, tmp_path):
+    daemon = start()
+    daemon.import_key("k", KEY)
+    daemon.ctl("backup", "create", "-o", tmp_path / "backup")
+    keys = "--backup", tmp_path / "backup", "--root-key", daemon.state / "root.key"
+    options = may_lock(0)
+    command = *options.pop("program")[: -len(DAEMON)], *daemon.command("decrypt", *keys)
+    result = run(*command, data=formats.seal_object(KEY, b"text"), **options)
+    assert (result.stdout, result.stderr) == (b"text", b"")
