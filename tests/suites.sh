@@ -45,7 +45,7 @@ test_address() {
   configure build-address -DSM4D_SANITIZE=address,undefined -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF \
     -DSM4D_OPTIMIZE=-O0 -DCMAKE_CXX_FLAGS="-I$PWD/tests/unsanitized"
   compile build-address
-  if is_long; then run_all_tests build-address; else run_all_tests build-address --one-in 8; fi
+  if is_long; then run_all_tests build-address; else run_all_tests build-address --one-in=8; fi
 }
 
 # gRPC is not built for ThreadSanitizer, so this covers all that lies below it.
