@@ -41,8 +41,19 @@ test_release() {
   run_all_tests build
 }
 
+# The short forms leave these to the release suite, since a sanitizer makes them take minutes.
+skip_slow_cases() {
+  local slow='PowerCutTest.*:*.OneMayBeLargerThanAMessage:*.ListsKeysAcrossPages:*.AFailureOfAnyCall*'
+  is_long || export GTEST_FILTER="-$slow:*.TheVeryFirstSpoiled*:*/engine_staged"
+}
+
 test_address() {
-  configure build-address -DSM4D_SANITIZE=address,undefined -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF \
+  # UBSan's checks of each pointer take a third of the time to compile.
+  local checks=shift,signed-integer-overflow,integer-divide-by-zero,bounds,bool,enum,builtin
+  checks+=,return,unreachable,nonnull-attribute
+  ! is_long || checks=undefined
+  skip_slow_cases
+  configure build-address -DSM4D_SANITIZE="address,$checks" -DSM4D_BENCH=OFF -DSM4D_CUDA=OFF \
     -DSM4D_OPTIMIZE=-O0 -DCMAKE_CXX_FLAGS="-I$PWD/tests/unsanitized"
   compile build-address
   if is_long; then run_all_tests build-address; else run_all_tests build-address --one-in=8; fi
@@ -54,11 +65,12 @@ test_thread() {
     -DSM4D_OPTIMIZE=-O0
   compile build-thread server_test gpu_test
   local -x TSAN_OPTIONS=suppressions=$PWD/tests/unsanitized/thread.suppressions
+  skip_slow_cases
   # Some kernels lay out memory too randomly for it.
   local fixed_layout=(setarch --addr-no-randomize)
   "${fixed_layout[@]}" true 2>/dev/null || fixed_layout=()
   "${fixed_layout[@]}" build-thread/bin/server_test --gtest_brief=1
-  "${fixed_layout[@]}" build-thread/bin/gpu_test --gtest_brief=1 --gtest_filter='-*/device_*'
+  "${fixed_layout[@]}" build-thread/bin/gpu_test --gtest_brief=1 --gtest_filter="${GTEST_FILTER:--}:*/device_*"
 }
 
 install_emulators() {
