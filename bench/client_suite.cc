@@ -196,8 +196,9 @@ void RunClientSuite(const sm4::Backend& backend, const Report& report) {
                 .lower_is_better = true,
                 .target = 64});
   }
-  if (report.Wants("cpp/record"))
+  if (report.Wants("cpp/record")) {
     MeasureLeasedRecords(Testbed(backend), report);
+  }
   RunPythonCases(backend, report);
   RunClientDiskCases(backend, report);
 }

@@ -24,9 +24,10 @@ void RunPythonCases(const sm4::Backend& backend, const Report& report) {
     const Testbed bed(backend);
     const File out =
         Checked(File::Open(bed.Path("out"), O_WRONLY | O_CREAT, 0600));
-    Child({"/usr/bin/env", "PYTHONPATH=" + native.native(), python, "-B",
-           SM4D_CHECKOUT "/bench/python_cases.py", programs, name},
-          {0, out.descriptor(), 2})
+    Child(
+        {"/usr/bin/env", "PYTHONPATH=" + native.native(), python, "-B",
+         std::string(SM4D_CHECKOUT) + "/bench/python_cases.py", programs, name},
+        {0, out.descriptor(), 2})
         .Wait();
     std::ifstream lines(bed.Path("out"));
     for (std::string line; std::getline(lines, line);) {

@@ -157,8 +157,9 @@ void Lane::ListCopies(Distances distances) {
   for (const auto& [host, offset, size] : in_.copies) {
     uint8_t* const device = text_[kInput] + offset;
     uploads_.Add(device, host, size);
-    if (distances.input != 0)
+    if (distances.input != 0) {
       uploads_.Add(device + distances.input, host, size);
+    }
   }
   for (const auto& [host, offset, size] : out_.copies) {
     downloads_.Add(host, text_[kOutput] + offset, size);

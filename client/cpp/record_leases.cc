@@ -86,8 +86,9 @@ absl::Status RunHeld(std::span<const Item> items,
     if (ready.empty()) continue;
     SM4D_ASSIGN_OR_RETURN(const sm4::Backend* backend, CheckedBackend());
     if constexpr (std::is_same_v<Item, ValueToEncrypt>) {
-      if (!SealLeasedRecords(*backend, ready))
+      if (!SealLeasedRecords(*backend, ready)) {
         return FileError("get", "random bytes");
+      }
     } else {
       OpenLeasedRecords(*backend, ready);
       for (size_t n = 0; n < ready.size(); ++n) {

@@ -160,8 +160,9 @@ class Speeds {
     const Sides sides = make_sides();
     std::vector<std::vector<double>> seconds(sides.size());
     for (int run = 0; run < options_.runs; ++run) {
-      for (size_t i = 0; i < sides.size(); ++i)
+      for (size_t i = 0; i < sides.size(); ++i) {
         seconds[i].push_back(sides[i]());
+      }
     }
     const auto rate = [&](std::vector<double>& samples) {
       std::ranges::sort(samples);

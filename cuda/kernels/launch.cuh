@@ -42,7 +42,8 @@ cudaError_t Launch(void (*kernel)(Parameters...), Grid grid, Sequence& sequence,
     config.stream = sequence.stream;
     return cudaLaunchKernelEx(&config, kernel, arguments...);
   }
-  void* addresses[] = {const_cast<Parameters*>(&arguments)...};
+  void* addresses[] = {
+      static_cast<void*>(const_cast<Parameters*>(&arguments))...};
   cudaKernelNodeParams node = {};
   node.func = reinterpret_cast<void*>(kernel);
   node.gridDim = dim3(grid.blocks);

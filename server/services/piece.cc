@@ -57,7 +57,8 @@ absl::StatusOr<absl::Cord> Piece::TakeResult() {
   const MutableBytes output = output_buffer->bytes().first(output_bytes_);
   SM4D_ASSIGN_OR_RETURN(const size_t size, Finish(output));
   // The buffer goes back once nothing shares the Cord.
-  return absl::MakeCordFromExternal({AsText(output).data(), size},
+  const std::string_view text = AsText(output).substr(0, size);
+  return absl::MakeCordFromExternal({text.data(), text.size()},
                                     [owner = std::move(buffer_)] {});
 }
 

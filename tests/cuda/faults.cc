@@ -191,6 +191,7 @@ class Load {
 std::vector<size_t> CountVictims(Road road, bool checked) {
   Load load(road, checked);
   std::vector<Saboteur> watchers;
+  watchers.reserve(kSites);
   for (int site = 0; site < kSites; ++site) {
     watchers.emplace_back(static_cast<Site>(site), SIZE_MAX, load.key(), 0);
   }
@@ -249,6 +250,7 @@ void Inject(bool checked, size_t rounds) {
 // As a job sends it: scattered, in both directions, and under several keys.
 void CountCalls() {
   std::vector<Spec> specs;
+  specs.reserve(4);
   for (size_t i = 0; i < 4; ++i) {
     specs.push_back({.op = i % 2 == 0 ? Op::kGcmSeal : Op::kGcmOpen,
                      .size = 70'000,

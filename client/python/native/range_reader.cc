@@ -130,8 +130,9 @@ void OpenRanges(const ChunkKey& key, const ObjectFile& file,
   size_t bytes = 0;
   for (auto [offset, output] : ranges) {
     bytes += output.size();
-    if (output.empty() && offset == file.PlaintextBytes())
+    if (output.empty() && offset == file.PlaintextBytes()) {
       pieces.push_back({offset, output});
+    }
     while (!output.empty()) {
       const size_t size =
           std::min(output.size(), kPieceBytes - offset % kChunkBytes);

@@ -48,8 +48,9 @@ struct Opening {
 template <typename Way>
 void Run(std::span<LeasedItem> items) {
   size_t bytes = 0;
-  for (const LeasedItem& item : items)
+  for (const LeasedItem& item : items) {
     bytes += item.input.size() + kRecordOverhead;
+  }
   std::optional<nb::gil_scoped_release> unlocked;
   if (bytes >= kLeastBytesWithoutGil) unlocked.emplace();
   Way::Run(items);

@@ -142,8 +142,9 @@ absl::Status ResolvedJob::CheckBackedUp(const KeyAccess& keys,
   if (from && !keys.IsBackedUp(*from)) return absl::OkStatus();
   absl::Status status =
       keys.CheckBackedUp(to, "the job would leave no other copy of its data");
-  if (absl::IsFailedPrecondition(status))
+  if (absl::IsFailedPrecondition(status)) {
     status.SetPayload(kLackOfBackup, absl::Cord());
+  }
   return status;
 }
 

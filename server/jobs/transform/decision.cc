@@ -87,8 +87,9 @@ absl::Status Decider::Decide() {
   if (decision_.replaced != nullptr) {
     SM4D_RETURN_IF_ERROR(AboutCopy(decision_.replaced->CheckIdle()));
   }
-  if (kind == JobKind::kMigrate && spec_.dry_run)
+  if (kind == JobKind::kMigrate && spec_.dry_run) {
     return source_.Read().status();
+  }
   return CountUses();
 }
 

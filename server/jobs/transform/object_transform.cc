@@ -29,8 +29,9 @@ absl::Status ObjectTransform::RunSteps(
   queue.StartRound();
   for (const Step step : steps) {
     for (ObjectTransform* transform : transforms) {
-      if (transform->result_.ok())
+      if (transform->result_.ok()) {
         transform->result_ = (transform->*step)(queue);
+      }
     }
     SM4D_RETURN_IF_ERROR(queue.Run());
   }

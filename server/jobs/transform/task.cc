@@ -184,8 +184,9 @@ class TaskWorker {
     } else {
       ++counts.skipped_objects;
     }
-    if (job_.spec.kind != JobKind::kVerify || !member.work.source.header)
+    if (job_.spec.kind != JobKind::kVerify || !member.work.source.header) {
       return;
+    }
     const KeyId id = member.work.source.header->key_id();
     const auto named = keys.Identify(id, Operation::kDecrypt);
     // Damaged headers could name any number of keys.

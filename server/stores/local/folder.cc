@@ -70,8 +70,9 @@ TempFile TempFileKind(std::string_view leaf) {
   if (!leaf.starts_with(kTempPrefix)) return TempFile::kNone;
   leaf.remove_prefix(kTempPrefix.size());
   const std::string_view digits = leaf.substr(0, kTempDigits);
-  if (!std::ranges::all_of(digits, absl::ascii_isxdigit))
+  if (!std::ranges::all_of(digits, absl::ascii_isxdigit)) {
     return TempFile::kNone;
+  }
   leaf.remove_prefix(digits.size());
   if (leaf == ".tmp") return TempFile::kDraft;
   return leaf == ".journal" ? TempFile::kJournal : TempFile::kNone;
