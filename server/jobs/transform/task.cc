@@ -1,7 +1,5 @@
 #include "server/jobs/transform/task.h"
 
-#include <absl/strings/strip.h>
-
 #include <algorithm>
 #include <deque>
 #include <thread>
@@ -80,6 +78,10 @@ void CommitGroup(Group& group, const WorkerContext& worker) {
   }
 }
 
+std::string_view WithoutSlash(std::string_view folder) {
+  return folder.substr(0, folder.size() - (folder.ends_with('/') ? 1 : 0));
+}
+
 class TaskWorker {
  public:
   TaskWorker(const TaskContext& task, TaskResult& result)
@@ -96,9 +98,8 @@ class TaskWorker {
   absl::Status MakeFolder(const JobEntry& folder) {
     SM4D_RETURN_IF_ERROR(task_.pace(0));
     const std::string copy = job_.DestinationOf(folder.name);
-    const absl::Status made =
-        copies_->MakeFolder(absl::StripSuffix(copy, "/"), *sources_,
-                            absl::StripSuffix(folder.name, "/"));
+    const absl::Status made = copies_->MakeFolder(WithoutSlash(copy), *sources_,
+                                                  WithoutSlash(folder.name));
     if (!made.ok()) CountFailure(folder, made);
     return absl::OkStatus();
   }
