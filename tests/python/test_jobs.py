@@ -112,6 +112,17 @@ def test_a_manifest_of_several_parts_gives_each_object_its_context(jobs, tmp_pat
     assert (job.state, job.changed_objects) == ("done", 3)
 
 
+def test_a_manifest_that_comes_in_small_reads_does_not_use_up_the_parts(jobs, tmp_path):
+    class Trickle(io.BytesIO):
+        def read(self, size):
+            return super().read(1)
+
+    fill(tmp_path, lambda name, text: seal_object(KEY, text))
+    rows = [json.dumps({"name": name}) + "\n" for name in TEXTS]
+    job = jobs.run("verify", "s:", manifest=Trickle(("\n" * 3000).join(rows).encode()))
+    assert (job.state, job.changed_objects) == ("done", 3)
+
+
 def test_a_migration_is_vouched_for_by_a_sample_or_by_digests(jobs, tmp_path):
     def cbc(name, text):
         iv, padder = os.urandom(16), padding.PKCS7(128).padder()

@@ -6,6 +6,7 @@ import io
 import os
 import secrets
 import stat
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
@@ -37,6 +38,15 @@ def _stamp_of(file: io.FileIO) -> tuple[int, int] | None:
     return (about.st_size, about.st_mtime_ns) if stat.S_ISREG(about.st_mode) else None
 
 
+def _gather(size: int, read_after: Callable[[int], bytes]) -> bytes:
+    """`read_after` is told how many bytes have come."""
+    parts, done = [], 0
+    while done < size and (part := read_after(done)):
+        parts.append(part)
+        done += len(part)
+    return b"".join(parts)
+
+
 class Source(Generic[File]):
     """Closes only a file that it opened."""
 
@@ -59,19 +69,17 @@ class Source(Generic[File]):
             raise TypeError("the source gives text; open it in binary mode")
         return as_bytes(data)
 
+    def read_fully(self, size: int) -> bytes:
+        """Gives less only at the end."""
+        return _gather(size, lambda done: self.read(size - done))
+
     def read_at(self: "Source[Seekable]", offset: int, size: int) -> bytes:
         """Gives less only at the end. In its own file it moves no position, which a fork shares."""
         descriptor = self.descriptor()
         if descriptor is None:
             self.file.seek(offset, os.SEEK_SET)
-        parts = []
-        while size > 0:
-            part = self.read(size) if descriptor is None else os.pread(descriptor, size, offset)
-            if not part:
-                break
-            parts.append(part)
-            offset, size = offset + len(part), size - len(part)
-        return b"".join(parts)
+            return self.read_fully(size)
+        return _gather(size, lambda done: os.pread(descriptor, size - done, offset + done))
 
     def descriptor(self) -> int | None:
         """Of a regular file that it opened."""

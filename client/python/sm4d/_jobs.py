@@ -339,9 +339,9 @@ def _legacy(legacy: Legacy) -> pb.LegacySource:
 def _upload(connection: Connection, manifest: PathName | Readable) -> str:
     request = pb.UploadManifestRequest()
     with contextlib.closing(Source(manifest)) as source:
-        following = source.read(MIB)
+        following = source.read_fully(MIB)
         while True:
-            request.data, following = following, source.read(MIB)
+            request.data, following = following, source.read_fully(MIB)
             request.last = not following
             reply = connection.call(request, pb.UploadManifestResponse, repeatable=False)
             if request.last:
