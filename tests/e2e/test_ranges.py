@@ -117,8 +117,10 @@ def test_a_range_of_10_gib_costs_what_one_of_1_mib_does(start, tmp_path, both_ro
         wanted = f"{index * CHUNK + 100}:4096"
         assert daemon.ctl("decrypt", "--range", wanted, file.name) == TEXT[100:4196]
         costs.append(bytes_worked_on() - before)
-    assert costs[0] == costs[1]
-    assert costs[0] // CHUNK == (both_roads == "daemon")
+    if both_roads == "daemon":
+        assert CHUNK < costs[0] == costs[1] < 2 * CHUNK
+    else:
+        assert costs == [0, 0]
 
 
 def test_a_pipe_is_not_read_to_its_end(daemon):
