@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sm4/backend.h"
+#include "sm4/compare.h"
 #include "sm4/wipe.h"
 
 namespace sm4::gpu {
@@ -16,13 +17,6 @@ constexpr size_t kLeastDirectBytes = size_t{64} << 10;
 constexpr size_t kInput = 0;
 constexpr size_t kOutput = 1;
 constexpr size_t kBuffersEach = 2;
-
-// With no branch on the bytes, which may be plaintext.
-bool Equal(const uint8_t* a, std::span<const uint8_t> b) {
-  uint8_t difference = 0;
-  for (size_t i = 0; i < b.size(); ++i) difference |= a[i] ^ b[i];
-  return difference == 0;
-}
 
 // For CBC and ECB, `from` and `size` are whole blocks.
 Job PartOf(Job job, size_t from, size_t size) {
@@ -207,7 +201,7 @@ bool Lane::AgreesWithCpu(const Piece& piece, Result result) {
   Job job = piece.job;
   job.output = {out_.Staged(piece.out), piece.out.size};
   Run(*backend_, {&job, 1});
-  const bool same = Equal(job.output.data(), piece.job.output);
+  const bool same = EqualInConstantTime(job.output, piece.job.output);
   Wipe(job.output.data(), job.output.size());
   return same && job.result == result;
 }

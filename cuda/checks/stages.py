@@ -20,7 +20,7 @@ from machine import describe_machine
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 IS_KIT = (ROOT / "bin").is_dir()
-SANITIZERS = "memcheck", "racecheck", "synccheck"
+SANITIZERS = {"memcheck": 30, "synccheck": 30, "racecheck": 120}
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,8 @@ def plan(check: Path, programs: Path, size: int, runs: int) -> list[Stage]:
         Stage("tensors", 60, script("tensors_stage.py"), daemon, modules),
         Stage("sweeps", 40, speeds("^(sweep|eum)/")),
         *(
-            Stage(tool, 60, [*sanitizer, f"--tool={tool}", check, "compare", "1"])
-            for tool in SANITIZERS
+            Stage(tool, seconds, [*sanitizer, f"--tool={tool}", check, "compare", "1"])
+            for tool, seconds in SANITIZERS.items()
         ),
     ]
 

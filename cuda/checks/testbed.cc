@@ -77,12 +77,17 @@ Timed Testbed::ByEngine(Shape shape, EngineOptions options, bool pinned) {
   options.backend = &backend_;
   options.hang_timeout = std::chrono::minutes(1);
   if (pinned) options.pinned = pinned_;
+  // The CPU repeats each lane's first loads, which says nothing of the rest.
+  const size_t warm_ups =
+      shape.bytes < options.load_bytes && shape.bytes < room_bytes_ / 64
+          ? 4 * options.lanes
+          : 1;
   const std::shared_ptr engine = Engine::Open(0, std::move(options));
   Timed run = [engine, jobs = Jobs(shape, host())]() mutable {
     return Seconds([&] { MustRun(*engine, jobs); });
   };
   std::fill_n(host() + room_bytes_, OutputBytesOf(shape), 0xa5);
-  run();
+  for (size_t i = 0; i < warm_ups; ++i) run();
   Verify(shape);
   return run;
 }
