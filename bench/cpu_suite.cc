@@ -9,6 +9,7 @@
 #include <stdexcept>
 
 #include "bench/arm/twelve_blocks.h"
+#include "bench/instructions.h"
 #include "bench/interleave.h"
 #include "bench/peers/ipp.h"
 #include "bench/peers/peer.h"
@@ -82,24 +83,87 @@ std::vector<Case> CasesFor(const sm4::Backend& backend) {
   const std::vector<PeerMaker> all = {gcrypt, peers::MakeOpenSsl, ipp};
 
   std::optional<double> bulk;
+  std::optional<double> gcm;
   if (backend.name == "gfni-avx512") bulk = 1.5;
-  if (backend.name == "vaes-avx2") bulk = 2.5;
+  if (backend.name.starts_with("gfni")) gcm = 2.1;
+  if (backend.name == "vaes-avx2") bulk = gcm = 2.5;
   return {
       {"ctr/16384", {kCtr, 16384}, {gcrypt}, bulk},
-      {"gcm/16384", {kGcmSeal, 16384}, {gcrypt}, bulk},
-      {"gcm-open/16384", {kGcmOpen, 16384}, {gcrypt}, bulk},
+      {"gcm/16384", {kGcmSeal, 16384}, {gcrypt}, gcm},
+      {"gcm-open/16384", {kGcmOpen, 16384}, {gcrypt}, gcm},
       {"ctr-ipp/16384", {kCtr, 16384}, {ipp}, 1.2},
       {"cbc-decrypt/16384", {kCbcDecrypt, 16384}, all, 1.2},
+      {"cbc-encrypt/16x16384",
+       {kCbcEncrypt, 16384, 16},
+       {peers::MakeOpenSsl},
+       6},
       {"xts-ieee/4096", {kXtsIeeeEncrypt, 4096}, all, 2},
       {"xts-gb/4096", {kXtsGbEncrypt, 4096}, all, 2},
       {"xts-ieee/512", {kXtsIeeeEncrypt, 512, 32}, all},
       {"gcm/64", {kGcmSeal, 64}, all, 1},
-      {"gcm/1024", {kGcmSeal, 1024}, all, 1},
+      {"gcm/1024", {kGcmSeal, 1024}, all, 1.8},
       {"gcm-newkey/64", {kGcmSeal, 64, 1024, true}, all, 8},
       {"ccm-newkey/64", {kCcmSeal, 64, 1024, true}, all},
       {"xts-multibuffer/4096", {kXtsIeeeEncrypt, 4096, 16}, {multi_buffer}},
       {"gcm-newkey-multibuffer/64", {kGcmSeal, 64, 1024, true}, {multi_buffer}},
   };
+}
+
+// Beside work that gives other output, and so is not compared.
+void MeasureGcmBeside(const sm4::Backend& backend, const Report& report) {
+  const auto add = [&](const std::string& name, sm4::Op op,
+                       const std::function<void()>& other,
+                       const std::string& others_name,
+                       std::optional<double> target) {
+    if (!report.Wants(name)) return;
+    Workload work({op, 16384});
+    const std::vector<double> seconds =
+        InterleavedSeconds({[&] { sm4::Run(backend, work.jobs()); }, other});
+    work.TakeOutput();
+    report.Add({.name = name,
+                .ours = 16384 / seconds[0] / 1e6,
+                .unit = "MB/s",
+                .baseline = 16384 / seconds[1] / 1e6,
+                .baseline_name = others_name,
+                .target = target});
+  };
+  Workload ctr({kCtr, 16384});
+  const auto run_ctr = [&] { sm4::Run(backend, ctr.jobs()); };
+  add("gcm-over-ctr/16384", kGcmSeal, run_ctr, "our CTR", 0.77);
+  add("gcm-open-over-ctr/16384", kGcmOpen, run_ctr, "our CTR", 0.77);
+  Workload sealing({kGcmSeal, 16384});
+  const std::unique_ptr<peers::Peer> aes = peers::MakeOpenSslAes(kGcmSeal);
+  add("gcm-aes/16384", kGcmSeal, [&] { aes->Run(sealing.jobs()); },
+      aes->name() + ", AES-128-GCM", {});
+}
+
+// For each KiB past the first four, which leaves out all that a message costs
+// once.
+void CountBesideLibgcrypt(const sm4::Backend& backend, const Report& report) {
+  for (const auto& [mode, op] : {std::pair{"ctr", kCtr}, {"gcm", kGcmSeal}}) {
+    const std::string name = std::format("instructions/{}", mode);
+    if (!report.Wants(name)) continue;
+    const auto each_kibibyte = [op](const auto& run) {
+      const auto count = [&](size_t kibibytes) {
+        Workload work({op, 1024 * kibibytes});
+        run(work.jobs());
+        return static_cast<double>(
+            CountInstructions([&] { run(work.jobs()); }));
+      };
+      return (count(12) - count(4)) / 8;
+    };
+    const double ours =
+        each_kibibyte([&](auto jobs) { sm4::Run(backend, jobs); });
+    if (ours == 0) continue;
+    const std::unique_ptr<peers::Peer> gcrypt = peers::MakeLibgcrypt(op);
+    report.Add(
+        {.name = name,
+         .ours = ours,
+         .unit = "ins/KiB",
+         .baseline = each_kibibyte([&](auto jobs) { gcrypt->Run(jobs); }),
+         .baseline_name = gcrypt->name(),
+         .lower_is_better = true});
+  }
 }
 
 // What libgcrypt must give up to meet a backend on equal terms.
@@ -117,14 +181,13 @@ std::string FeaturesBeyond(std::string_view backend) {
 }
 
 // libgcrypt picks its code once, so each choice needs a process of its own.
-void MeasureAll(const std::vector<Case>& cases, const sm4::Backend& backend,
-                double hertz, const Report& report) {
+void WithLibgcryptHeldTo(const sm4::Backend& backend, const auto& measure) {
   const pid_t child = fork();
   if (child == 0) {
     try {
       const std::string features = FeaturesBeyond(backend.name);
       if (!features.empty()) peers::DisableLibgcryptFeatures(features);
-      for (const Case& test : cases) Measure(test, backend, hertz, report);
+      measure();
       _exit(0);
     } catch (const std::exception& error) {
       std::cerr << "sm4bench: " << error.what() << '\n';
@@ -145,14 +208,22 @@ void RunCpuSuite(const sm4::Backend& backend, const Report& report) {
       std::format("backend {}, one thread, clock measured at {:.2f} GHz",
                   backend.name, hertz / 1e9));
   report.PrintHeading();
-  MeasureAll(CasesFor(backend), backend, hertz, report);
+  WithLibgcryptHeldTo(backend, [&] {
+    for (const Case& test : CasesFor(backend))
+      Measure(test, backend, hertz, report);
+    MeasureGcmBeside(backend, report);
+    CountBesideLibgcrypt(backend, report);
+  });
 
   const sm4::Backend* bitsliced = sm4::FindBackend("bitsliced-avx2");
   if (bitsliced != nullptr && sm4::IsSupported(*bitsliced)) {
     const std::vector<PeerMaker> gcrypt = {peers::MakeLibgcrypt};
-    MeasureAll({{"ctr-bitsliced/16384", {kCtr, 16384}, gcrypt, 1.2},
-                {"gcm-bitsliced/16384", {kGcmSeal, 16384}, gcrypt, 1.2}},
-               *bitsliced, hertz, report);
+    WithLibgcryptHeldTo(*bitsliced, [&] {
+      Measure({"ctr-bitsliced/16384", {kCtr, 16384}, gcrypt, 1.2}, *bitsliced,
+              hertz, report);
+      Measure({"gcm-bitsliced/16384", {kGcmSeal, 16384}, gcrypt, 1.2},
+              *bitsliced, hertz, report);
+    });
   }
 
   std::vector backends(sm4::AllBackends().begin(), sm4::AllBackends().end());

@@ -36,9 +36,10 @@ function(sm4_add_library library)
   target_include_directories(${library}_settings INTERFACE ${here}/include ${here}/..)
 
   set(sources
-    cpu_features.cc dispatch.cc job.cc key.cc run.cc self_test.cc
-    modes/block_modes.cc modes/ccm.cc modes/cipher.cc modes/cmac.cc modes/ctr.cc
-    modes/gcm.cc modes/gcm_lanes.cc modes/xts.cc)
+    c_api.cc cpu_features.cc dispatch.cc job.cc key.cc run.cc self_test.cc stream.cc
+    modes/block_modes.cc modes/ccm.cc modes/cipher.cc modes/cmac.cc
+    modes/counter_stream.cc modes/ctr.cc modes/feedback_stream.cc
+    modes/gcm.cc modes/gcm_lanes.cc modes/serial_modes.cc modes/xts.cc)
   list(TRANSFORM sources PREPEND ${here}/)
   add_library(${library} STATIC ${sources})
   target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:${library}_settings>)
@@ -84,9 +85,25 @@ endif()
 sm4_add_library(sm4 DEFINITIONS ${definitions})
 add_library(sm4::sm4 ALIAS sm4)
 
+# Makes a shared library need no C++ runtime, and export only `symbols`.
+function(sm4_export_only library symbols)
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${library}.map)
+  file(CONFIGURE OUTPUT ${script} CONTENT "{ global: ${symbols}; local: *; };\n")
+  target_link_options(${library} PRIVATE LINKER:--version-script=${script} LINKER:--gc-sections
+    LINKER:--as-needed LINKER:-z,now -static-libstdc++ -static-libgcc)
+  set_target_properties(${library} PROPERTIES LINK_DEPENDS ${script} SKIP_BUILD_RPATH ON)
+endfunction()
+
+# The C API alone, for programs that have no C++ compiler.
+add_library(sm4c SHARED c_api.cc)
+add_library(sm4::c ALIAS sm4c)
+target_link_libraries(sm4c PRIVATE sm4)
+sm4_export_only(sm4c libsm4_*)
+set_target_properties(sm4c PROPERTIES EXPORT_NAME c SOVERSION 1)
+
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/sm4)
 write_basic_package_version_file(sm4-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(TARGETS sm4 EXPORT sm4 COMPONENT sm4 INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS sm4 sm4c EXPORT sm4 COMPONENT sm4 INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/sm4 TYPE INCLUDE COMPONENT sm4)
 install(EXPORT sm4 NAMESPACE sm4:: FILE sm4-config.cmake DESTINATION ${package_dir} COMPONENT sm4)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sm4-config-version.cmake

@@ -1,6 +1,8 @@
 #include "cpu/cpu_features.h"
 
-#ifdef __aarch64__
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
 #include <sys/auxv.h>
 #endif
 
@@ -8,28 +10,62 @@ namespace sm4 {
 
 #if defined(__x86_64__)
 
-// The built-in also checks that the operating system saves the wide registers.
+namespace {
+
+struct CpuidLeaf {
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+};
+
+// All zeros if the CPU has no such leaf.
+CpuidLeaf ReadCpuid(unsigned number) {
+  CpuidLeaf leaf;
+  __get_cpuid_count(number, 0, &leaf.eax, &leaf.ebx, &leaf.ecx, &leaf.edx);
+  return leaf;
+}
+
+// XCR0: the registers that the operating system saves.
+unsigned SavedRegisters() {
+  unsigned low = 0;
+  asm volatile("xgetbv" : "=a"(low) : "c"(0) : "edx");
+  return low;
+}
+
+constexpr unsigned kYmmRegisters = 0x06;
+constexpr unsigned kZmmRegisters = 0xe6;
+
+bool Has(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+}  // namespace
+
+// GCC 12's __builtin_cpu_supports finds nothing unless Intel or AMD is the
+// vendor, so it would leave Hygon and Zhaoxin with the portable backend.
 CpuFeatures DetectCpuFeatures() {
-  __builtin_cpu_init();
+  const CpuidLeaf basic = ReadCpuid(1);
+  const CpuidLeaf extended = ReadCpuid(7);
   CpuFeatures found = kNoFeatures;
-  if (__builtin_cpu_supports("ssse3")) found |= kSsse3;
-  if (__builtin_cpu_supports("aes")) found |= kAesNi;
-  if (__builtin_cpu_supports("pclmul")) found |= kPclmul;
-  if (__builtin_cpu_supports("avx2")) found |= kAvx2;
+  if (Has(basic.ecx, bit_SSSE3)) found |= kSsse3;
+  if (Has(basic.ecx, bit_AES)) found |= kAesNi;
+  if (Has(basic.ecx, bit_PCLMUL)) found |= kPclmul;
+  const unsigned saved =
+      Has(basic.ecx, bit_OSXSAVE | bit_AVX) ? SavedRegisters() : 0;
+  if (!Has(saved, kYmmRegisters)) return found;
+
+  if (Has(extended.ebx, bit_AVX2)) found |= kAvx2;
 #ifdef SM4_EMULATE_X86
-  constexpr CpuFeatures kEmulatorNeeds = kAesNi | kPclmul | kAvx2;
-  if ((found & kEmulatorNeeds) == kEmulatorNeeds) {
+  if (Has(found, kAesNi | kPclmul | kAvx2)) {
     found |= kVaes | kVpclmul | kGfni | kAvx512;
   }
-#else
-  if (__builtin_cpu_supports("vaes")) found |= kVaes;
-  if (__builtin_cpu_supports("vpclmulqdq")) found |= kVpclmul;
-  if (__builtin_cpu_supports("gfni")) found |= kGfni;
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512vl")) {
+#endif
+  if (Has(extended.ecx, bit_VAES)) found |= kVaes;
+  if (Has(extended.ecx, bit_VPCLMULQDQ)) found |= kVpclmul;
+  if (Has(extended.ecx, bit_GFNI)) found |= kGfni;
+  if (Has(saved, kZmmRegisters) &&
+      Has(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512VL)) {
     found |= kAvx512;
   }
-#endif
   return found;
 }
 

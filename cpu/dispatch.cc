@@ -36,7 +36,9 @@ bool Fits(const Backend& backend, CpuFeatures available) {
 std::span<const Backend> AllBackends() { return kBackends; }
 
 bool IsSupported(const Backend& backend) {
-  return Fits(backend, DetectCpuFeatures());
+  // A hypervisor takes microseconds over each CPUID.
+  static const CpuFeatures features = DetectCpuFeatures();
+  return Fits(backend, features);
 }
 
 const Backend& SelectBackend(CpuFeatures available) {

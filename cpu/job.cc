@@ -1,7 +1,6 @@
 #include "sm4/job.h"
 
 #include <algorithm>
-#include <functional>
 
 #include "cpu/modes/blocks.h"
 
@@ -42,6 +41,7 @@ Result ValidateXts(const Job& job) {
   if (job.iv.size() != kBlockBytes) return Result::kBadIvSize;
   if (job.input.size() < kBlockBytes) return Result::kInputTooShort;
   if (job.input.size() > kMaxXtsBytes) return Result::kInputTooLong;
+  if (job.allow_equal_xts_keys) return Result::kOk;
   return Equal(Read<Block>(job.key->bytes().data()),
                Read<Block>(job.tweak_key->bytes().data()))
              ? Result::kEqualXtsKeys
@@ -51,6 +51,9 @@ Result ValidateXts(const Job& job) {
 Result ValidateForMode(const Job& job) {
   switch (job.op) {
     case Op::kCtr:
+    case Op::kCfbEncrypt:
+    case Op::kCfbDecrypt:
+    case Op::kOfb:
       return job.iv.size() == kBlockBytes ? Result::kOk : Result::kBadIvSize;
     case Op::kGcmSeal:
     case Op::kGcmOpen:
@@ -68,6 +71,7 @@ Result ValidateForMode(const Job& job) {
     case Op::kXtsGbEncrypt:
     case Op::kXtsGbDecrypt:
       return ValidateXts(job);
+    case Op::kCbcEncrypt:
     case Op::kCbcDecrypt:
       if (job.iv.size() != kBlockBytes) return Result::kBadIvSize;
       [[fallthrough]];
@@ -79,18 +83,12 @@ Result ValidateForMode(const Job& job) {
   return Result::kUnknownOp;
 }
 
-bool OverlapPartly(Bytes a, Bytes b) {
-  const std::less<> before;
-  return a.data() != b.data() && !a.empty() && !b.empty() &&
-         before(a.data(), b.data() + b.size()) &&
-         before(b.data(), a.data() + a.size());
-}
-
 }  // namespace
 
 size_t OutputSize(const Job& job) {
   const size_t size = job.input.size();
   if (job.op == Op::kCmac) return job.tag_size;
+  if (IsDetached(job)) return size;
   if (Seals(job.op)) return size + job.tag_size;
   return Opens(job.op) ? size - std::min<size_t>(size, job.tag_size) : size;
 }
@@ -100,7 +98,7 @@ Result Validate(const Job& job) {
   if (const Result result = ValidateForMode(job); result != Result::kOk) {
     return result;
   }
-  if (Opens(job.op) && job.input.size() < job.tag_size) {
+  if (Opens(job.op) && !IsDetached(job) && job.input.size() < job.tag_size) {
     return Result::kInputTooShort;
   }
   if (job.output.size() != OutputSize(job)) return Result::kBadOutputSize;
@@ -117,7 +115,7 @@ std::string_view Describe(Result result) {
     case Result::kAuthenticationFailed:
       return "the tag does not match";
     case Result::kUnknownOp:
-      return "the operation is unknown";
+      return "the operation is unknown, or cannot be done in parts";
     case Result::kMissingKey:
       return "a key is missing";
     case Result::kEqualXtsKeys:
@@ -138,6 +136,8 @@ std::string_view Describe(Result result) {
       return "the output has the wrong size";
     case Result::kOverlappingBuffers:
       return "the input and output overlap without starting together";
+    case Result::kOutOfOrder:
+      return "the call does not fit the stream's mode, or its last call";
   }
   return "the result is unknown";
 }

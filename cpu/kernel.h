@@ -1,9 +1,10 @@
 // What a backend supplies. The modes are written once, over these functions.
 //
-// Work comes in three shapes. Long messages go a stride at a time, in whatever
+// Work comes in four shapes. Long messages go a stride at a time, in whatever
 // layout is fastest, after some set-up for the key. Short messages and tails go
 // as loose blocks, with no set-up and low latency. Many short messages go in
-// lanes, each lane under its own key.
+// lanes, each lane under its own key. One message in a serial mode goes as a
+// chain, in which each block waits for the one before.
 //
 // `in` and `out` are equal or disjoint, and may have any alignment.
 
@@ -48,10 +49,10 @@ struct alignas(64) LaneKeys {
 };
 
 // H^64 down to H, in the form that cpu/simd/ghash.h gives for every backend.
-// Zeros follow, so that a vector load may start at any power.
+// Zeros follow, so that a load of two vectors may start at any power.
 struct alignas(64) HashKey {
   Block powers[kStrideBlocks];
-  Block zeros[4];
+  Block zeros[8];
 };
 
 // What Key::Expanded stores.
@@ -64,14 +65,30 @@ struct KeySchedule {
 // Whether the text that GHASH reads is what CTR reads or what it writes.
 enum class Hashed : uint8_t { kInput, kOutput };
 
+// None or more, to encrypt in place. A few cost next to nothing among the
+// rounds of a stride, where alone each round would wait for the one before.
+struct LooseBlocks {
+  const RoundKeys* keys;
+  Block* blocks;
+  size_t count;
+};
+
 // The bit order in which XTS doubles its tweak.
 enum class XtsStandard : uint8_t { kIeee, kGb };
+
+// How a serial mode encrypts a block of text, given its `state`:
+//   kCbc   state = E(state + text), which is the output
+//   kCfb   state = E(state) + text, which is the output
+//   kOfb   state = E(state), and the output is state + text
+enum class Feedback : uint8_t { kCbc, kCfb, kOfb };
 
 // A counter is a block whose last 32 bits count, and wrap, big-endian.
 struct Kernel {
   void (*expand_key)(const uint8_t* key, RoundKeys& round_keys);
   void (*crypt_blocks)(const RoundKeys& keys, const uint8_t* in, uint8_t* out,
                        size_t blocks);
+  void (*chain_blocks)(const RoundKeys& keys, Feedback feedback, Block& state,
+                       const uint8_t* in, uint8_t* out, size_t blocks);
 
   void (*make_stride_key)(const RoundKeys& round_keys, StrideKey& key);
   // out = E(in + before) + after, over at most kMaxCryptStrides. Either may be
@@ -81,10 +98,12 @@ struct Kernel {
                         const uint8_t* after);
   void (*ctr_strides)(const StrideKey& key, const Block& counter,
                       const uint8_t* in, uint8_t* out, size_t strides);
-  // CTR that also extends `hash`. Needs all 64 powers and at least one stride.
+  // CTR that also extends `hash`, and encrypts `loose`. Needs all 64 powers and
+  // at least one stride.
   void (*gcm_strides)(const StrideKey& key, const Block& counter,
                       const uint8_t* in, uint8_t* out, size_t strides,
-                      Hashed hashed, const HashKey& hash_key, Block& hash);
+                      Hashed hashed, const HashKey& hash_key, Block& hash,
+                      LooseBlocks loose);
 
   void (*expand_lane_keys)(const Row& keys, LaneKeys& lane_keys);
   void (*encrypt_rows)(const LaneKeys& keys, Row* rows, size_t count);

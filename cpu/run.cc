@@ -13,8 +13,8 @@
 namespace sm4 {
 namespace {
 
-enum class Family : uint8_t { kCtr, kGcm, kCcm, kCmac, kXts };
-constexpr size_t kFamilies = 5;
+enum class Family : uint8_t { kCtr, kGcm, kCcm, kCmac, kXts, kSerial };
+constexpr size_t kFamilies = 6;
 
 // Lanes all run as long as the longest, so each doubling of size waits apart.
 constexpr size_t kSizeClasses = 8;
@@ -51,7 +51,12 @@ class Sorter {
       case Op::kXtsGbEncrypt:
       case Op::kXtsGbDecrypt:
         return HoldXts(job);
+      case Op::kCbcEncrypt:
+      case Op::kCfbEncrypt:
+      case Op::kOfb:
+        return Hold(Family::kSerial, job);
       case Op::kCbcDecrypt:
+      case Op::kCfbDecrypt:
       case Op::kEcbDecrypt:
       case Op::kEcbEncrypt:
         return RunBlockMode(workspace_, job);
@@ -102,6 +107,8 @@ class Sorter {
         return RunCmacLanes(workspace_, jobs);
       case Family::kXts:
         return RunXts(workspace_, jobs);
+      case Family::kSerial:
+        return RunSerialModes(workspace_, jobs);
     }
   }
 

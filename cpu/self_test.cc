@@ -1,5 +1,5 @@
-// Known answers for each path through a kernel: loose blocks, strides, lanes,
-// GHASH and XTS's tweaks.
+// Known answers for each path through a kernel: loose blocks, chains,
+// strides, lanes, GHASH and XTS's tweaks.
 
 #include <algorithm>
 #include <array>
@@ -15,7 +15,7 @@ struct KnownAnswer {
   Op inverse;
   size_t iv_bytes;
   size_t text_bytes;
-  // FNV-1a of the output, as pyca/cryptography computes that output.
+  // FNV-1a of the output, as OpenSSL computes that output.
   uint64_t digest;
 };
 
@@ -25,6 +25,7 @@ constexpr KnownAnswer kKnownAnswers[] = {
     {Op::kCtr, Op::kCtr, 16, 4001, 0xe2cea0cc67b1f244},
     {Op::kXtsIeeeEncrypt, Op::kXtsIeeeDecrypt, 16, 3104, 0x6efeced4b886af91},
     {Op::kXtsGbEncrypt, Op::kXtsGbDecrypt, 16, 3104, 0xfd7434be5d898ead},
+    {Op::kCbcEncrypt, Op::kCbcDecrypt, 16, 80, 0xd271077d594597fc},
 };
 
 constexpr std::array<uint8_t, kKeyBytes> kKey = {

@@ -106,6 +106,12 @@ test_emulated() {
   on_cpu x86_64 Westmere aesni-ssse3 build/bin/cpu_test '*Batch*ssse3'
   on_cpu x86_64 Westmere,+xsave,+avx,+avx2,-aes bitsliced-avx2 build/bin/cpu_test '*Batch*bitsliced*'
   on_cpu x86_64 Westmere,+xsave,+avx,+avx2 aesni-avx2 build/bin/cpu_test '*Batch*aesni_avx2'
+  # Hygon and Zhaoxin.
+  for vendor in HygonGenuine CentaurHauls; do
+    on_cpu x86_64 Westmere,+xsave,+avx,+avx2,vendor=$vendor aesni-avx2 build/bin/cpu_test None
+  done
+  # It has AVX2, but the system does not save those registers.
+  on_cpu x86_64 Westmere,+avx,+avx2 aesni-ssse3 build/bin/cpu_test None
 
   configure_arm
   compile build-arm cpu_test arm_trace

@@ -118,6 +118,12 @@ std::unique_ptr<Peer> MakeLibgcrypt(Op op) {
     case Op::kXtsIeeeEncrypt:
     case Op::kXtsIeeeDecrypt:
       return std::make_unique<GcryptCipher>(GCRY_CIPHER_MODE_XTS);
+    case Op::kCfbEncrypt:
+    case Op::kCfbDecrypt:
+      return std::make_unique<GcryptCipher>(GCRY_CIPHER_MODE_CFB);
+    case Op::kOfb:
+      return std::make_unique<GcryptCipher>(GCRY_CIPHER_MODE_OFB);
+    case Op::kCbcEncrypt:
     case Op::kCbcDecrypt:
       return std::make_unique<GcryptCipher>(GCRY_CIPHER_MODE_CBC);
     case Op::kEcbDecrypt:

@@ -89,6 +89,7 @@ const char* CipherName(Op op) {
     case Op::kXtsGbEncrypt:
     case Op::kXtsGbDecrypt:
       return "SM4-XTS";
+    case Op::kCbcEncrypt:
     case Op::kCbcDecrypt:
       return "SM4-CBC";
     default:
@@ -104,6 +105,11 @@ std::unique_ptr<Peer> MakeOpenSsl(Op op) {
       name == nullptr ? nullptr : EVP_CIPHER_fetch(nullptr, name, nullptr);
   if (cipher == nullptr) return nullptr;
   return std::make_unique<OpenSslCipher>(cipher, op);
+}
+
+std::unique_ptr<Peer> MakeOpenSslAes(Op op) {
+  return std::make_unique<OpenSslCipher>(
+      EVP_CIPHER_fetch(nullptr, "AES-128-GCM", nullptr), op);
 }
 
 }  // namespace sm4d::peers

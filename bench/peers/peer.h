@@ -50,6 +50,8 @@ class SerialPeer : public Peer {
 // Each returns null if its library lacks the operation.
 std::unique_ptr<Peer> MakeLibgcrypt(sm4::Op op);
 std::unique_ptr<Peer> MakeOpenSsl(sm4::Op op);
+// Seals with AES-128-GCM in place of SM4-GCM, for comparing speeds.
+std::unique_ptr<Peer> MakeOpenSslAes(sm4::Op op);
 
 // Keeps libgcrypt off some instruction sets, named as in its manual and joined
 // by colons. Works only before libgcrypt's first use.
@@ -59,6 +61,7 @@ void DisableLibgcryptFeatures(const std::string& features);
 constexpr bool Encrypts(sm4::Op op) {
   using enum sm4::Op;
   return op == kCtr || op == kGcmSeal || op == kCcmSeal || op == kEcbEncrypt ||
+         op == kCbcEncrypt || op == kCfbEncrypt || op == kOfb ||
          op == kXtsIeeeEncrypt || op == kXtsGbEncrypt;
 }
 

@@ -15,6 +15,7 @@ class Sm4Instructions {
   using Isa = NeonCrypto;
   using Counter = PlainCounter<Sm4Instructions>;
   static constexpr size_t kStrides = 1;
+  static constexpr size_t kSteppedBlocks = 0;
 
   static void ExpandKey(const uint8_t* key, RoundKeys& round_keys) {
     Expand<1>(key, round_keys.words);
@@ -30,6 +31,20 @@ class Sm4Instructions {
   static void CryptBlocks(const RoundKeys& keys, const uint8_t* in,
                           uint8_t* out, size_t blocks) {
     CryptLoose<kInFlight>(keys.words, 0, in, out, blocks);
+  }
+
+  static void ChainBlocks(const RoundKeys& keys, Feedback feedback,
+                          Block& block, const uint8_t* in, uint8_t* out,
+                          size_t blocks) {
+    Lane state[1] = {Load<Lane>(&block)};
+    for (; blocks > 0; --blocks, in += 16, out += 16) {
+      const Lane text = Load<Lane>(in);
+      if (feedback == Feedback::kCbc) state[0] ^= text;
+      Encrypt(keys.words, 0, state, [](size_t) {});
+      if (feedback == Feedback::kCfb) state[0] ^= text;
+      Store(feedback == Feedback::kOfb ? state[0] ^ text : state[0], out);
+    }
+    Store(state[0], &block);
   }
 
   static void EncryptRows(const LaneKeys& keys, Row* rows, size_t count) {
@@ -54,7 +69,9 @@ class Sm4Instructions {
       SM4_UNROLL
       for (size_t i = 0; i < kInFlight; ++i) x[i] = source(first + i);
       Encrypt(reinterpret_cast<const uint32_t*>(key.words), 0, x,
-              [&](size_t step) SM4_INLINE_LAMBDA { between(first + step); });
+              [&](size_t step) SM4_INLINE_LAMBDA {
+                if (step % 2 == 0) between(first + step);
+              });
       SM4_UNROLL
       for (size_t i = 0; i < kInFlight; ++i) sink(first + i, x[i]);
     }

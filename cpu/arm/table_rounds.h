@@ -83,7 +83,7 @@ SM4_INLINE void CryptByTable(const uint32_t (&keys)[kRounds][4], size_t first,
     Transpose<uint32_t>(state[g]);
   }
   SM4_NO_UNROLL
-  for (size_t i = 0; i < 4 * kGroups; ++i) between(first + i);
+  for (size_t i = 0; i < 4 * kGroups; i += 2) between(first + i);
 
   const SboxTable sbox;
   SM4_NO_UNROLL

@@ -1,4 +1,4 @@
-// ECB, and CBC decryption.
+// ECB, and CBC and CFB decryption, in which no block waits for another.
 
 #include <algorithm>
 #include <cstring>
@@ -8,38 +8,51 @@
 
 namespace sm4 {
 
-void RunBlockMode(Workspace& workspace, Job& job) {
-  const Kernel& kernel = workspace.kernel();
-  Cipher& cipher = workspace.CipherFor(*job.key);
-  const Direction direction =
-      job.op == Op::kEcbEncrypt ? Direction::kEncrypt : Direction::kDecrypt;
-
-  // For CBC, the ciphertext one block back. It is a copy, since working in
-  // place overwrites the original.
-  Block* previous = nullptr;
-  if (job.op == Op::kCbcDecrypt) {
-    previous = workspace.Blocks(
-        1 + std::min(job.input.size() / 16, kMaxCryptStrides * kStrideBlocks));
-    previous[0] = Read<Block>(job.iv.data());
-  }
-
-  for (size_t at = 0; at < job.input.size();) {
-    const size_t left = job.input.size() - at;
-    const size_t strides = std::min(left / kStrideBytes, kMaxCryptStrides);
-    const size_t size = strides > 0 ? strides * kStrideBytes : left;
-    const uint8_t* in = job.input.data() + at;
-    uint8_t* out = job.output.data() + at;
-    if (previous != nullptr) std::memmove(previous + 1, in, size);
-    if (strides > 0) {
-      kernel.crypt_strides(cipher.stride_key(direction), in, out, strides,
-                           nullptr, BytesOf(previous));
-    } else {
-      kernel.crypt_blocks(cipher.round_keys(direction), in, out, size / 16);
-      if (previous != nullptr) AddKeystream(previous, 1, {out, size}, out);
+void CryptWholeBlocks(Cipher& cipher, Op op, Block& iv, Bytes in, uint8_t* out,
+                      Block* scratch) {
+  const Kernel& kernel = cipher.kernel();
+  const Direction direction = op == Op::kEcbEncrypt || op == Op::kCfbDecrypt
+                                  ? Direction::kEncrypt
+                                  : Direction::kDecrypt;
+  while (!in.empty()) {
+    const size_t strides = std::min(in.size() / kStrideBytes, kMaxCryptStrides);
+    const size_t size = strides > 0 ? strides * kStrideBytes : in.size();
+    const uint8_t* source = in.data();
+    Block* addend = nullptr;
+    if (op == Op::kCbcDecrypt || op == Op::kCfbDecrypt) {
+      // Each block meets the one before, which working in place overwrites.
+      scratch[0] = iv;
+      std::memmove(scratch + 1, source, size);
+      iv = Read<Block>(source + size - 16);
+      addend = op == Op::kCbcDecrypt ? scratch : scratch + 1;
+      if (op == Op::kCfbDecrypt) source = BytesOf(scratch);
     }
-    if (previous != nullptr) previous[0] = previous[size / 16];
-    at += size;
+    if (strides > 0) {
+      kernel.crypt_strides(cipher.stride_key(direction), source, out, strides,
+                           nullptr, BytesOf(addend));
+    } else {
+      kernel.crypt_blocks(cipher.round_keys(direction), source, out, size / 16);
+      if (addend != nullptr) AddKeystream(addend, 1, {out, size}, out);
+    }
+    in = in.subspan(size);
+    out += size;
   }
+}
+
+void RunBlockMode(Workspace& workspace, Job& job) {
+  Cipher& cipher = workspace.CipherFor(*job.key);
+  const size_t whole = job.input.size() / 16 * 16;
+  Block iv = {};
+  Block* scratch = nullptr;
+  if (job.op == Op::kCbcDecrypt || job.op == Op::kCfbDecrypt) {
+    iv = Read<Block>(job.iv.data());
+    scratch = workspace.Blocks(ScratchBlocksFor(whole));
+  }
+  CryptWholeBlocks(cipher, job.op, iv, job.input.first(whole),
+                   job.output.data(), scratch);
+  if (whole == job.input.size()) return;
+  const Block keystream = cipher.Encrypt(iv);
+  AddKeystream(&keystream, 1, job.input.subspan(whole), &job.output[whole]);
 }
 
 }  // namespace sm4

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <span>
 
 #include "cpu/kernel.h"
@@ -131,12 +132,24 @@ inline bool Equal(const Block& a, const Block& b) {
   return equal;
 }
 
+inline bool OverlapPartly(Bytes a, Bytes b) {
+  const std::less<> before;
+  return a.data() != b.data() && !a.empty() && !b.empty() &&
+         before(a.data(), b.data() + b.size()) &&
+         before(b.data(), a.data() + a.size());
+}
+
 constexpr bool Seals(Op op) {
   return op == Op::kGcmSeal || op == Op::kDerivedGcmSeal || op == Op::kCcmSeal;
 }
 
 constexpr bool Derives(Op op) {
   return op == Op::kDerivedGcmSeal || op == Op::kDerivedGcmOpen;
+}
+
+inline bool IsDetached(const Job& job) {
+  return job.detached_tag != nullptr &&
+         (job.op == Op::kCcmSeal || job.op == Op::kCcmOpen);
 }
 
 // The input of a valid Job, less any tag.
@@ -146,10 +159,13 @@ inline Bytes TextOf(const Job& job) {
 
 // Ends a sealing Job by writing its tag, or an opening one by checking it.
 inline void SettleTag(const Block& tag, Job& job) {
+  const std::span apart(job.detached_tag, IsDetached(job) ? job.tag_size : 0);
   if (Seals(job.op)) {
-    PutBlock(tag, job.output.last(job.tag_size), 0);
+    PutBlock(tag, apart.empty() ? job.output.last(job.tag_size) : apart, 0);
   } else if (!Equal(PaddedBlock({tag.bytes, job.tag_size}, 0),
-                    PaddedBlock(job.input.last(job.tag_size), 0))) {
+                    PaddedBlock(
+                        apart.empty() ? job.input.last(job.tag_size) : apart,
+                        0))) {
     Wipe(job.output.data(), job.output.size());
     job.result = Result::kAuthenticationFailed;
   }

@@ -87,7 +87,7 @@ Block MacBlock(const Job& job, size_t index) {
 void RunCcmLanes(Workspace& workspace, LaneJobs jobs) {
   CryptTexts(workspace, jobs, /*sealing=*/false);
 
-  workspace.UseLaneKeys(jobs);
+  CbcMacs macs_of(workspace, jobs);
   Row masks = {};
   std::array<size_t, kLanes> lengths;
   for (size_t lane = 0; lane < jobs.size(); ++lane) {
@@ -95,10 +95,10 @@ void RunCcmLanes(Workspace& workspace, LaneJobs jobs) {
     masks.lanes[lane] = NonceBlock(job, 0, 0);
     lengths[lane] = 1 + AadBlocks(job) + BlocksIn(TextOf(job).size());
   }
-  workspace.EncryptRows(&masks, 1);
-  const Row macs = CbcMacs(
-      workspace, jobs.size(), [&](size_t lane) { return lengths[lane]; },
-      [&](size_t lane, size_t i) { return MacBlock(*jobs[lane], i); });
+  macs_of.Encrypt(masks);
+  const Row macs =
+      macs_of([&](size_t lane) { return lengths[lane]; },
+              [&](size_t lane, size_t i) { return MacBlock(*jobs[lane], i); });
 
   CryptTexts(workspace, jobs, /*sealing=*/true);
   for (size_t lane = 0; lane < jobs.size(); ++lane) {

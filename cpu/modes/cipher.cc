@@ -84,7 +84,7 @@ Block Cipher::Encrypt(const Block& block) {
 }
 
 void Cipher::EncryptAlongWithZero(Block* blocks, size_t count) {
-  const bool needs_zero = schedule_ == nullptr && !has_zero_;
+  const bool needs_zero = !knows_encrypted_zero();
   blocks[count] = {};
   kernel_.crypt_blocks(round_keys(Direction::kEncrypt), BytesOf(blocks),
                        BytesOf(blocks), needs_zero ? count + 1 : count);

@@ -18,7 +18,7 @@ class Cipher {
  public:
   // NOLINTNEXTLINE(*-member-init): each form is filled in when first asked for.
   explicit Cipher(const Kernel& kernel) : kernel_(kernel) {}
-  Cipher(const Cipher&) = delete;
+  Cipher(const Cipher&) = default;
   Cipher& operator=(const Cipher&) = delete;
   ~Cipher();
 
@@ -36,6 +36,9 @@ class Cipher {
 
   // E(0), which is GCM's H and CMAC's L.
   const Block& encrypted_zero();
+  bool knows_encrypted_zero() const {
+    return schedule_ != nullptr || has_zero_;
+  }
 
   Block Encrypt(const Block& block);
 

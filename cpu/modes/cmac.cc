@@ -16,9 +16,9 @@ Block NextCmacSubkey(const Block& block) {
 }
 
 void RunCmacLanes(Workspace& workspace, LaneJobs jobs) {
-  workspace.UseLaneKeys(jobs);
+  CbcMacs macs_of(workspace, jobs);
   Row encrypted_zeros = {};
-  workspace.EncryptRows(&encrypted_zeros, 1);
+  macs_of.Encrypt(encrypted_zeros);
 
   const auto length = [&](size_t lane) {
     return std::max<size_t>(1, BlocksIn(jobs[lane]->input.size()));
@@ -33,7 +33,7 @@ void RunCmacLanes(Workspace& workspace, LaneJobs jobs) {
     next.bytes[filled] = 0x80;
     return next ^ NextCmacSubkey(subkey);
   };
-  const Row macs = CbcMacs(workspace, jobs.size(), length, block);
+  const Row macs = macs_of(length, block);
   for (size_t lane = 0; lane < jobs.size(); ++lane) {
     PutBlock(macs.lanes[lane], jobs[lane]->output, 0);
   }

@@ -36,11 +36,7 @@ void RunCtr(Workspace& workspace, Job& job) {
   Bytes in = job.input;
   uint8_t* out = job.output.data();
   while (!in.empty()) {
-    // A kernel counts in 32 bits, so the stride in which those wrap goes loose.
-    const size_t before_wrap =
-        (uint64_t{1} << 32) - static_cast<uint32_t>(counter);
-    const size_t strides =
-        std::min(in.size() / kStrideBytes, before_wrap / kStrideBlocks);
+    const size_t strides = StridesBeforeCarry(counter, in.size());
     size_t size = 0;
     if (skip == 0 && strides > 0) {
       size = strides * kStrideBytes;

@@ -62,15 +62,14 @@ Cipher& CipherFor(Workspace& workspace, const Job& job) {
   return workspace.second_cipher();
 }
 
-// J0. Unless the IV has 12 bytes it depends on H, so it is secret.
+}  // namespace
+
 Block TagCounter(Cipher& cipher, Bytes iv) {
   if (iv.size() == kGcmNonceBytes) return NonceCounter(iv.data());
   Hasher hasher(cipher.kernel(), cipher.hash_key(BlocksIn(iv.size()) + 1));
   hasher.Add(iv);
   return hasher.Finish(0, iv.size());
 }
-
-}  // namespace
 
 void RunGcm(Workspace& workspace, Job& job) {
   Cipher& cipher = CipherFor(workspace, job);
@@ -79,7 +78,8 @@ void RunGcm(Workspace& workspace, Job& job) {
   const Bytes tail = text.subspan(strides * kStrideBytes);
   uint8_t* tail_out = job.output.data() + strides * kStrideBytes;
 
-  // The tag's mask, the tail's keystream and H all share one pass.
+  // The tag's mask, the tail's keystream and H all share one pass. Once H is
+  // known, that can be among the strides.
   const Block tag_counter = TagCounter(cipher, job.iv);
   const size_t tail_blocks = BlocksIn(tail.size());
   Block* loose = workspace.Blocks(tail_blocks + 2);
@@ -87,7 +87,8 @@ void RunGcm(Workspace& workspace, Job& job) {
   for (size_t i = 1; i <= tail_blocks; ++i) {
     loose[i] = AdvanceCounter(tag_counter, strides * kStrideBlocks + i);
   }
-  cipher.EncryptAlongWithZero(loose, tail_blocks + 1);
+  const bool with_strides = strides > 0 && cipher.knows_encrypted_zero();
+  if (!with_strides) cipher.EncryptAlongWithZero(loose, tail_blocks + 1);
 
   const HashKey& hash_key =
       cipher.hash_key(BlocksIn(job.aad.size()) + BlocksIn(text.size()) + 1);
@@ -98,7 +99,9 @@ void RunGcm(Workspace& workspace, Job& job) {
     cipher.kernel().gcm_strides(
         cipher.stride_key(Direction::kEncrypt), AdvanceCounter(tag_counter, 1),
         text.data(), job.output.data(), strides,
-        seals ? Hashed::kOutput : Hashed::kInput, hash_key, hasher.Flush());
+        seals ? Hashed::kOutput : Hashed::kInput, hash_key, hasher.Flush(),
+        {&cipher.round_keys(Direction::kEncrypt), loose,
+         with_strides ? tail_blocks + 1 : 0});
   }
   if (!seals) hasher.Add(tail);
   AddKeystream(loose + 1, 1, tail, tail_out);

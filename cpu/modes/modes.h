@@ -4,33 +4,59 @@
 #ifndef CPU_MODES_MODES_H_
 #define CPU_MODES_MODES_H_
 
+#include <algorithm>
 #include <cstddef>
 
 #include "cpu/kernel.h"
+#include "cpu/modes/blocks.h"
 #include "cpu/modes/workspace.h"
 #include "sm4/job.h"
 
 namespace sm4 {
 
 void RunCtr(Workspace& workspace, Job& job);
+// A kernel counts in 32 bits, so the stride in which those wrap has to go
+// loose.
+inline size_t StridesBeforeCarry(uint32_t counter, size_t bytes) {
+  return std::min(bytes / kStrideBytes,
+                  ((size_t{1} << 32) - counter) / kStrideBlocks);
+}
 bool CtrFitsLane(const Job& job);
 // Each Job must fit a lane.
 void RunCtrLanes(Workspace& workspace, LaneJobs jobs);
 
 void RunGcm(Workspace& workspace, Job& job);
+// J0. Unless the IV has 12 bytes it depends on H, so it is secret.
+Block TagCounter(Cipher& cipher, Bytes iv);
 bool GcmFitsLane(const Job& job);
 // Each Job must fit a lane.
 void RunGcmLanes(Workspace& workspace, LaneJobs jobs);
 
-// A CBC-MAC takes one block at a time, so these always run in lanes.
+// A CBC-MAC takes one block at a time, so these run in lanes at any length.
 void RunCmacLanes(Workspace& workspace, LaneJobs jobs);
 void RunCcmLanes(Workspace& workspace, LaneJobs jobs);
 
 // All the Jobs have one tweak key, and share one pass to encrypt their tweaks.
 void RunXts(Workspace& workspace, LaneJobs jobs);
 
-// CBC decryption, and ECB either way.
+// CBC and CFB decryption, and ECB either way.
 void RunBlockMode(Workspace& workspace, Job& job);
+// The same on whole blocks, which leaves in `iv` that of the next block. CBC
+// and CFB need ScratchBlocksFor(in.size()) of `scratch`.
+void CryptWholeBlocks(Cipher& cipher, Op op, Block& iv, Bytes in, uint8_t* out,
+                      Block* scratch);
+
+constexpr size_t ScratchBlocksFor(size_t bytes) {
+  return 1 + std::min(bytes / 16, kMaxCryptStrides * kStrideBlocks);
+}
+
+// CBC and CFB encryption, and OFB.
+void RunSerialModes(Workspace& workspace, LaneJobs jobs);
+
+constexpr Feedback FeedbackOf(Op op) {
+  if (op == Op::kCbcEncrypt) return Feedback::kCbc;
+  return op == Op::kOfb ? Feedback::kOfb : Feedback::kCfb;
+}
 
 // CMAC's step from E(0) to its first subkey, and from that to its second.
 Block NextCmacSubkey(const Block& block);

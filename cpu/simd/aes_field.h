@@ -4,7 +4,7 @@
 //   Map<f>(x)          f on each byte
 //   Invert(x)          the inverse of each byte, in a private form
 //   Then<f>(inverse)   f on each byte of that
-// and the three functions under "Masked rounds", for cpu/simd/byte_sliced.h.
+// and what stands under "Masked rounds", for cpu/simd/byte_sliced.h.
 
 #ifndef CPU_SIMD_AES_FIELD_H_
 #define CPU_SIMD_AES_FIELD_H_
@@ -51,6 +51,9 @@ struct AesField : Isa {
     }(std::integer_sequence<int, 2, 4, 8, 12, 14, 16, 18, 22, 24, 30>());
     return Map<(kAesAffine * kAfterInverse.Inverse()).Linear()>(x);
   }
+
+  // Whether Begin does nothing.
+  static constexpr bool kBeginsWithInput = false;
 
   // The slow start of an inversion.
   static SM4_INLINE V Begin(V x, V addend) { return Substitute(x, addend); }

@@ -109,7 +109,7 @@ class Bitsliced {
         Round(Isa::RepeatLane(Load<Lane>(key.words[round])),
               state[(round + 1) % 4], state[(round + 2) % 4],
               state[(round + 3) % 4], state[round % 4]);
-        between(first + round);
+        if (round % 2 == 0) between(first + round);
       }
 
       TransposeWords(state);

@@ -146,11 +146,6 @@ class ByteSliced {
           out);
   }
 
-  // With 16 registers, a batch would leave none for the round's own work.
-  static SM4_INLINE void Spill(Batch& batch) {
-    if constexpr (Field::kRegisters < 32) KeepInMemory(batch);
-  }
-
   // The first half of the round that replaces word r.
   static SM4_INLINE void Begin(const uint32_t (&addends)[4], const Batch& batch,
                                size_t r, Word& begun) {
@@ -163,6 +158,20 @@ class ByteSliced {
     }
   }
 
+  // The same, where `begun` is that of the round before. If that is the bare
+  // input, two of its three words stay, and changing it in place saves a copy.
+  static SM4_INLINE void BeginNext(const uint32_t (&addends)[4],
+                                   const Batch& batch, size_t r, Word& begun) {
+    if constexpr (!Field::kBeginsWithInput)
+      return Begin(addends, batch, r, begun);
+    SM4_UNROLL
+    for (size_t j = 0; j < 4; ++j) {
+      begun[j] =
+          Field::Xor3(begun[j], batch.words[(r + 3) % 4][j], batch.words[r][j]);
+    }
+  }
+
+  template <bool kInMemory>
   static SM4_INLINE void Finish(const uint32_t (&addends)[4], const Word& begun,
                                 Word& target) {
     Word a;
@@ -177,59 +186,68 @@ class ByteSliced {
     const V pairs[2] = {u[2] ^ u[3], u[0] ^ u[1]};
     SM4_UNROLL
     for (size_t j = 0; j < 4; ++j) {
-      target[j] = Field::Xor3(target[j], u[j ^ 1], pairs[j / 2]);
+      // The first operand is overwritten, and the last may be in memory.
+      target[j] = kInMemory ? Field::Xor3(u[j ^ 1], pairs[j / 2], target[j])
+                            : Field::Xor3(target[j], u[j ^ 1], pairs[j / 2]);
     }
   }
 
-  // Runs rounds `round` to `round` + 3. With two batches, one runs half a round
-  // ahead of the other, and its first half is carried in `ahead`.
-  static SM4_INLINE void FourRounds(const StrideKey& key, size_t round,
-                                    Batch (&batches)[kBatches], Word& ahead,
-                                    const auto& after_each) {
-    SM4_UNROLL
-    for (size_t r = 0; r < 4; ++r) {
-      const auto& addends = key.words[round + r];
-      Batch& last = batches[kBatches - 1];
-      Word begun;
-      Begin(addends, last, r, begun);
-      if constexpr (kBatches == 2) {
-        Finish(addends, ahead, batches[0].words[r]);
-        Spill(batches[0]);
-        Begin(key.words[(round + r + 1) % kRounds], batches[0], (r + 1) % 4,
-              ahead);
-      }
-      Finish(addends, begun, last.words[r]);
-      Spill(last);
-      after_each(r);
-    }
+  // Finishes round `round` + r, and begins the next.
+  template <bool kInMemory>
+  static SM4_INLINE void Round(const StrideKey& key, size_t round, size_t r,
+                               Batch& batch, Word& begun,
+                               const auto& other_work) {
+    Finish<kInMemory>(key.words[round + r], begun, batch.words[r]);
+    const auto begin = [&]() SM4_INLINE_LAMBDA {
+      BeginNext(key.words[(round + r + 1) % kRounds], batch, (r + 1) % 4,
+                begun);
+    };
+    if constexpr (Field::kBeginsWithInput) begin();
+    if constexpr (kInMemory) KeepInMemory(batch);
+    other_work();
+    if constexpr (!Field::kBeginsWithInput) begin();
   }
 
+  // 32 registers hold one batch and a round's own work, and 16 only the work.
+  // The batches are named apart, since an array is in memory whole or not at
+  // all.
   static SM4_INLINE void Run(const StrideKey& key, const auto& load,
                              const auto& between, const auto& sink) {
     SM4_NO_UNROLL
     for (size_t pass = 0; pass < kPasses; ++pass) {
       const size_t first = 16 * kBatches * pass;
-      Batch batches[kBatches];
-      SM4_UNROLL
-      for (size_t b = 0; b < kBatches; ++b) load(first + 16 * b, batches[b]);
+      Batch one;
+      Batch other;
+      Word begun_one;
+      Word begun_other;
+      if constexpr (kBatches == 2) {
+        load(first + 16, other);
+        Begin(key.words[0], other, 0, begun_other);
+        KeepInMemory(other);
+      }
+      load(first, one);
+      Begin(key.words[0], one, 0, begun_one);
 
-      Word ahead;
-      if constexpr (kBatches == 2) Begin(key.words[0], batches[0], 0, ahead);
       SM4_NO_UNROLL
       for (size_t round = 0; round < kRounds; round += 4) {
-        FourRounds(key, round, batches, ahead, [&](size_t r) SM4_INLINE_LAMBDA {
+        SM4_UNROLL
+        for (size_t r = 0; r < 4; ++r) {
+          Round<(Field::kRegisters < 32)>(key, round, r, one, begun_one,
+                                          [&]() SM4_INLINE_LAMBDA {
+                                            if (kBatches == 1 && r == 3)
+                                              between(first + round / 2);
+                                          });
           if constexpr (kBatches == 2) {
-            between(first + round + r);
-          } else if (r % 2 == 1) {
-            between(first + round / 2 + r / 2);
+            Round<true>(key, round, r, other, begun_other,
+                        [&]() SM4_INLINE_LAMBDA {
+                          if (r % 2 == 1) between(first + round + r - 1);
+                        });
           }
-        });
+        }
       }
 
-      SM4_UNROLL
-      for (size_t b = 0; b < kBatches; ++b) {
-        Unslice(key, batches[b], first + 16 * b, sink);
-      }
+      Unslice(key, one, first, sink);
+      if constexpr (kBatches == 2) Unslice(key, other, first + 16, sink);
     }
   }
 

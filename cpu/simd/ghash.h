@@ -25,38 +25,54 @@ class Ghash {
  public:
   using V = typename Isa::V;
 
-  // A sum of 256-bit products in each lane.
+  // A sum of 256-bit products in each lane, by Karatsuba's method: `mixed`
+  // adds up the products of the factors' folded halves.
   struct Sum {
     V low;
-    V middle;
+    V mixed;
     V high;
   };
 
-  static SM4_INLINE Lane Import(const Block& hash) {
-    return Isa::FirstLane(
-        Isa::ReverseLaneBytes(Isa::RepeatLane(Load<Lane>(&hash))));
+  // A hash so far is kept in the first lane, with zeros in the others.
+  static SM4_INLINE V Import(const Block& hash) {
+    return Isa::ReverseLaneBytes(Isa::InFirstLane(Load<Lane>(&hash)));
   }
 
-  static SM4_INLINE void Export(Lane state, Block& hash) {
-    Store(Isa::FirstLane(Isa::ReverseLaneBytes(Isa::RepeatLane(state))), &hash);
+  static SM4_INLINE void Export(V state, Block& hash) {
+    Store(Isa::FirstLane(Isa::ReverseLaneBytes(state)), &hash);
   }
 
-  // Carries `state` over as many blocks as there are powers from `powers` on.
-  static SM4_INLINE Sum Start(Lane state, const Block* powers) {
-    return Product(Isa::InFirstLane(state), Load<V>(powers));
+  static SM4_INLINE V Total(const Sum& sum) {
+    return Isa::InFirstLane(Isa::SumOfLanes(
+        Reduce(sum.low, Isa::Xor3(sum.mixed, sum.low, sum.high), sum.high)));
   }
 
-  static SM4_INLINE void Absorb(V text, const Block* powers, Sum& sum) {
-    const V x = Isa::ReverseLaneBytes(text);
-    const V y = Load<V>(powers);
-    sum.low ^= Isa::template Multiply<0x00>(x, y);
-    sum.middle = Isa::Xor3(sum.middle, Isa::template Multiply<0x01>(x, y),
-                           Isa::template Multiply<0x10>(x, y));
-    sum.high ^= Isa::template Multiply<0x11>(x, y);
+  // In each lane, the sum of the halves of `a`, then that of `b`.
+  static SM4_INLINE V Fold(V a, V b) {
+    return Interleave<uint64_t, 0>(a, b) ^ Interleave<uint64_t, 1>(a, b);
   }
 
-  static SM4_INLINE Lane Total(const Sum& sum) {
-    return Isa::SumOfLanes(Reduce(sum));
+  static SM4_INLINE V FoldPowers(const Block* powers) {
+    return Fold(Load<V>(powers), Load<V>(powers + kVectorBlocks));
+  }
+
+  // Adds two vectors of text, times the powers from `powers` on. It takes
+  // `state` into the first block, and leaves zero there.
+  static SM4_INLINE void Absorb(V first, V second, const Block* powers,
+                                V folded_powers, V& state, Sum& sum) {
+    const V x0 = Isa::ReverseLaneBytes(first) ^ state;
+    const V x1 = Isa::ReverseLaneBytes(second);
+    state = V{};
+    const V y0 = Load<V>(powers);
+    const V y1 = Load<V>(powers + kVectorBlocks);
+    const V folded = Fold(x0, x1);
+    sum.low = Isa::Xor3(sum.low, Isa::template Multiply<0x00>(x0, y0),
+                        Isa::template Multiply<0x00>(x1, y1));
+    sum.high = Isa::Xor3(sum.high, Isa::template Multiply<0x11>(x0, y0),
+                         Isa::template Multiply<0x11>(x1, y1));
+    sum.mixed = Isa::Xor3(sum.mixed,
+                          Isa::template Multiply<0x00>(folded, folded_powers),
+                          Isa::template Multiply<0x11>(folded, folded_powers));
   }
 
   static void MakeKey(const Block& h, size_t count, HashKey& key) {
@@ -81,17 +97,21 @@ class Ghash {
   [[gnu::noinline]] static void HashBlocks(const HashKey& key,
                                            const uint8_t* in, size_t blocks,
                                            Block& hash) {
-    Lane state = Import(hash);
+    V state = Import(hash);
     while (blocks > 0) {
+      Sum sum = {};
       const size_t count = blocks < kStrideBlocks ? blocks : kStrideBlocks;
       const Block* powers = key.powers + kStrideBlocks - count;
-      Sum sum = Start(state, powers);
       size_t i = 0;
-      for (; i + kVectorBlocks <= count; i += kVectorBlocks) {
-        Absorb(Load<V>(in + 16 * i), powers + i, sum);
+      for (; i + 2 * kVectorBlocks <= count; i += 2 * kVectorBlocks) {
+        Absorb(Load<V>(in + 16 * i), Load<V>(in + 16 * i + sizeof(V)),
+               powers + i, FoldPowers(powers + i), state, sum);
       }
-      if (i < count) {
-        Absorb(Isa::LoadBlocks(in + 16 * i, count - i), powers + i, sum);
+      if (const size_t left = count - i; left > 0) {
+        const size_t first = left < kVectorBlocks ? left : kVectorBlocks;
+        Absorb(Isa::LoadBlocks(in + 16 * i, first),
+               Isa::LoadBlocks(in + 16 * (i + first), left - first), powers + i,
+               FoldPowers(powers + i), state, sum);
       }
       state = Total(sum);
       in += 16 * count;
@@ -123,24 +143,22 @@ class Ghash {
  private:
   static constexpr size_t kVectorBlocks = sizeof(V) / 16;
 
-  static SM4_INLINE Sum Product(V x, V y) {
-    const V cross = Isa::template Multiply<0x01>(x, y);
-    return {Isa::template Multiply<0x00>(x, y),
-            cross ^ Isa::template Multiply<0x10>(x, y),
-            Isa::template Multiply<0x11>(x, y)};
-  }
-
   // Montgomery reduction, 64 bits at a time.
-  static SM4_INLINE V Reduce(const Sum& sum) {
+  static SM4_INLINE V Reduce(V low, V middle, V high) {
     const auto fold = [](V x, V into) SM4_INLINE_LAMBDA {
       return Isa::Xor3(into,
                        Shuffle<uint32_t, [](size_t i) { return i ^ 2; }>(x),
                        Isa::template MultiplyLowBy<kGhashModulus>(x));
     };
-    return fold(fold(sum.low, sum.middle), sum.high);
+    return fold(fold(low, middle), high);
   }
 
-  static SM4_INLINE V Times(V x, V y) { return Reduce(Product(x, y)); }
+  static SM4_INLINE V Times(V x, V y) {
+    return Reduce(
+        Isa::template Multiply<0x00>(x, y),
+        Isa::template Multiply<0x01>(x, y) ^ Isa::template Multiply<0x10>(x, y),
+        Isa::template Multiply<0x11>(x, y));
+  }
 
   static SM4_INLINE V Doubled(V x) {
     const V top_bits = reinterpret_cast<V>(As<int32_t>(x) >> 31);

@@ -19,15 +19,17 @@ namespace {
 
 // `Narrow` serves loose blocks and lanes, as WordLanes does. `Wide` is a stride
 // cipher. `Multiplier` is the instruction set for GHASH. `Paired` is a faster
-// stride cipher for two strides at once.
+// stride cipher for two strides at once, and `Serial` a `Narrow` that has less
+// latency.
 template <typename Narrow, typename Wide, typename Multiplier,
-          typename Paired = Wide>
+          typename Paired = Wide, typename Serial = Narrow>
 consteval Kernel MakeKernel(size_t stack_bytes) {
   using Hash = Ghash<Multiplier>;
-  using Loops = Strides<Wide, Paired, Hash>;
+  using Loops = Strides<Wide, Paired, Hash, Narrow>;
   return {
-      .expand_key = Narrow::ExpandKey,
+      .expand_key = Serial::ExpandKey,
       .crypt_blocks = Narrow::CryptBlocks,
+      .chain_blocks = Serial::ChainBlocks,
       .make_stride_key = Wide::MakeKey,
       .crypt_strides = Loops::Crypt,
       .ctr_strides = Loops::Ctr,
@@ -42,15 +44,15 @@ consteval Kernel MakeKernel(size_t stack_bytes) {
   };
 }
 
-template <typename Field, typename Multiplier>
+template <typename Field, typename Multiplier, typename SerialField = Field>
 consteval Kernel MakeFieldKernel() {
   // With 32 registers one batch stays in them. Two pay where vectors are
   // widest.
   using Wide = ByteSliced<Field, Field::kRegisters == 32 ? 1 : 2>;
   using Paired = std::conditional_t<sizeof(typename Field::V) == 64,
                                     ByteSliced<Field, 2>, Wide>;
-  return MakeKernel<WordLanes<FieldRound<Field>>, Wide, Multiplier, Paired>(
-      3072);
+  return MakeKernel<WordLanes<FieldRound<Field>>, Wide, Multiplier, Paired,
+                    WordLanes<FieldRound<SerialField>>>(3072);
 }
 
 template <typename Isa, typename Multiplier>

@@ -5,8 +5,8 @@
 //   MakeKey(round_keys, key)
 //   Crypt(key, source, between, sink)
 //   Counter(key, first).Crypt(key, between, sink)
-// It takes vector i from source(i), calls between(i) somewhere among its
-// rounds, and then gives the result to sink(i, vector).
+// It takes vector i from source(i), calls between(i) for each even i, in order,
+// among its rounds, and then gives the result to sink(i, vector).
 
 #ifndef CPU_SIMD_STRIDES_H_
 #define CPU_SIMD_STRIDES_H_
@@ -48,7 +48,8 @@ class PlainCounter {
 };
 
 // `Paired` takes Paired::kStrides at a time, and `Cipher` any one left over.
-template <typename Cipher, typename Paired, typename Hash>
+// `Narrow` is for loose blocks.
+template <typename Cipher, typename Paired, typename Hash, typename Narrow>
 class Strides {
  public:
   static void Crypt(const StrideKey& key, const uint8_t* in, uint8_t* out,
@@ -79,27 +80,35 @@ class Strides {
     });
   }
 
-  // GHASH runs between the rounds. Output exists only once its rounds are over,
-  // so when that is what is hashed, the hash runs one step behind.
+  // GHASH runs between the rounds: a step behind them if it reads their output,
+  // and else a step ahead. The one step that has no hashing takes `loose`.
   static void Gcm(const StrideKey& key, const Block& first, const uint8_t* in,
                   uint8_t* out, size_t strides, Hashed hashed,
-                  const HashKey& hash_key, Block& hash) {
+                  const HashKey& hash_key, Block& hash, LooseBlocks loose) {
+    const size_t lone = strides < Paired::kStrides ? strides : Paired::kStrides;
+    const size_t step = lone * kStrideBytes;
+    const size_t rest = (strides - lone) * kStrideBytes;
     if (hashed == Hashed::kInput) {
-      CtrAndHash(key, first, in, out, strides, in, hash_key, hash);
-      return;
+      Hash::HashBlocks(hash_key, in, step / 16, hash);
+      CtrAndHash(key, first, in, out, rest, in + step, hash_key, hash);
+      CtrAndLoose(key, Advanced(first, rest), in + rest, out + rest, lone,
+                  loose);
+    } else {
+      CtrAndLoose(key, first, in, out, lone, loose);
+      CtrAndHash(key, Advanced(first, step), in + step, out + step, rest, out,
+                 hash_key, hash);
+      Hash::HashBlocks(hash_key, out + rest, step / 16, hash);
     }
-    const size_t lag = strides < Paired::kStrides ? strides : Paired::kStrides;
-    const size_t ahead = lag * kStrideBytes;
-    Ctr(key, first, in, out, lag);
-    CtrAndHash(key, Advanced(first, ahead), in + ahead, out + ahead,
-               strides - lag, out, hash_key, hash);
-    Hash::HashBlocks(hash_key, out + strides * kStrideBytes - ahead, ahead / 16,
-                     hash);
   }
 
  private:
   using V = typename Cipher::Isa::V;
   using HashVector = typename Hash::V;
+
+  struct RunningHash {
+    HashVector state;
+    typename Hash::Sum sum = {};
+  };
 
   // Calls run<C>(start, end) with the bytes that fall to each cipher.
   static SM4_INLINE void Divide(size_t strides, const auto& run) {
@@ -130,8 +139,12 @@ class Strides {
   // prefetching does not foresee. This asks for the next step's early.
   template <typename C>
   static SM4_INLINE void Prefetch(const uint8_t* in, uint8_t* out, size_t i) {
-    __builtin_prefetch(in + C::kStrides * kStrideBytes + i * sizeof(V));
-    __builtin_prefetch(out + C::kStrides * kStrideBytes + i * sizeof(V));
+    SM4_UNROLL
+    for (size_t line = 0; line < 2 * sizeof(V); line += 64) {
+      const size_t at = C::kStrides * kStrideBytes + i * sizeof(V) + line;
+      __builtin_prefetch(in + at);
+      __builtin_prefetch(out + at);
+    }
   }
 
   // Inlined into a loop, it has every address worked out first and spilled.
@@ -148,37 +161,81 @@ class Strides {
     C::Crypt(key, source, prefetch, AddTo{after, out});
   }
 
-  [[gnu::noinline]] static void CtrAndHash(const StrideKey& key,
-                                           const Block& first,
-                                           const uint8_t* in, uint8_t* out,
-                                           size_t strides, const uint8_t* text,
-                                           const HashKey& hash_key,
-                                           Block& hash) {
-    Divide(strides, [&]<typename C>(size_t start, size_t end) {
+  // For one step.
+  static SM4_INLINE void CtrAndLoose(const StrideKey& key, const Block& first,
+                                     const uint8_t* in, uint8_t* out,
+                                     size_t strides, LooseBlocks loose) {
+    auto* const blocks = reinterpret_cast<uint8_t*>(loose.blocks);
+    if constexpr (Narrow::kSteppedBlocks > 0) {
+      if (loose.count > 0 && loose.count <= Narrow::kSteppedBlocks) {
+        return Divide(strides, [&]<typename C>(size_t, size_t) {
+          StepWithLoose<C>(key, first, in, out, loose);
+        });
+      }
+    }
+    if (loose.count > 0) {
+      Narrow::CryptBlocks(*loose.keys, blocks, blocks, loose.count);
+    }
+    Ctr(key, first, in, out, strides);
+  }
+
+  template <typename C>
+  [[gnu::noinline]] static void StepWithLoose(const StrideKey& key,
+                                              const Block& first,
+                                              const uint8_t* in, uint8_t* out,
+                                              LooseBlocks loose) {
+    constexpr size_t kEach =
+        2 * sizeof(V) * kRounds / (C::kStrides * kStrideBytes);
+    const RoundKeys keys = Narrow::EnterKeys(*loose.keys);
+    typename Narrow::Stepped stepped(keys, loose);
+    const auto between = [&](size_t i) SM4_INLINE_LAMBDA {
+      Prefetch<C>(in, out, i);
+      SM4_UNROLL
+      for (size_t r = 0; r < kEach; ++r) stepped.Step(keys, i / 2 * kEach + r);
+      if constexpr (Cipher::Isa::kRegisters < 32) KeepInMemory(stepped);
+    };
+    typename C::Counter(key, first).Crypt(key, between, AddTo{in, out});
+    stepped.Finish(loose);
+  }
+
+  [[gnu::noinline]] static void CtrAndHash(
+      const StrideKey& key, const Block& first, const uint8_t* in, uint8_t* out,
+      size_t bytes, const uint8_t* text, const HashKey& hash_key, Block& hash) {
+    if (bytes == 0) return;
+    constexpr size_t kPairBytes = 2 * sizeof(HashVector);
+    HashVector folded[kStrideBytes / kPairBytes];
+    for (size_t i = 0; i < kStrideBytes / kPairBytes; ++i) {
+      folded[i] = Hash::FoldPowers(&hash_key.powers[i * kPairBytes / 16]);
+    }
+    Divide(bytes / kStrideBytes, [&]<typename C>(size_t start, size_t end) {
       typename C::Counter counter(key, Advanced(first, start));
-      Lane state = Hash::Import(hash);
+      RunningHash running = {Hash::Import(hash)};
+      const auto reduce = [&]() SM4_INLINE_LAMBDA {
+        running = RunningHash{Hash::Total(running.sum)};
+      };
       for (size_t at = start; at < end; at += C::kStrides * kStrideBytes) {
-        typename Hash::Sum sum = Hash::Start(state, hash_key.powers);
         const auto between = [&](size_t i) SM4_INLINE_LAMBDA {
           Prefetch<C>(in + at, out + at, i);
           // The powers of H reach over one stride.
-          if (C::kStrides > 1 && i * sizeof(V) == kStrideBytes) {
-            sum = Hash::Start(Hash::Total(sum), hash_key.powers);
-          }
+          if (C::kStrides > 1 && i * sizeof(V) == kStrideBytes) reduce();
           SM4_UNROLL
-          for (size_t part = 0; part < sizeof(V); part += sizeof(HashVector)) {
+          for (size_t part = 0; part < 2 * sizeof(V); part += kPairBytes) {
             const size_t offset = i * sizeof(V) + part;
-            const size_t power =
-                (C::kStrides > 1 ? offset % kStrideBytes : offset) / 16;
-            Hash::Absorb(Load<HashVector>(text + at + offset),
-                         &hash_key.powers[power], sum);
+            const size_t place =
+                C::kStrides > 1 ? offset % kStrideBytes : offset;
+            const uint8_t* const pair = text + at + offset;
+            Hash::Absorb(Load<HashVector>(pair),
+                         Load<HashVector>(pair + sizeof(HashVector)),
+                         &hash_key.powers[place / 16],
+                         folded[place / kPairBytes], running.state,
+                         running.sum);
           }
-          if constexpr (Cipher::Isa::kRegisters < 32) KeepInMemory(sum);
+          if constexpr (Cipher::Isa::kRegisters < 32) KeepInMemory(running);
         };
         counter.Crypt(key, between, AddTo{in + at, out + at});
-        state = Hash::Total(sum);
+        reduce();
       }
-      Hash::Export(state, hash);
+      Hash::Export(running.state, hash);
     });
   }
 };

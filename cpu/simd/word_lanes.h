@@ -14,7 +14,57 @@ namespace {
 
 template <typename Round>
 class WordLanes {
+  using V = typename Round::V;
+  static constexpr size_t kVectorBlocks = sizeof(V) / 16;
+  static constexpr size_t kGroupBlocks = 4 * kVectorBlocks;
+  static constexpr size_t kRowGroups = kLanes / kGroupBlocks;
+  static_assert(Round::kGroups % kRowGroups == 0);
+
+  // As many blocks as a vector has words. State word i lives in words[i % 4].
+  struct Group {
+    V words[4];
+  };
+
  public:
+  static constexpr size_t kSteppedBlocks = Round::kIsShort ? kGroupBlocks : 0;
+
+  // Up to that many blocks, which the caller takes through each round in turn.
+  // `keys` are from EnterKeys.
+  class Stepped {
+   public:
+    SM4_INLINE Stepped(const RoundKeys& keys, LooseBlocks loose)
+        : group_(LoadGroup(loose.blocks->bytes, loose.count)),
+          input_{
+              Round::Xor3(group_.words[1], group_.words[2], group_.words[3]) ^
+              keys.words[0]} {}
+
+    // As in RunRounds.
+    SM4_INLINE void Step(const RoundKeys& keys, size_t round) {
+      const V(&x)[4] = group_.words;
+      const V others = Round::Xor3(
+          x[2], RepeatWord<V>(keys.words[(round + 1) % kRounds]), x[3]);
+      Round::template Mix<Layer::kCipher>(input_, {others ^ x[0]});
+      group_ = {{x[1], x[2], x[3], input_[0] ^ others}};
+    }
+
+    SM4_INLINE void Finish(LooseBlocks loose) const {
+      StoreGroup(group_, loose.blocks->bytes, loose.count);
+    }
+
+   private:
+    Group group_;
+    V input_[1];
+  };
+
+  static SM4_INLINE RoundKeys EnterKeys(const RoundKeys& keys) {
+    RoundKeys entered;
+    SM4_UNROLL
+    for (size_t i = 0; i < kRounds; i += kGroupBlocks) {
+      Store(Round::EnterKey(Load<V>(&keys.words[i])), &entered.words[i]);
+    }
+    return entered;
+  }
+
   static void ExpandKey(const uint8_t* key, RoundKeys& round_keys) {
     Group state[1];
     SM4_UNROLL
@@ -31,6 +81,27 @@ class WordLanes {
                           uint8_t* out, size_t blocks) {
     const RoundKeys keys = EnterKeys(round_keys);
     Crypt<Round::kGroups>(OneKey{keys.words}, in, out, blocks);
+  }
+
+  // The state stays in the rounds' own form, so that nothing but rounds lies
+  // between one block and the next.
+  static void ChainBlocks(const RoundKeys& round_keys, Feedback feedback,
+                          Block& block, const uint8_t* in, uint8_t* out,
+                          size_t blocks) {
+    const RoundKeys keys = EnterKeys(round_keys);
+    Group state[1] = {LoadGroup(block.bytes, 1)};
+    for (; blocks > 0; --blocks, in += 16, out += 16) {
+      const Group text = LoadGroup(in, 1);
+      if (feedback == Feedback::kCbc) state[0] = Sum(state[0], text);
+      RunRounds<Layer::kCipher>(state, OneKey{keys.words},
+                                [](size_t, size_t, V) {});
+      state[0] = Reversed(state[0]);
+      Group output = state[0];
+      if (feedback != Feedback::kCbc) output = Sum(output, text);
+      if (feedback == Feedback::kCfb) state[0] = output;
+      StoreGroup(Reversed(output), out, 1);
+    }
+    StoreGroup(Reversed(state[0]), block.bytes, 1);
   }
 
   static void ExpandLaneKeys(const Row& keys, LaneKeys& lane_keys) {
@@ -62,17 +133,6 @@ class WordLanes {
   }
 
  private:
-  using V = typename Round::V;
-  static constexpr size_t kVectorBlocks = sizeof(V) / 16;
-  static constexpr size_t kGroupBlocks = 4 * kVectorBlocks;
-  static constexpr size_t kRowGroups = kLanes / kGroupBlocks;
-  static_assert(Round::kGroups % kRowGroups == 0);
-
-  // As many blocks as a vector has words. State word i lives in words[i % 4].
-  struct Group {
-    V words[4];
-  };
-
   struct OneKey {
     SM4_INLINE V operator()(size_t round, size_t /*group*/) const {
       return RepeatWord<V>(words[round]);
@@ -87,15 +147,6 @@ class WordLanes {
     }
     const LaneKeys& keys;
   };
-
-  static SM4_INLINE RoundKeys EnterKeys(const RoundKeys& keys) {
-    RoundKeys entered;
-    SM4_UNROLL
-    for (size_t i = 0; i < kRounds; i += kGroupBlocks) {
-      Store(Round::EnterKey(Load<V>(&keys.words[i])), &entered.words[i]);
-    }
-    return entered;
-  }
 
   // How many of `blocks` fall into part `index` of parts of `size`.
   static SM4_INLINE size_t Share(size_t blocks, size_t index, size_t size) {
@@ -115,15 +166,23 @@ class WordLanes {
     return group;
   }
 
+  static SM4_INLINE Group Sum(const Group& a, const Group& b) {
+    return {{a.words[0] ^ b.words[0], a.words[1] ^ b.words[1],
+             a.words[2] ^ b.words[2], a.words[3] ^ b.words[3]}};
+  }
+
+  static SM4_INLINE Group Reversed(const Group& group) {
+    return {{group.words[3], group.words[2], group.words[1], group.words[0]}};
+  }
+
   // The result is the last four words in reverse order.
   static SM4_INLINE void StoreGroup(const Group& group, uint8_t* out,
                                     size_t blocks) {
-    V rows[4] = {group.words[3], group.words[2], group.words[1],
-                 group.words[0]};
-    Transpose<uint32_t>(rows);
+    Group rows = Reversed(group);
+    Transpose<uint32_t>(rows.words);
     SM4_UNROLL
     for (size_t i = 0; i < 4; ++i) {
-      Round::StoreBlocks(Round::SwapWordBytes(Round::Leave(rows[i])),
+      Round::StoreBlocks(Round::SwapWordBytes(Round::Leave(rows.words[i])),
                          out + i * sizeof(V), Share(blocks, i, kVectorBlocks));
     }
   }

@@ -4,6 +4,7 @@
 //   EnterKey(k)             a round key, in the form that is added to the state
 //   Mix<layer>(x, addend)   x[i] = layer(S(x[i])) + addend[i]
 //   kGroups                 how many x[i] it takes to keep the CPU busy
+//   kIsShort                whether a round fits among those of a stride
 
 #ifndef CPU_SIMD_WORD_ROUNDS_H_
 #define CPU_SIMD_WORD_ROUNDS_H_
@@ -20,6 +21,7 @@ template <typename Field>
 struct FieldRound : Field {
   using V = typename Field::V;
   static constexpr size_t kGroups = 4;
+  static constexpr bool kIsShort = true;
 
   static SM4_INLINE V Enter(V x) { return Field::template Map<kIntoBasis>(x); }
   static SM4_INLINE V Leave(V x) { return Field::template Map<kOutOfBasis>(x); }
@@ -69,6 +71,7 @@ SM4_INLINE V AddLayer(V s, V addend) {
 template <typename Sboxes>
 struct PlainRound : Sboxes {
   using V = typename Sboxes::V;
+  static constexpr bool kIsShort = false;
 
   static SM4_INLINE V Enter(V x) { return x; }
   static SM4_INLINE V Leave(V x) { return x; }

@@ -9,6 +9,7 @@
 namespace sm4 {
 
 constinit const Kernel kAesniAvx2 =
-    simd::MakeFieldKernel<simd::AesField<simd::Avx2>, simd::Sse>();
+    simd::MakeFieldKernel<simd::AesField<simd::Avx2>, simd::Sse,
+                          simd::AesField<simd::Sse>>();
 
 }  // namespace sm4

@@ -33,6 +33,7 @@ struct GfniField : Isa {
                            RotateLeft<24>(change));
   }
 
+  static constexpr bool kBeginsWithInput = true;
   static SM4_INLINE V Begin(V x, V /*addend*/) { return x; }
 
   static SM4_INLINE void Finish(V begun, V& part0, V& part3) {

@@ -4,7 +4,7 @@ target_link_libraries(cpu_test_messages PUBLIC sm4d_peers)
 
 # Compiled once, and linked to each build of the library.
 add_library(cpu_test_cases OBJECT
-  batch_test.cc dispatch_test.cc known_answers_test.cc modes_test.cc
+  batch_test.cc c_api_test.cc dispatch_test.cc known_answers_test.cc modes_test.cc stream_test.cc
   validation_test.cc vectors_test.cc)
 target_link_libraries(cpu_test_cases PUBLIC sm4d_peers sm4d_test_settings nlohmann_json::nlohmann_json)
 target_precompile_headers(cpu_test_cases REUSE_FROM sm4d_test_headers)

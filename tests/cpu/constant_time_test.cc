@@ -6,6 +6,7 @@
 #include "cpu/kernel.h"
 #include "tests/cpu/backend_test.h"
 #include "tests/cpu/end_to_end.h"
+#include "tests/cpu/in_parts.h"
 #include "tests/cpu/message.h"
 
 namespace sm4d::testing {
@@ -49,6 +50,9 @@ TEST_P(ConstantTime, NoSecretSteersABranchOrAnAddress) {
       message.expand_key = size == 100;
       EXPECT_EQ(Leaks(backend(), message, 1), 0u) << size;
     }
+    Message with_short_tail = SeededMessage(op, 3072 + 20, 1);
+    with_short_tail.expand_key = true;
+    EXPECT_EQ(Leaks(backend(), with_short_tail, 1), 0u);
     Message in_lanes = SeededMessage(op, 70, 2);
     EXPECT_EQ(Leaks(backend(), in_lanes, 16), 0u);
     in_lanes.input.back() ^= 1;
@@ -59,6 +63,22 @@ TEST_P(ConstantTime, NoSecretSteersABranchOrAnAddress) {
   Message long_iv = SeededMessage(Op::kGcmSeal, 2100, 3);
   long_iv.iv = Sequence(16);
   EXPECT_EQ(Leaks(backend(), long_iv, 1), 0u);
+}
+
+TEST_P(ConstantTime, NorInAStream) {
+  for (const Op op : kStreamOps) {
+    Message message = SeededMessage(op, 4400, 1, 300);
+    if (op == Op::kGcmSeal) message.iv = Sequence(16);
+    for (const Buffer* secret : {&message.key, &message.input, &message.aad}) {
+      MarkSecret(*secret);
+    }
+    const unsigned before = VALGRIND_COUNT_ERRORS;
+    sm4::Stream stream(backend());
+    Buffer output(4400 + 16);
+    EXPECT_EQ(RunInParts(stream, message, {5, 100, 3300}, output),
+              sm4::Result::kOk);
+    EXPECT_EQ(VALGRIND_COUNT_ERRORS - before, 0u) << static_cast<int>(op);
+  }
 }
 
 // Valgrind prints one "Use of uninitialised value" for this test.

@@ -72,6 +72,7 @@ struct Spy {
     dropped.clear();
     Watch<&sm4::Kernel::expand_key>("expand_key");
     Watch<&sm4::Kernel::crypt_blocks>("crypt_blocks");
+    Watch<&sm4::Kernel::chain_blocks>("chain_blocks");
     Watch<&sm4::Kernel::crypt_strides>("crypt_strides");
     Watch<&sm4::Kernel::ctr_strides>("ctr_strides");
     Watch<&sm4::Kernel::gcm_strides>("gcm_strides");
@@ -119,6 +120,10 @@ TEST_P(Paths, EachShapeOfWorkTakesItsPathInTheGivenBackend) {
   EXPECT_THAT(spy.CallsFor(Op::kDerivedGcmSeal, 64, 32),
               ElementsAre("encrypt_rows", "hash_rows"));
   EXPECT_THAT(spy.CallsFor(Op::kCcmSeal, 64, 32), ElementsAre("encrypt_rows"));
+  EXPECT_THAT(spy.CallsFor(Op::kCbcEncrypt, 4096, 16),
+              ElementsAre("encrypt_rows"));
+  EXPECT_THAT(spy.CallsFor(Op::kOfb, 64, 1),
+              ElementsAre("chain_blocks", "expand_key"));
   EXPECT_THAT(spy.CallsFor(Op::kCtr, 4096, 1),
               ElementsAre("ctr_strides", "expand_key"));
   EXPECT_THAT(spy.CallsFor(Op::kGcmOpen, 4096, 1), Contains("gcm_strides"));
@@ -130,7 +135,7 @@ TEST_P(Paths, TheSelfTestNoticesAnyBrokenFunction) {
   const Spy spy(backend());
   ASSERT_TRUE(sm4::PassesSelfTest(spy.spied));
   const std::set<std::string> used = Spy::calls;
-  EXPECT_EQ(used.size(), 8u);
+  EXPECT_EQ(used.size(), 9u);
   for (const std::string& name : used) {
     Spy::dropped = name;
     EXPECT_FALSE(sm4::PassesSelfTest(spy.spied)) << name;

@@ -12,8 +12,9 @@ bool IsXts(Op op) {
   return op >= Op::kXtsIeeeEncrypt && op <= Op::kXtsGbDecrypt;
 }
 
-sm4::Key MakeKey(std::span<const uint8_t, 16> bytes, bool expand) {
-  return expand ? sm4::Key::Expanded(bytes) : sm4::Key(bytes);
+sm4::Key MakeKey(std::span<const uint8_t, 16> bytes, bool expand,
+                 std::pmr::memory_resource* memory) {
+  return expand ? sm4::Key::Expanded(bytes, *memory) : sm4::Key(bytes);
 }
 
 Buffer AskPeer(peers::Peer& peer, const Message& message) {
@@ -71,10 +72,11 @@ Buffer XtsGbFromEcb(const Message& message) {
 
 }  // namespace
 
-Keys::Keys(const Message& message)
-    : key_(MakeKey(std::span(message.key).first<16>(), message.expand_key)),
-      tweak_key_(
-          MakeKey(std::span(message.key).last<16>(), message.expand_key)) {}
+Keys::Keys(const Message& message, std::pmr::memory_resource* memory)
+    : key_(MakeKey(std::span(message.key).first<16>(), message.expand_key,
+                   memory)),
+      tweak_key_(MakeKey(std::span(message.key).last<16>(), message.expand_key,
+                         memory)) {}
 
 sm4::Job Keys::MakeJob(const Message& message) const {
   return {.op = message.op,
@@ -98,7 +100,7 @@ std::optional<Op> SealerOf(Op op) {
 Message SeededMessage(Op op, size_t size, uint64_t seed, size_t aad_size) {
   const bool aead = op >= Op::kGcmSeal && op <= Op::kCcmOpen;
   if (IsXts(op)) size = std::max<size_t>(size, 16);
-  if (op >= Op::kCbcDecrypt) size -= size % 16;
+  if (TakesWholeBlocks(op)) size -= size % 16;
   Message message = {.op = SealerOf(op).value_or(op),
                      .key = SeededBytes(IsXts(op) ? 32 : 16, 5 * seed),
                      .iv = SeededBytes(aead ? 12 : 16, 5 * seed + 1),

@@ -26,7 +26,11 @@ inline constexpr Op kAllOps[] = {Op::kCtr,
                                  Op::kXtsGbDecrypt,
                                  Op::kCbcDecrypt,
                                  Op::kEcbDecrypt,
-                                 Op::kEcbEncrypt};
+                                 Op::kEcbEncrypt,
+                                 Op::kCbcEncrypt,
+                                 Op::kCfbEncrypt,
+                                 Op::kCfbDecrypt,
+                                 Op::kOfb};
 
 struct Message {
   Op op = Op::kCtr;
@@ -44,7 +48,8 @@ struct Message {
 // The keys of a Message, which must outlive the Jobs made from it.
 class Keys {
  public:
-  explicit Keys(const Message& message);
+  explicit Keys(const Message& message, std::pmr::memory_resource* memory =
+                                            std::pmr::new_delete_resource());
 
   // The output is left empty.
   sm4::Job MakeJob(const Message& message) const;
@@ -56,6 +61,10 @@ class Keys {
 
 // The operation that seals what `op` opens, if it opens anything.
 std::optional<Op> SealerOf(Op op);
+
+inline bool TakesWholeBlocks(Op op) {
+  return op >= Op::kCbcDecrypt && op <= Op::kCbcEncrypt;
+}
 
 // A valid message with about `size` bytes of text: the nearest size that the
 // mode takes. Sealed input comes from another library.

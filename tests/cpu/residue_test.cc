@@ -6,6 +6,7 @@
 
 #include "tests/cpu/backend_test.h"
 #include "tests/cpu/end_to_end.h"
+#include "tests/cpu/in_parts.h"
 #include "tests/cpu/message.h"
 
 namespace sm4d::testing {
@@ -42,9 +43,9 @@ size_t CountDifferences(const Buffer& a, const Buffer& b) {
 TEST_P(Residue, TwoRunsWithOtherSecretsLeaveTheSameStack) {
   for (const Op op : kAllOps) {
     for (const auto& [size, copies] :
-         {std::pair{70, 1}, {5200, 1}, {70, 16}, {512, 6}}) {
+         {std::pair{70, 1}, {5200, 1}, {3072, 2}, {70, 16}, {512, 6}}) {
       Message message = SeededMessage(op, size, 1);
-      std::optional<Keys> keys;
+      Buffer schedules(4096);
       EndToEnd batch;
       const std::function<void()> run = [&batch, &chosen = backend()] {
         sm4::Run(chosen, batch.jobs);
@@ -53,7 +54,11 @@ TEST_P(Residue, TwoRunsWithOtherSecretsLeaveTheSameStack) {
       for (const uint64_t seed : {2, 3}) {
         const Message other = SeededMessage(op, size, seed);
         message = other;  // Reuses the buffers.
-        batch.Lay(keys.emplace(message).MakeJob(message), copies);
+        message.expand_key = copies == 2;
+        std::pmr::monotonic_buffer_resource memory(schedules.data(),
+                                                   schedules.size());
+        const Keys keys(message, &memory);
+        batch.Lay(keys.MakeJob(message), copies);
         stacks.push_back(StackAfter(run));
         ASSERT_EQ(batch.jobs[0].result, sm4::Result::kOk);
       }
@@ -62,6 +67,28 @@ TEST_P(Residue, TwoRunsWithOtherSecretsLeaveTheSameStack) {
       const auto deepest = std::ranges::find_if(
           stacks[0], [](uint8_t byte) { return byte != kUntouched; });
       EXPECT_LT(stacks[0].end() - deepest, 64 * 1024);
+    }
+  }
+}
+
+TEST_P(Residue, NorDoesAStream) {
+  sm4::Stream stream(backend());
+  for (const Op op : kStreamOps) {
+    for (const size_t size : {64, 1000, 5200}) {
+      Message message = SeededMessage(op, size, 1);
+      Buffer output(size + 16);
+      const std::vector<size_t> parts = {20};
+      const std::function<void()> run = [&] {
+        EXPECT_EQ(RunInParts(stream, message, parts, output), sm4::Result::kOk);
+      };
+      std::vector<Buffer> stacks;
+      for (const uint64_t seed : {2, 3}) {
+        const Message other = SeededMessage(op, size, seed);
+        message = other;
+        stacks.push_back(StackAfter(run));
+      }
+      EXPECT_EQ(CountDifferences(stacks[0], stacks[1]), 0u)
+          << "op " << static_cast<int>(op) << ", size " << size;
     }
   }
 }

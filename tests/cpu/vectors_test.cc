@@ -25,7 +25,9 @@ struct Directions {
 bool Check(const sm4::Backend& backend, const nlohmann::json& vector) {
   static const std::map<std::string, Directions> kModes = {
       {"ECB", {Op::kEcbEncrypt, Op::kEcbDecrypt}},
-      {"CBC", {std::nullopt, Op::kCbcDecrypt}},
+      {"CBC", {Op::kCbcEncrypt, Op::kCbcDecrypt}},
+      {"CFB", {Op::kCfbEncrypt, Op::kCfbDecrypt}},
+      {"OFB", {Op::kOfb, Op::kOfb}},
       {"CTR", {Op::kCtr, Op::kCtr}},
       {"GCM", {Op::kGcmSeal, Op::kGcmOpen}},
       {"CCM", {Op::kCcmSeal, Op::kCcmOpen}},

@@ -31,6 +31,13 @@ def test_the_cipher_with_the_systems_compiler(tmp_path):
     assert output_of(tmp_path / "example") == SEALED_ABC
 
 
+def test_the_c_api_with_no_cpp_compiler(tmp_path):
+    options = f"-DCMAKE_C_COMPILER={shutil.which('gcc')}", f"-DCMAKE_PREFIX_PATH={TREE}"
+    output_of("cmake", "-S", Path(__file__).parent / "c", "-B", tmp_path, "-GNinja", *options)
+    output_of("ninja", "-C", tmp_path)
+    assert output_of(tmp_path / "example") == SEALED_ABC
+
+
 def test_the_gpu_library(tmp_path):
     if not any(TREE.glob("lib*/libsm4gpu.a")):
         assert not os.environ.get("CI")

@@ -43,6 +43,11 @@ enum class Op : uint8_t {
   kCbcDecrypt,
   kEcbDecrypt,
   kEcbEncrypt,
+  kCbcEncrypt,
+  // Any length, with 128-bit feedback. `iv` has 16 bytes. OFB also decrypts.
+  kCfbEncrypt,
+  kCfbDecrypt,
+  kOfb,
 };
 
 enum class Result : uint8_t {
@@ -62,6 +67,8 @@ enum class Result : uint8_t {
   kPartialBlock,
   kBadOutputSize,
   kOverlappingBuffers,
+  // Only from a Stream.
+  kOutOfOrder,
 };
 
 // A phrase that names the cause, for an error message.
@@ -85,8 +92,12 @@ struct Job {
   const Key* tweak_key = nullptr;
   // CTR: how many bytes into the keystream the input starts.
   uint64_t offset = 0;
+  // CCM: unless this is null, the tag is here, and not after the ciphertext.
+  uint8_t* detached_tag = nullptr;
   // GCM: 12 to 16. CCM: an even number from 4 to 16. CMAC: 4 to 16.
   uint8_t tag_size = kTagBytes;
+  // XTS: for data that another program has written under such a key.
+  bool allow_equal_xts_keys = false;
 
   Result result = Result::kNotRun;
 };
