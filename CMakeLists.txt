@@ -86,7 +86,7 @@ endif()
 
 # What `./run build` makes.
 add_custom_target(programs)
-foreach(program sm4d sm4ctl sm4bench gpu_faults nbdkit_plugin sm4d_native)
+foreach(program sm4d sm4ctl sm4bench gpu_faults nbdkit_plugin openssl_provider sm4d_native)
   if(TARGET ${program})
     add_dependencies(programs ${program})
   endif()

@@ -9,7 +9,7 @@ add_executable(sm4bench ${bench_sources} peers/ipp.cc)
 # Peers and simulators are found in the checkout's toolchain.
 target_compile_definitions(sm4bench PRIVATE SM4D_CHECKOUT="${PROJECT_SOURCE_DIR}")
 target_precompile_headers(sm4bench REUSE_FROM sm4d_grpc_headers)
-add_dependencies(sm4bench sm4d sm4ctl)
+add_dependencies(sm4bench sm4d sm4ctl openssl_provider)
 target_link_libraries(sm4bench PRIVATE
   sm4::sm4 sm4d_client sm4d_peers sm4d_program benchmark::benchmark
   nlohmann_json::nlohmann_json OpenSSL::Crypto CURL::libcurl sqlite3)

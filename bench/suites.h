@@ -12,6 +12,9 @@ namespace sm4d::bench {
 // libgcrypt is held to the instruction sets of `backend`, if the CPU has more.
 void RunCpuSuite(const sm4::Backend& backend, const Report& report);
 
+// It runs the sm4d.so that stands beside this program.
+void RunProviderSuite(const sm4::Backend& backend, const Report& report);
+
 // These two run the sm4d and sm4ctl that stand beside this program. The first
 // has the cipher in the client, and the second in the daemon.
 void RunClientSuite(const sm4::Backend& backend, const Report& report);

@@ -71,13 +71,13 @@ std::string FreeLoopbackAddress() {
   return fmt::format("127.0.0.1:{}", ntohs(address.sin_port));
 }
 
-Testbed::Folder::Folder() {
+ScratchFolder::ScratchFolder() {
   std::string pattern = "/dev/shm/sm4bench-XXXXXX";
   if (mkdtemp(pattern.data()) == nullptr) Check(FileError("make", pattern));
   path = pattern;
 }
 
-Testbed::Folder::~Folder() {
+ScratchFolder::~ScratchFolder() {
   std::error_code ignored;
   fs::remove_all(path, ignored);
 }

@@ -37,6 +37,14 @@ bool FileHolds(const std::string& path, Bytes expected);
 // "127.0.0.1:PORT".
 std::string FreeLoopbackAddress();
 
+// In memory, and removed with all that it holds.
+struct ScratchFolder {
+  ScratchFolder();
+  ~ScratchFolder();
+
+  std::filesystem::path path;
+};
+
 class Testbed {
  public:
   static constexpr char kKey[] = "bench";
@@ -58,13 +66,7 @@ class Testbed {
   std::vector<std::string> Sm4ctl(std::vector<std::string> arguments) const;
 
  private:
-  struct Folder {
-    Folder();
-    ~Folder();
-    std::filesystem::path path;
-  };
-
-  Folder folder_;
+  ScratchFolder folder_;
   File log_;
   Child daemon_;
   Child echo_;

@@ -21,3 +21,4 @@ sm4d_compile_together(sm4ctl)
 install(TARGETS sm4ctl)
 
 add_subdirectory(nbd)
+add_subdirectory(openssl)

@@ -12,6 +12,7 @@ target_link_libraries(sm4d_test_settings INTERFACE GTest::gmock GTest::gtest_mai
 add_subdirectory(cpu)
 if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(cuda)
+  add_subdirectory(openssl)
 endif()
 
 file(GLOB server_tests CONFIGURE_DEPENDS server/*.cc)

@@ -77,22 +77,4 @@ absl::StatusOr<SecretBytes> HkdfExpand(Bytes key,
   return output;
 }
 
-bool EqualInConstantTime(Bytes a, Bytes b) {
-  if (a.size() != b.size()) return false;
-  // CRYPTO_memcmp takes a byte at a time, which is slower than the cipher.
-  using Block = uint64_t __attribute__((vector_size(16)));
-  const size_t whole = a.size() / sizeof(Block) * sizeof(Block);
-  Block difference = {};
-  for (size_t at = 0; at < whole; at += sizeof(Block)) {
-    Block from_a;
-    Block from_b;
-    std::memcpy(&from_a, &a[at], sizeof(Block));
-    std::memcpy(&from_b, &b[at], sizeof(Block));
-    difference |= from_a ^ from_b;
-  }
-  const uint64_t rest =
-      CRYPTO_memcmp(a.data() + whole, b.data() + whole, a.size() - whole);
-  return (difference[0] | difference[1] | rest) == 0;
-}
-
 }  // namespace sm4d

@@ -7,6 +7,7 @@
 #include <initializer_list>
 
 #include "common/base/bytes.h"
+#include "common/base/constant_time.h"
 #include "common/base/status.h"
 
 namespace sm4d {
@@ -22,8 +23,6 @@ absl::StatusOr<std::array<uint8_t, 32>> Sm3(std::initializer_list<Bytes> parts);
 absl::StatusOr<SecretBytes> HkdfExpand(Bytes key,
                                        std::initializer_list<Bytes> info,
                                        size_t size);
-
-bool EqualInConstantTime(Bytes a, Bytes b);
 
 }  // namespace sm4d
 

@@ -47,7 +47,7 @@ test_package() (
     return
   fi
   install_environment shells tests/package/environment.yml
-  need_programs sm4d sm4ctl nbdkit_plugin
+  need_programs sm4d sm4ctl sm4c nbdkit_plugin openssl_provider
   SM4D_PACKAGES=$(mktemp --directory)
   export SM4D_PACKAGES
   trap 'wait; rm -rf "$SM4D_PACKAGES"' EXIT

@@ -17,6 +17,7 @@ from programs import ROOT, Daemon, run
 
 VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 PLUGIN = "lib/nbdkit/plugins/nbdkit-sm4d-plugin.so"
+LOADER = "/lib64/ld-linux-x86-64.so.2"
 PRIVATE_MOUNTS = ("unshare", "--map-root-user", "--mount")
 # The mounts exist only for the command. `env -i` leaves it no variable.
 ENTER = """mount --rbind /proc "$0/proc" && mount --rbind /dev "$0/dev" &&
@@ -81,8 +82,7 @@ def test_versions(bare):
 
 
 def test_the_plugin_finds_its_libraries(bare):
-    loader = "/lib64/ld-linux-x86-64.so.2"
-    assert "libgrpc" in output_of(*bare.enter, loader, "--list", f"/opt/sm4d/{PLUGIN}")
+    assert "libgrpc" in output_of(*bare.enter, LOADER, "--list", f"/opt/sm4d/{PLUGIN}")
 
 
 def test_the_plugin_serves_a_disk(daemon, tmp_path, monkeypatch):
@@ -98,6 +98,14 @@ def test_the_plugin_serves_a_disk(daemon, tmp_path, monkeypatch):
         server.process.kill()
         server.process.wait()
     assert PLAINTEXT[:256] not in disk.read_bytes()
+
+
+def test_the_provider_loads_with_nothing_beside_it(bare):
+    provider = TREE / "lib/ossl-modules/sm4d.so"
+    assert "PATH" not in output_of("readelf", "-d", provider)
+    output_of(*bare.enter, LOADER, "--list", "/opt/sm4d/lib/ossl-modules/sm4d.so")
+    listing = output_of("openssl", "list", "-cipher-algorithms", "-provider", provider)
+    assert "SM4-GCM } @ " + str(provider) in listing
 
 
 def test_nothing_looks_in_the_toolchain():

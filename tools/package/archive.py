@@ -38,6 +38,8 @@ def main(build: str, environment: str, output: str, level: str = "6") -> None:
         tree = Path(scratch, name)
         output_of("cmake", "--install", build, "--prefix", tree, "--strip")
         programs = [*tree.glob("bin/*"), *tree.glob("lib/nbdkit/plugins/*")]
+        for alone in *tree.glob("lib/ossl-modules/*"), *tree.glob("lib*/libsm4c.so.*"):
+            output_of("patchelf", "--remove-rpath", alone)
         libraries = bundle(programs, Path(environment), tree / "lib/sm4d")
         copy_licences(libraries, Path(environment), tree / "share/sm4d/licences")
 
