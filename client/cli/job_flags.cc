@@ -230,25 +230,12 @@ void JobFlags::AddMigration(CLI::App& command) {
       ->check(NotEmpty());
   AddDecimal<uint32_t>(command, "--from-version", from_version_, 1,
                        "Its version, once it has several");
-  AddPadding(command, padding_);
-  const auto set_encoding = [this](const std::string& name) {
-    if (name == "hex") legacy_.set_encoding(v1::SOURCE_ENCODING_HEX);
-    if (name == "base64") legacy_.set_encoding(v1::SOURCE_ENCODING_BASE64);
-  };
-  command
-      .add_option_function<std::string>("--encoding", set_encoding,
-                                        "How the data is written [binary]")
-      ->type_name("E")
-      ->transform(CLI::IsMember({"binary", "hex", "base64"}, CLI::ignore_case));
+  AddRawFormat(command, format_, "The data starts with its IV");
   AddHex(command, "--iv", *legacy_.mutable_iv(),
-         "For objects that the manifest gives none");
-  command.add_flag("--iv-prefix", "The data starts with its IV")
-      ->excludes("--iv");
-  AddDecimal<uint32_t>(command, "--iv-length", iv_length_, 1,
-                       "That IV's bytes [12 for gcm, else 16]")
-      ->needs("--iv-prefix");
+         "For objects that the manifest gives none")
+      ->excludes("--iv-prefix");
   AddHex(command, "--aad", *legacy_.mutable_aad(),
-         "For gcm: the associated data");
+         "For gcm and ccm: the associated data");
   CLI::Option* sample =
       command
           .add_option("--sample", *legacy_.mutable_sample_name(),
@@ -293,8 +280,13 @@ void JobFlags::Finish(const CLI::App& command) {
   spec_.set_without_backup(is_on("--without-backup"));
   if (spec_.kind() != v1::JOB_KIND_MIGRATE) return;
   legacy_.set_version(from_version_);
-  legacy_.set_unpadded(padding_ == v1::PADDING_NONE);
-  legacy_.set_iv_prefix_length(is_on("--iv-prefix") ? iv_length_ : 0);
+  legacy_.set_padding(format_.padding);
+  legacy_.set_encoding(static_cast<v1::SourceEncoding>(format_.encoding));
+  legacy_.set_tag_length(format_.tag_length);
+  // The largest number stands for the usual length in the key's mode.
+  if (format_.iv_prefix)
+    legacy_.set_iv_prefix_length(format_.iv_length != 0 ? format_.iv_length
+                                                        : UINT32_MAX);
   legacy_.set_unchecked(is_on("--unchecked"));
   *spec_.mutable_legacy() = legacy_;
 }

@@ -6,9 +6,9 @@
 #include <CLI/CLI.hpp>
 #include <string>
 
+#include "client/cpp/client.h"
 #include "common/text/sheet_options.h"
 #include "sm4d/v1/jobs.pb.h"
-#include "sm4d/v1/raw.pb.h"
 
 namespace sm4d::cli {
 
@@ -34,10 +34,8 @@ class JobFlags {
   SheetOptions sheet_;
   std::string sample_path_;
   v1::LegacySource legacy_;
-  v1::Padding padding_ = v1::PADDING_UNSPECIFIED;
+  RawOptions format_;
   uint32_t from_version_ = 0;
-  // This stands for the usual length in the key's mode.
-  uint32_t iv_length_ = UINT32_MAX;
 };
 
 // As the command line spells it.

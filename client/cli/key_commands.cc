@@ -23,6 +23,8 @@ constexpr KeyFileFlag kKeyFileFlags[] = {
     {"--hex-file", KeyEncoding::kHex, "Hex digits, two for each byte"},
     {"--base64-file", KeyEncoding::kBase64, "Base64"},
     {"--text-file", KeyEncoding::kText, "Text whose characters are the key"},
+    {"--folded-text-file", KeyEncoding::kFoldedText,
+     "Text of any length, as MySQL and Doris take it"},
     {"--binary-file", KeyEncoding::kBinary, "The raw bytes"}};
 
 struct KeyFlags {
@@ -31,6 +33,7 @@ struct KeyFlags {
   const KeyFileFlag* flag = nullptr;
   std::string file;
   bool new_version = false;
+  bool allow_encrypt = false;
   bool callers_name_version = false;
   uint32_t version = 0;
   std::chrono::seconds period{0};
@@ -93,6 +96,7 @@ Json NumberOrNull(int64_t number) {
 Json SummaryJson(const v1::Key& key) {
   return {{"name", key.name()},
           {"purpose", PurposeText(key)},
+          {"allow_encrypt", key.allow_encrypt()},
           {"version", Newest(key).version()},
           {"key_id", IdText(Newest(key))},
           {"encrypting_version", NumberOrNull(key.encrypting_version())},
@@ -147,14 +151,21 @@ std::string Hint(Bytes contents, const KeyFileFlag& given, size_t size) {
   if (size == 32 && DecodeKey(contents, given.encoding, 16).ok()) {
     return "; an XTS key is two 16-byte keys, one after the other";
   }
+  // Any text would do for this, so it is named only to those who gave text.
+  const std::string_view folding =
+      given.encoding == KeyEncoding::kText && size == sm4::kKeyBytes
+          ? "; for a key that MySQL or Doris was given as text, use "
+            "--folded-text-file"
+          : "";
   const bool is_line = !contents.empty() && contents.back() == '\n';
   for (const KeyFileFlag& flag : kKeyFileFlags) {
     if (flag.encoding == KeyEncoding::kBinary && is_line) continue;
+    if (flag.encoding == KeyEncoding::kFoldedText) continue;
     if (DecodeKey(contents, flag.encoding, size).ok()) {
-      return fmt::format("; try {}", flag.name);
+      return fmt::format("; try {}{}", flag.name, folding);
     }
   }
-  return "";
+  return std::string(folding);
 }
 
 absl::StatusOr<SecretBytes> ReadKey(const KeyFlags& options) {
@@ -179,8 +190,9 @@ absl::StatusOr<SecretBytes> ReadKey(const KeyFlags& options) {
 
 absl::Status CreateKey(const Client& client, const Printer& printer,
                        const KeyFlags& options) {
-  return Announce(printer, "created",
-                  client.CreateKey(options.name, options.purpose()));
+  return Announce(
+      printer, "created",
+      client.CreateKey(options.name, options.purpose(), options.allow_encrypt));
 }
 
 absl::Status ImportKey(const Client& client, const Printer& printer,
@@ -188,7 +200,7 @@ absl::Status ImportKey(const Client& client, const Printer& printer,
   SM4D_ASSIGN_OR_RETURN(const SecretBytes key, ReadKey(options));
   return Announce(printer, "imported",
                   client.ImportKey(options.name, options.purpose(), key,
-                                   options.new_version));
+                                   options.new_version, options.allow_encrypt));
 }
 
 absl::Status Rotate(const Client& client, const Printer& printer,
@@ -228,6 +240,10 @@ absl::Status ShowKey(const Client& client, const Printer& printer,
                                           ? "no version"
                                           : fmt::format("version {}", number)});
     facts.push_back({"rotates", ScheduleText(key)});
+  }
+  if (const auto purpose = PurposeNumbered(key.purpose());
+      purpose && TraitsOf(*purpose).is_old) {
+    facts.push_back({"encrypts", key.allow_encrypt() ? "yes" : "no"});
   }
   Table versions = {{"VERSION", "KEY ID", "CREATED", "ORIGIN", "BACKUP",
                      "ENCRYPTIONS", "DECRYPTIONS", "HANDED OUT", "LAST USED",
@@ -313,6 +329,9 @@ void AddVersion(CLI::App& command, KeyFlags& options) {
 CLI::Option* AddPurpose(CLI::App& command, KeyFlags& options) {
   std::vector<std::string> names(kPurposes.size());
   std::ranges::transform(kPurposes, names.begin(), &PurposeTraits::name);
+  command.add_flag(
+      "--allow-encrypt", options.allow_encrypt,
+      "Let a cbc, ecb, cfb or ofb key encrypt, and not only decrypt");
   return command
       .add_option("--purpose", options.purpose_name,
                   "What it is for, for life; aead is for `encrypt`")

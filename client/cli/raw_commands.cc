@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "client/cli/command.h"
+#include "client/cli/text_source.h"
 #include "client/cli/transfer.h"
 #include "client/cli/typed_flags.h"
 
@@ -15,7 +16,7 @@ struct RawFlags {
   std::string iv;
   std::string aad;
   uint64_t offset = 0;
-  v1::Padding padding = v1::PADDING_UNSPECIFIED;
+  RawOptions format;
   Transfer transfer;
 };
 
@@ -25,11 +26,20 @@ absl::Status Run(const Client& client, const RawFlags& options) {
                                 .iv = options.iv,
                                 .aad = options.aad,
                                 .offset = options.offset};
-  const RawOptions padding = {.padding = options.padding};
-  return options.transfer.Run([&](Source& source, Sink& sink) {
-    return options.transfer.encrypts
-               ? client.EncryptRaw(cipher, source, sink, padding)
-               : client.DecryptRaw(cipher, source, sink, padding);
+  const v1::Encoding encoding = options.format.encoding;
+  const bool is_text =
+      encoding == v1::ENCODING_HEX || encoding == v1::ENCODING_BASE64;
+  Transfer transfer = options.transfer;
+  transfer.gives_text = is_text;
+  return transfer.Run([&](Source& source, Sink& sink) -> absl::Status {
+    if (transfer.encrypts) {
+      SM4D_RETURN_IF_ERROR(
+          client.EncryptRaw(cipher, source, sink, options.format));
+      return is_text ? sink.Write(absl::Cord("\n")) : absl::OkStatus();
+    }
+    TextSource text(source);
+    return client.DecryptRaw(cipher, is_text ? text : source, sink,
+                             options.format);
   });
 }
 
@@ -42,10 +52,13 @@ void AddRawCommand(CLI::App& command, bool encrypts, Actions& actions) {
   AddDecimal<uint32_t>(command, "--version", options->version, 1,
                        "The key's version, once it has several");
   AddHex(command, "--iv", options->iv,
-         encrypts ? "The IV or XTS tweak; for ctr and gcm, never reuse one"
+         encrypts ? "The IV or XTS tweak; never reuse an IV"
                   : "The IV or XTS tweak");
-  AddHex(command, "--aad", options->aad, "For gcm: the associated data");
-  AddPadding(command, options->padding);
+  AddHex(command, "--aad", options->aad,
+         "For gcm and ccm: the associated data");
+  AddRawFormat(command, options->format,
+               encrypts ? "Put the IV in front; with no --iv, a random one"
+                        : "IN starts with its IV");
   AddDecimal<uint64_t>(command, "--offset", options->offset, 0,
                        "For ctr: how many bytes of the message come before IN");
   options->transfer.AddOptionsTo(command);
@@ -65,11 +78,10 @@ void AddRawCommands(CLI::App& app, Actions& actions) {
     throw CLI::ValidationError("--version", "give it after encrypt or decrypt");
   };
   raw.add_option_function<std::string>("--version", misplaced)->group("");
-  AddRawCommand(*raw.add_subcommand("encrypt", "Encrypt with CTR, GCM or XTS"),
+  AddRawCommand(*raw.add_subcommand("encrypt", "Encrypt in the key's mode"),
                 /*encrypts=*/true, actions);
-  AddRawCommand(
-      *raw.add_subcommand("decrypt", "Decrypt CTR, GCM, XTS, CBC or ECB"),
-      /*encrypts=*/false, actions);
+  AddRawCommand(*raw.add_subcommand("decrypt", "Decrypt in the key's mode"),
+                /*encrypts=*/false, actions);
 }
 
 }  // namespace sm4d::cli

@@ -43,7 +43,7 @@ absl::Status Transfer::Run(const Call& call) const {
   SM4D_ASSIGN_OR_RETURN(
       const std::unique_ptr<Output> output,
       Output::Open(output_path, encrypts ? 0666 : 0600, input));
-  if (encrypts && IsTerminal(output->file())) {
+  if (encrypts && !gives_text && IsTerminal(output->file())) {
     return Error(
         Code::kInvalidArgument,
         "the output is a terminal, where encrypted data would be lost; use "

@@ -27,6 +27,8 @@ struct Transfer {
       const std::function<absl::Status(const File&, Sink&)>& call) const;
 
   bool encrypts = false;
+  // Whether what it encrypts to may be shown on a terminal.
+  bool gives_text = false;
   std::optional<std::string> input_path;
   std::string output_path{kStandardStream};
 };

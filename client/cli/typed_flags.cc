@@ -50,15 +50,31 @@ void AddSheetOptions(CLI::App& command, CLI::Option* file,
       "That file's character set, such as gb18030 [utf-8]");
 }
 
-CLI::Option* AddPadding(CLI::App& command, v1::Padding& padding) {
-  const auto choose = [&padding](const std::string& name) {
-    padding = name == "none" ? v1::PADDING_NONE : v1::PADDING_PKCS7;
+void AddRawFormat(CLI::App& command, RawOptions& options,
+                  const std::string& prefix_help) {
+  // The names are in the order of the enumerators, from 1.
+  const auto add_choice = [&command]<typename Enum>(
+                              const char* name, Enum& choice,
+                              std::vector<std::string> names,
+                              const char* help) {
+    const auto choose = [&choice, names](const std::string& given) {
+      choice = static_cast<Enum>(std::ranges::find(names, given) -
+                                 names.begin() + 1);
+    };
+    command.add_option_function<std::string>(name, choose, help)
+        ->type_name("")
+        ->transform(CLI::IsMember(names, CLI::ignore_case));
   };
-  return command
-      .add_option_function<std::string>("--padding", choose,
-                                        "For cbc and ecb [pkcs7]")
-      ->type_name("P")
-      ->transform(CLI::IsMember({"pkcs7", "none"}, CLI::ignore_case));
+  add_choice("--padding", options.padding, {"pkcs7", "none", "zero"},
+             "[pkcs7 for cbc and ecb, else none]");
+  add_choice("--encoding", options.encoding, {"hex", "base64", "binary"},
+             "How the ciphertext is written [binary]");
+  command.add_flag("--iv-prefix", options.iv_prefix, prefix_help);
+  AddDecimal<uint32_t>(command, "--iv-length", options.iv_length, 1,
+                       "That IV's bytes [12 for gcm and ccm, else 16]")
+      ->needs("--iv-prefix");
+  AddDecimal<uint32_t>(command, "--tag-length", options.tag_length, 1,
+                       "For gcm and ccm: the tag's bytes [16]");
 }
 
 }  // namespace sm4d::cli

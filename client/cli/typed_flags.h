@@ -11,8 +11,8 @@
 #include <limits>
 #include <string>
 
+#include "client/cpp/client.h"
 #include "common/text/sheet_options.h"
-#include "sm4d/v1/raw.pb.h"
 
 namespace sm4d::cli {
 
@@ -24,7 +24,9 @@ CLI::Option* AddHex(CLI::App& command, const std::string& name,
 void AddSheetOptions(CLI::App& command, CLI::Option* file,
                      SheetOptions& options);
 
-CLI::Option* AddPadding(CLI::App& command, v1::Padding& padding);
+// --padding, --encoding, --iv-prefix, --iv-length and --tag-length.
+void AddRawFormat(CLI::App& command, RawOptions& options,
+                  const std::string& prefix_help);
 
 // CLI11 would read 010 as octal, and an empty value as zero.
 template <typename Number>

@@ -29,8 +29,7 @@ absl::StatusOr<ItemResults> UnpackItems(size_t count, const v1::Column& column,
 // sink its batch goes to `send_alone`, for its own result.
 template <typename Item>
 absl::StatusOr<ItemResults> InBatches(std::span<const Item> items,
-                                      size_t (*weight_of)(const Item&),
-                                      const auto& send,
+                                      const auto& weight_of, const auto& send,
                                       const auto& send_alone) {
   ItemResults results;
   results.reserve(items.size());

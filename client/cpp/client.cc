@@ -64,18 +64,22 @@ absl::StatusOr<v1::GetStatusResponse> Client::GetStatus() const {
 }
 
 absl::StatusOr<v1::Key> Client::CreateKey(std::string_view name,
-                                          Purpose purpose) const {
+                                          Purpose purpose,
+                                          bool allow_encrypt) const {
   SM4D_ASSIGN_OR_RETURN(auto request, Naming<v1::CreateKeyRequest>(name));
   request.set_purpose(static_cast<v1::Purpose>(purpose));
+  request.set_allow_encrypt(allow_encrypt);
   return KeyIn(connection_->Call(&Keys::CreateKey, request));
 }
 
 absl::StatusOr<v1::Key> Client::ImportKey(std::string_view name,
                                           Purpose purpose, Bytes material,
-                                          bool new_version) const {
+                                          bool new_version,
+                                          bool allow_encrypt) const {
   SM4D_ASSIGN_OR_RETURN(auto request, Naming<v1::ImportKeyRequest>(name));
   request.set_purpose(static_cast<v1::Purpose>(purpose));
   request.set_new_version(new_version);
+  request.set_allow_encrypt(allow_encrypt);
   std::string& copy = request.mutable_material()->assign(AsText(material));
   absl::StatusOr<v1::Key> key =
       KeyIn(connection_->Call(&Keys::ImportKey, request));

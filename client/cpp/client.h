@@ -64,9 +64,10 @@ struct RawCipherSpec {
   std::string_view key;
   // Needed once the key has several.
   uint32_t version = 0;
-  // Never to be used twice under one CTR or GCM key.
+  // Never to be used twice under one key. With `iv_prefix`, leave it to the
+  // daemon.
   std::string_view iv;
-  // For GCM.
+  // For GCM and CCM.
   std::string_view aad;
   // For CTR: how many bytes of the message come before this input.
   uint64_t offset = 0;
@@ -80,6 +81,11 @@ struct RawMessage {
 struct RawOptions {
   v1::Padding padding = v1::PADDING_UNSPECIFIED;
   v1::Priority priority = v1::PRIORITY_UNSPECIFIED;
+  // These are the fields of raw.proto's RawFormat.
+  v1::Encoding encoding = v1::ENCODING_UNSPECIFIED;
+  uint32_t tag_length = 0;
+  bool iv_prefix = false;
+  uint32_t iv_length = 0;
 };
 
 // One for each item, in order.
@@ -107,11 +113,13 @@ class Client {
 
   absl::StatusOr<v1::GetStatusResponse> GetStatus() const;
 
+  // A CBC, ECB, CFB or OFB key encrypts only with `allow_encrypt`.
   absl::StatusOr<v1::Key> CreateKey(std::string_view name,
-                                    Purpose purpose = Purpose::kAead) const;
+                                    Purpose purpose = Purpose::kAead,
+                                    bool allow_encrypt = false) const;
   absl::StatusOr<v1::Key> ImportKey(std::string_view name, Purpose purpose,
-                                    Bytes material,
-                                    bool new_version = false) const;
+                                    Bytes material, bool new_version = false,
+                                    bool allow_encrypt = false) const;
   // A key for a standard mode gets a second version only with
   // `callers_name_version`, since every call must name one from then on.
   absl::StatusOr<v1::Key> RotateKey(std::string_view name,
@@ -160,7 +168,7 @@ class Client {
                                          const RawOptions& options = {}) const;
 
   // One message, in bounded memory. What reached `sink` is whole only if the
-  // result is OK. GCM decryption writes nothing unless the tag matches.
+  // result is OK. GCM and CCM decryption write nothing unless the tag matches.
   absl::Status EncryptRaw(const RawCipherSpec& cipher, Source& source,
                           Sink& sink, const RawOptions& options = {}) const;
   absl::Status DecryptRaw(const RawCipherSpec& cipher, Source& source,

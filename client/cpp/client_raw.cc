@@ -29,10 +29,27 @@ struct Decrypting {
   static constexpr auto kStreamCall = &Raw::DecryptRawStream;
 };
 
-size_t WeightOfMessage(const RawMessage& item) {
+size_t WeightOfMessage(const RawMessage& item, const RawOptions& options) {
   if (!CheckKeyName(item.cipher.key).ok()) return kUnbatchable;
-  return RawItemWeight(item.input.size(), item.cipher.iv.size(),
-                       item.cipher.aad.size());
+  const size_t chosen_iv =
+      options.iv_prefix ? std::max<size_t>(options.iv_length, sm4::kBlockBytes)
+                        : 0;
+  return RawItemWeight(item.input.size(),
+                       std::max(item.cipher.iv.size(), chosen_iv),
+                       item.cipher.aad.size(),
+                       options.encoding == v1::ENCODING_HEX ||
+                           options.encoding == v1::ENCODING_BASE64);
+}
+
+// For a batch, or a stream's parameters.
+void PutOptions(const RawOptions& options, auto& message) {
+  message.set_padding(options.padding);
+  message.set_priority(options.priority);
+  v1::RawFormat& format = *message.mutable_format();
+  format.set_encoding(options.encoding);
+  format.set_tag_length(options.tag_length);
+  format.set_iv_prefix(options.iv_prefix);
+  format.set_iv_length(options.iv_length);
 }
 
 void NameKey(const RawCipherSpec& cipher, v1::RawKey& key) {
@@ -42,8 +59,7 @@ void NameKey(const RawCipherSpec& cipher, v1::RawKey& key) {
 
 void Pack(std::span<const RawMessage> items, const RawOptions& options,
           v1::RawBatch& batch) {
-  batch.set_padding(options.padding);
-  batch.set_priority(options.priority);
+  PutOptions(options, batch);
   std::map<std::pair<std::string_view, uint32_t>, uint32_t> indexes;
   for (const auto& [cipher, input] : items) {
     const auto [entry, is_new] =
@@ -67,8 +83,7 @@ absl::Status RunStream(Connection& connection, const RawCipherSpec& cipher,
   parameters.mutable_iv()->assign(cipher.iv);
   parameters.mutable_aad()->assign(cipher.aad);
   parameters.set_offset(cipher.offset);
-  parameters.set_padding(options.padding);
-  parameters.set_priority(options.priority);
+  PutOptions(options, parameters);
 
   SM4D_ASSIGN_OR_RETURN(const auto stub, connection.StubFor<Raw>());
   grpc::ClientContext call;
@@ -99,7 +114,10 @@ absl::StatusOr<ItemResults> RunBatches(Connection& connection,
         RunStream<Way>(connection, item.cipher, source, sink, options));
     return output;
   };
-  return InBatches(items, WeightOfMessage, send, stream);
+  return InBatches(
+      items,
+      [&](const RawMessage& item) { return WeightOfMessage(item, options); },
+      send, stream);
 }
 
 }  // namespace

@@ -114,7 +114,7 @@ absl::StatusOr<ItemResults> CryptMany(RecordLeases& leases,
                                       std::span<const Item> items) {
   const auto send = [&](std::span<const Item> some) {
     return InBatches(
-        some, WeightOf,
+        some, [](const auto& item) { return WeightOf(item); },
         [&](std::span<const Item> batch) {
           return SendBatch(connection, batch);
         },
@@ -192,9 +192,9 @@ absl::StatusOr<ItemResults> Client::RewrapRecords(
                           connection_->Call(&Records::RewrapRecords, request));
     return UnpackItems(batch.size(), response.records(), response.statuses());
   };
-  return InBatches(items, WeightOf, send, [this](const RecordToRewrap& item) {
-    return RewrapRecord(item);
-  });
+  return InBatches(
+      items, [](const auto& item) { return WeightOf(item); }, send,
+      [this](const RecordToRewrap& item) { return RewrapRecord(item); });
 }
 
 absl::StatusOr<std::vector<DataKey>> Client::GenerateDataKeys(

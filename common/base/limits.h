@@ -27,9 +27,10 @@ inline constexpr size_t kMaxBatchItems = 65'536;
 inline constexpr size_t kMaxBatchErrorMessages = 1000;
 
 // What an item of a raw batch counts towards kMaxBatchBytes, with room for a
-// tag.
-constexpr size_t RawItemWeight(size_t input, size_t iv, size_t aad) {
-  return input + iv + aad + 16;
+// tag or padding.
+constexpr size_t RawItemWeight(size_t input, size_t iv, size_t aad,
+                               bool gives_text) {
+  return (input + iv + 16) * (gives_text ? 2 : 1) + aad;
 }
 
 // For a raw message's IV, and for its associated data.

@@ -21,11 +21,16 @@ enum class Purpose : uint8_t {
   kXtsGb,
   kXtsIeee,
   kCbc,
-  kEcb
+  kEcb,
+  kCfb,
+  kOfb,
+  kCcm,
 };
 
 struct PurposeTraits {
   constexpr bool is_standard_mode() const { return decrypt.has_value(); }
+  // Whether a message cannot be worked on in parts.
+  constexpr bool is_one_job() const { return tag_bytes > 0 || is_for_sectors; }
 
   // As the command line and the database spell it.
   std::string_view name;
@@ -34,16 +39,20 @@ struct PurposeTraits {
   // such a key can be rotated unnoticed by its callers.
   bool names_version = false;
 
-  // The rest is for the standard modes. Some only decrypt.
+  // The rest is for the standard modes.
   std::optional<sm4::Op> encrypt;
   std::optional<sm4::Op> decrypt;
-  // The usual size. A mode that has a tag takes any, and also associated data.
+  // The usual sizes. A mode that has a tag takes others, and associated data.
   size_t iv_bytes = 0;
   size_t tag_bytes = 0;
   bool takes_whole_blocks = false;
   // Whether a message can be started at any byte.
   bool can_seek = false;
   bool is_for_sectors = false;
+  // Whether each block's IV comes from the block before.
+  bool chains = false;
+  // Such a key encrypts only if it has been allowed to.
+  bool is_old = false;
 };
 
 // In the order of Purpose.
@@ -72,12 +81,34 @@ inline constexpr auto kPurposes = std::to_array<PurposeTraits>({
      .iv_bytes = 16,
      .is_for_sectors = true},
     {.name = "cbc",
+     .encrypt = sm4::Op::kCbcEncrypt,
      .decrypt = sm4::Op::kCbcDecrypt,
      .iv_bytes = 16,
-     .takes_whole_blocks = true},
+     .takes_whole_blocks = true,
+     .chains = true,
+     .is_old = true},
     {.name = "ecb",
+     .encrypt = sm4::Op::kEcbEncrypt,
      .decrypt = sm4::Op::kEcbDecrypt,
-     .takes_whole_blocks = true},
+     .takes_whole_blocks = true,
+     .is_old = true},
+    {.name = "cfb",
+     .encrypt = sm4::Op::kCfbEncrypt,
+     .decrypt = sm4::Op::kCfbDecrypt,
+     .iv_bytes = 16,
+     .chains = true,
+     .is_old = true},
+    {.name = "ofb",
+     .encrypt = sm4::Op::kOfb,
+     .decrypt = sm4::Op::kOfb,
+     .iv_bytes = 16,
+     .chains = true,
+     .is_old = true},
+    {.name = "ccm",
+     .encrypt = sm4::Op::kCcmSeal,
+     .decrypt = sm4::Op::kCcmOpen,
+     .iv_bytes = 12,
+     .tag_bytes = 16},
 });
 
 constexpr const PurposeTraits& TraitsOf(Purpose purpose) {

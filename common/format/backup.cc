@@ -13,6 +13,8 @@ namespace {
 // The start of the year 9000, which leaves room to add a period.
 constexpr int64_t kLatestTime = 221'845'392'000;
 constexpr int64_t kLargestCount = int64_t{1} << 61;
+// It follows the purpose of a key that has that.
+constexpr std::string_view kAllowEncrypt = "+encrypt";
 
 class Writer {
  public:
@@ -101,9 +103,15 @@ absl::Status ReadVersion(Reader& in, SavedKey& key) {
 
 absl::StatusOr<SavedKey> ReadKey(Reader& in) {
   const std::string_view name = in.Text();
-  const std::optional<Purpose> purpose = PurposeNamed(in.Text());
+  std::string_view use = in.Text();
+  const bool allow_encrypt = use.ends_with(kAllowEncrypt);
+  if (allow_encrypt) use.remove_suffix(kAllowEncrypt.size());
+  const std::optional<Purpose> purpose = PurposeNamed(use);
   if (!purpose || !CheckKeyName(name).ok()) return DamagedBackup();
-  SavedKey key = {std::string(name), *purpose};
+  if (allow_encrypt && !TraitsOf(*purpose).is_old) return DamagedBackup();
+  SavedKey key = {.name = std::string(name),
+                  .purpose = *purpose,
+                  .allow_encrypt = allow_encrypt};
   key.rotation_period =
       in.Number(TraitsOf(*purpose).names_version ? kLongestKeyPeriod : 0);
   key.schedule_set_at = in.Number(kLatestTime);
@@ -121,7 +129,8 @@ SecretBytes EncodeBackup(const BackupContents& contents) {
   out.Number(contents.keys.size());
   for (const SavedKey& key : contents.keys) {
     out.String(key.name);
-    out.String(NameOf(key.purpose));
+    out.String(std::string(NameOf(key.purpose))
+                   .append(key.allow_encrypt ? kAllowEncrypt : ""));
     out.Number(key.rotation_period);
     out.Number(key.schedule_set_at);
     out.Number(key.versions.size());

@@ -39,6 +39,7 @@ struct SavedKey {
   int64_t schedule_set_at;
   // From version 1, and never empty.
   std::vector<SavedVersion> versions;
+  bool allow_encrypt = false;
 };
 
 // The state of the daemon's other parts, by their names.

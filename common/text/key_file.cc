@@ -112,7 +112,11 @@ absl::StatusOr<SecretBytes> Decode(Bytes contents, KeyEncoding encoding) {
   SM4D_ASSIGN_OR_RETURN(SecretBytes text, DecodeText(contents));
   if (encoding == KeyEncoding::kHex) return DecodeHex(text);
   if (encoding == KeyEncoding::kBase64) return DecodeBase64(text);
-  return WithoutLineEnding(std::move(text));
+  text = WithoutLineEnding(std::move(text));
+  if (encoding == KeyEncoding::kText || text.empty()) return text;
+  SecretBytes key(sm4::kKeyBytes);
+  for (size_t i = 0; i < text.size(); ++i) key[i % key.size()] ^= text[i];
+  return key;
 }
 
 // No branch tells one digit from another.

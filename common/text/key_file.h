@@ -20,6 +20,8 @@ enum class KeyEncoding : uint8_t {
   kBase64,
   // The text's UTF-8 bytes, less one final line ending.
   kText,
+  // The same at any length, XORed 16 bytes at a time into one key.
+  kFoldedText,
   kBinary,
 };
 

@@ -86,6 +86,7 @@ std::span<const Migration> SqliteMigrations() {
           "ALTER TABLE keys ADD period_start INTEGER NOT NULL DEFAULT 0",
       },
       {"ALTER TABLE key_versions ADD handed_out INTEGER NOT NULL DEFAULT 0"},
+      {"ALTER TABLE keys ADD allow_encrypt INTEGER NOT NULL DEFAULT 0"},
   };
   return kMigrations;
 }

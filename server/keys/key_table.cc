@@ -38,6 +38,7 @@ using DigestStep = void (SetDigest::*)(Fields);
 void DigestKey(const NamedKey& key, DigestStep step, SetDigest& digest) {
   (digest.*step)({"key", key.name, NameOf(key.purpose), key.rotation_period,
                   key.schedule_set_at, key.period_start});
+  if (key.allow_encrypt) (digest.*step)({"allow encrypt", key.name});
 }
 
 void DigestVersion(const NamedKey& key, const KeyVersion& version,
@@ -135,7 +136,8 @@ absl::StatusOr<std::vector<NamedKey>> KeyTable::Load(
                       .purpose = *purpose,
                       .rotation_period = row.Integer(2),
                       .schedule_set_at = row.Integer(3),
-                      .period_start = row.Integer(16)});
+                      .period_start = row.Integer(16),
+                      .allow_encrypt = row.Integer(18) != 0});
     }
     return LoadVersion(row, before, keys.back());
   };
@@ -143,7 +145,7 @@ absl::StatusOr<std::vector<NamedKey>> KeyTable::Load(
       "SELECT name, purpose, rotation_period, schedule_set_at, state, wrapped, "
       "created_at, imported, revision, destroy_at, renumbered_from, backup, "
       "encryptions, decryptions, last_used_at, handed_out, period_start, "
-      "version "
+      "version, allow_encrypt "
       "FROM keys LEFT JOIN key_versions ON key_name = name {} "
       "ORDER BY name, version",
       since < 0 ? "" : fmt::format("WHERE changed_in > {}", since));
@@ -233,8 +235,9 @@ absl::Status KeyTable::Store(const NamedKey* before, const NamedKey& key,
   }
   SM4D_RETURN_IF_ERROR(database_.Execute(
       "UPDATE keys SET rotation_period = $2, schedule_set_at = $3, "
-      "period_start = $4 WHERE name = $1",
-      {key.name, key.rotation_period, key.schedule_set_at, key.period_start}));
+      "period_start = $4, allow_encrypt = $5 WHERE name = $1",
+      {key.name, key.rotation_period, key.schedule_set_at, key.period_start,
+       int64_t{key.allow_encrypt}}));
   if (database_.is_shared()) {
     SM4D_RETURN_IF_ERROR(
         database_.Execute("UPDATE keys SET changed_in = $2 WHERE name = $1",

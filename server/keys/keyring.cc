@@ -62,6 +62,14 @@ absl::StatusOr<VersionState> StateAfter(Transition transition,
   return state;
 }
 
+absl::Status CheckAllowEncrypt(Purpose purpose, bool allow_encrypt) {
+  if (!allow_encrypt || TraitsOf(purpose).is_old) return absl::OkStatus();
+  return Error(Code::kInvalidArgument,
+               "--allow-encrypt is for cbc, ecb, cfb and ofb; a key with "
+               "purpose {} needs none",
+               NameOf(purpose));
+}
+
 UseCounts UnstoredUses(const KeyUse& use) {
   return {use.encryptions - use.stored_encryptions,
           use.decryptions - use.stored_decryptions, use.last_used_at,
@@ -148,10 +156,13 @@ std::shared_ptr<const KeySnapshot> Keyring::snapshot() const {
 }
 
 absl::StatusOr<NamedKeyPtr> Keyring::Create(std::string_view name,
-                                            Purpose purpose) {
+                                            Purpose purpose,
+                                            bool allow_encrypt) {
+  SM4D_RETURN_IF_ERROR(CheckAllowEncrypt(purpose, allow_encrypt));
   return ChangeKey(name,
                    [&](KeyChange&) -> absl::StatusOr<std::optional<NamedKey>> {
                      SM4D_ASSIGN_OR_RETURN(NamedKey key, NewKey(name, purpose));
+                     key.allow_encrypt = allow_encrypt;
                      SM4D_RETURN_IF_ERROR(AddRandomVersion(key));
                      return key;
                    });
@@ -182,12 +193,20 @@ absl::StatusOr<NamedKeyPtr> Keyring::Rotate(std::string_view name,
 
 absl::StatusOr<NamedKeyPtr> Keyring::Import(std::string_view name,
                                             Purpose purpose, Bytes bytes,
-                                            bool new_version) {
+                                            bool new_version,
+                                            bool allow_encrypt) {
   SM4D_RETURN_IF_ERROR(CheckKeyBytes(purpose, bytes));
+  SM4D_RETURN_IF_ERROR(CheckAllowEncrypt(purpose, allow_encrypt));
+  SM4D_ASSIGN_OR_RETURN(const KeyId id, KeyIdOf(bytes));
   return ChangeKey(
       name, [&](KeyChange&) -> absl::StatusOr<std::optional<NamedKey>> {
+        const std::shared_ptr<const KeySnapshot> keys = snapshot();
+        const NamedKey* same = keys->Named(name);
+        const bool only_allows =
+            allow_encrypt && same != nullptr && !same->allow_encrypt &&
+            std::ranges::count(same->versions, id, &KeyVersion::id) > 0;
         NamedKey key = {.purpose = purpose};
-        if (new_version) {
+        if (new_version || only_allows) {
           SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr found,
                                 snapshot()->Find(name));
           key = *found;
@@ -201,6 +220,8 @@ absl::StatusOr<NamedKeyPtr> Keyring::Import(std::string_view name,
               "name",
               Quoted(name), NameOf(key.purpose), NameOf(purpose));
         }
+        key.allow_encrypt |= allow_encrypt;
+        if (only_allows) return key;
         SM4D_RETURN_IF_ERROR(AddVersion(key, bytes, /*imported=*/true));
         return key;
       });

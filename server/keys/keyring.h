@@ -60,11 +60,14 @@ class Keyring {
   const MasterKey& master_key() const { return *master_; }
 
   // Each returns the key as it then is.
-  absl::StatusOr<NamedKeyPtr> Create(std::string_view name, Purpose purpose);
+  absl::StatusOr<NamedKeyPtr> Create(std::string_view name, Purpose purpose,
+                                     bool allow_encrypt = false);
   absl::StatusOr<NamedKeyPtr> Rotate(std::string_view name,
                                      bool callers_name_version = false);
+  // With `allow_encrypt`, bytes that the key has already only turn that on.
   absl::StatusOr<NamedKeyPtr> Import(std::string_view name, Purpose purpose,
-                                     Bytes bytes, bool new_version);
+                                     Bytes bytes, bool new_version,
+                                     bool allow_encrypt = false);
   // Zero seconds stop the schedule.
   absl::StatusOr<NamedKeyPtr> SetRotationPeriod(std::string_view name,
                                                 int64_t seconds);

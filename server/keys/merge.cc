@@ -94,6 +94,7 @@ class Merger {
       target.rotation_period = saved.rotation_period;
       target.schedule_set_at = saved.schedule_set_at;
     }
+    target.allow_encrypt |= saved.allow_encrypt;
     // Those that can keep their numbers go first.
     std::vector<const KeyVersion*> displaced;
     for (const KeyVersion& version : saved.versions) {

@@ -90,6 +90,8 @@ struct NamedKey {
   // Unless zero, the period counts from this: the newest version was found to
   // be dated in the future.
   int64_t period_start = 0;
+  // For an old mode. Once set, it stays.
+  bool allow_encrypt = false;
 };
 
 using NamedKeyPtr = std::shared_ptr<const NamedKey>;

@@ -167,10 +167,11 @@ absl::StatusOr<RawKey> KeyAccess::LeaseForRaw(const KeyChoice& choice,
         "need a key made with another --purpose, such as gcm or ctr",
         Quoted(key->name));
   }
-  if (direction == Direction::kEncrypt && !mode.encrypt) {
+  if (direction == Direction::kEncrypt && mode.is_old && !key->allow_encrypt) {
     return Error(Code::kFailedPrecondition,
                  "key {} has purpose {}, which only decrypts old data; encrypt "
-                 "with an aead or gcm key",
+                 "with an aead or gcm key or, if a partner needs this mode, "
+                 "import the key again with --allow-encrypt",
                  Quoted(key->name), NameOf(key->purpose));
   }
   const KeyVersion* version = nullptr;
@@ -263,20 +264,26 @@ void KeyService::Tick(const Keyring::Teller& tell, bool is_last) {
 }
 
 void KeyService::Create(Call call, std::string name, Purpose purpose,
-                        Reply<NamedKeyPtr> reply) {
+                        bool allow_encrypt, Reply<NamedKeyPtr> reply) {
+  if (allow_encrypt) call.receipt->subject = "allow encrypt";
   Change(
       std::move(call), {Operation::kManage, name, "created"},
-      [this, name, purpose] { return keyring_.Create(name, purpose); },
+      [this, name, purpose, allow_encrypt] {
+        return keyring_.Create(name, purpose, allow_encrypt);
+      },
       std::move(reply));
 }
 
 void KeyService::Import(Call call, std::string name, Purpose purpose,
-                        SecretBytes bytes, bool new_version,
+                        SecretBytes bytes, bool new_version, bool allow_encrypt,
                         Reply<NamedKeyPtr> reply) {
+  if (allow_encrypt) call.receipt->subject = "allow encrypt";
   Change(
       std::move(call), {Operation::kManage, name, "imported"},
-      [this, name, purpose, bytes = std::move(bytes), new_version] {
-        return keyring_.Import(name, purpose, bytes, new_version);
+      [this, name, purpose, bytes = std::move(bytes), new_version,
+       allow_encrypt] {
+        return keyring_.Import(name, purpose, bytes, new_version,
+                               allow_encrypt);
       },
       std::move(reply));
 }

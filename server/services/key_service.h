@@ -111,10 +111,10 @@ class KeyService {
   // About once a second and at the end, on the storage thread.
   void Tick(const Keyring::Teller& tell, bool is_last);
 
-  void Create(Call call, std::string name, Purpose purpose,
+  void Create(Call call, std::string name, Purpose purpose, bool allow_encrypt,
               Reply<NamedKeyPtr> reply);
   void Import(Call call, std::string name, Purpose purpose, SecretBytes bytes,
-              bool new_version, Reply<NamedKeyPtr> reply);
+              bool new_version, bool allow_encrypt, Reply<NamedKeyPtr> reply);
   void Rotate(Call call, std::string name, bool callers_name_version,
               Reply<NamedKeyPtr> reply);
   // Zero seconds stop the schedule.

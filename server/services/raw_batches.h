@@ -20,7 +20,12 @@ struct RawItem {
   // other has passed its cipher's checks.
   absl::Status status;
   RawCipher cipher;
+  // Without its encoding or an IV in front.
   Bytes input;
+  // What `input` or the IV lies in, if the request does not hold it.
+  std::string owned;
+  // As the CiphertextDecoder gives it.
+  size_t line_bytes = 0;
 };
 
 // What the items borrow must outlive the Batch's run.
@@ -45,10 +50,19 @@ class RawBatch : public Batch {
 struct RawParameters {
   explicit RawParameters(RawCipher borrowing);
 
+  RawCipher Borrowed() const;
+
   // Its `iv` and `aad` are empty.
   RawCipher cipher;
   std::string iv;
   std::string aad;
+
+  // The rest is for one piece of a message.
+  bool is_early = false;
+  // As the CiphertextDecoder gives it, for the first piece.
+  size_t line_bytes = 0;
+  // Unless null, it gets the IV of the next piece.
+  std::shared_ptr<std::string> next_iv;
 };
 
 // Neighbouring bytes of one message, which have passed the cipher's checks.
@@ -64,6 +78,7 @@ class RawPiece : public Piece {
   absl::StatusOr<size_t> Finish(MutableBytes output) override;
 
   const RawParameters parameters_;
+  const RawCipher cipher_;
   const size_t input_bytes_;
   std::shared_ptr<void> until_filled_;
 };

@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "common/format/primitives.h"
+
 namespace sm4d {
 namespace {
 
@@ -24,8 +26,44 @@ absl::Status CheckParameters(const RawCipher& cipher) {
 absl::Status Grant(RawItem& item, const absl::StatusOr<RawKey>& key) {
   SM4D_RETURN_IF_ERROR(key.status());
   item.cipher.key = *key;
-  SM4D_RETURN_IF_ERROR(CheckParameters(item.cipher));
-  return item.cipher.CheckSize(item.input.size());
+  return CheckParameters(item.cipher);
+}
+
+bool NeedsRandomIv(const RawCipher& cipher) {
+  return cipher.encrypts() && cipher.format.iv_prefix && cipher.iv.empty();
+}
+
+// Takes off the encoding and any IV in front.
+absl::Status Unwrap(RawItem& item) {
+  RawCipher& cipher = item.cipher;
+  if (IsText(cipher.format.encoding)) {
+    CiphertextDecoder decoder = cipher.MakeDecoder();
+    SM4D_RETURN_IF_ERROR(decoder.Add(AsText(item.input), true, item.owned));
+    item.input = AsBytes(item.owned);
+    item.line_bytes = decoder.line_bytes();
+  }
+  if (cipher.offset == 0)
+    SM4D_RETURN_IF_ERROR(
+        CheckCiphertextStart(item.input, cipher.format.encoding));
+  const size_t prefix = cipher.prefix_bytes();
+  if (item.input.size() < prefix) return cipher.TooShortForPrefix();
+  if (prefix > 0) cipher.iv = item.input.first(prefix);
+  item.input = item.input.subspan(prefix);
+  return absl::OkStatus();
+}
+
+// `random` has its IV, if it needs one, at the front.
+absl::Status Prepare(RawItem& item, Bytes& random) {
+  RawCipher& cipher = item.cipher;
+  if (NeedsRandomIv(cipher)) {
+    cipher.iv =
+        AsBytes(item.owned.assign(AsText(random.first(cipher.prefix_bytes()))));
+    random = random.subspan(cipher.iv.size());
+  }
+  if (!cipher.encrypts()) SM4D_RETURN_IF_ERROR(Unwrap(item));
+  SM4D_RETURN_IF_ERROR(cipher.CheckSize(item.input.size()));
+  return item.input.empty() ? absl::OkStatus()
+                            : cipher.CheckLastByte(item.input.back());
 }
 
 absl::Status CheckNoneOrEach(size_t items, size_t count,
@@ -62,6 +100,7 @@ absl::StatusOr<std::vector<RawItem>> SplitIntoMessages(
   }
   std::vector<RawItem> items(count);
   size_t total = 0;
+  size_t random_bytes = 0;
   for (size_t i = 0; i < count; ++i) {
     RawItem& item = items[i];
     item.input = inputs.Next();
@@ -69,18 +108,28 @@ absl::StatusOr<std::vector<RawItem>> SplitIntoMessages(
                    .iv = ivs.Next(),
                    .aad = aads.Next(),
                    .offset = request.offsets.empty() ? 0 : request.offsets[i],
-                   .padding = request.padding};
+                   .format = request.format};
     item.status = Grant(
         item, keys[request.key_indexes.empty() ? 0 : request.key_indexes[i]]);
     if (!item.status.ok()) continue;
-    total += RawItemWeight(item.input.size(), item.cipher.iv.size(),
-                           item.cipher.aad.size());
+    const RawCipher& cipher = item.cipher;
+    const size_t chosen = NeedsRandomIv(cipher) ? cipher.prefix_bytes() : 0;
+    random_bytes += chosen;
+    total += RawItemWeight(item.input.size(), cipher.iv.size() + chosen,
+                           cipher.aad.size(),
+                           cipher.encrypts() && IsText(cipher.format.encoding));
   }
   if (total > kMaxBatchBytes) {
     return Error(Code::kResourceExhausted,
                  "the batch comes to {} bytes and the limit is {}; split it, "
                  "or stream with EncryptRawStream and DecryptRawStream",
                  total, kMaxBatchBytes);
+  }
+  std::vector<uint8_t> random(random_bytes);
+  if (!random.empty()) SM4D_RETURN_IF_ERROR(FillRandom(random));
+  Bytes unused = random;
+  for (RawItem& item : items) {
+    if (item.status.ok()) item.status = Prepare(item, unused);
   }
   return items;
 }
@@ -125,15 +174,20 @@ absl::StatusOr<std::shared_ptr<Stream>> RawService::Open(
   const KeyAccess access = resources_.keys.AccessFor(call);
   SM4D_ASSIGN_OR_RETURN(RawKey key,
                         access.LeaseForRaw(request.key, request.direction));
-  const RawCipher cipher = {.direction = request.direction,
-                            .key = std::move(key),
-                            .iv = request.iv,
-                            .aad = request.aad,
-                            .offset = request.offset,
-                            .padding = request.padding};
+  RawCipher cipher = {.direction = request.direction,
+                      .key = std::move(key),
+                      .iv = request.iv,
+                      .aad = request.aad,
+                      .offset = request.offset,
+                      .format = request.format};
   SM4D_RETURN_IF_ERROR(CheckParameters(cipher));
+  std::vector<uint8_t> iv(NeedsRandomIv(cipher) ? cipher.prefix_bytes() : 0);
+  if (!iv.empty()) {
+    SM4D_RETURN_IF_ERROR(FillRandom(iv));
+    cipher.iv = iv;
+  }
   call.urgency.priority = request.priority.value_or(Priority::kBulk);
-  if (cipher.mode().tag_bytes > 0 || cipher.mode().is_for_sectors) {
+  if (cipher.mode().is_one_job()) {
     return std::make_shared<WholeRawStream>(
         std::move(call), cipher, resources_,
         WholeMessageMemory{gathering_, whole_buffers_}, peer);

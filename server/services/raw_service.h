@@ -23,7 +23,7 @@ struct RawBatchRequest {
   ColumnView ivs;
   ColumnView aads;
   std::span<const uint64_t> offsets;
-  Padding padding = Padding::kDefault;
+  RawFormat format;
   std::optional<Priority> priority;
 };
 
@@ -33,11 +33,11 @@ struct RawStreamRequest {
   Bytes iv;
   Bytes aad;
   uint64_t offset = 0;
-  Padding padding = Padding::kDefault;
+  RawFormat format;
   std::optional<Priority> priority;
 };
 
-// For GCM and XTS messages that are too large to be one piece of a stream.
+// For GCM, CCM and XTS messages that are too large to be one piece of a stream.
 struct WholeMessageLimits {
   // Input that is still arriving. One message at a time may go past this.
   size_t gathered_bytes = kMaxRawGcmBytes;

@@ -133,7 +133,8 @@ void Stream::SendReadyOutput() {
   absl::Cord output = rest.Subcord(0, kMaxReplyBytes);
   rest.RemovePrefix(output.size());
   sending_ = true;
-  peer_.Send(std::move(output));
+  peer_.Send(Rewrite(std::move(output),
+                     all_cut_ && pieces_.size() == 1 && rest.empty()));
 }
 
 }  // namespace sm4d

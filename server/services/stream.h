@@ -65,6 +65,10 @@ class Stream : public std::enable_shared_from_this<Stream> {
   virtual absl::Status Cut() = 0;
   // Asked only before the end of the input.
   virtual bool WantsInput() = 0;
+  // What is sent for each part of the output, in order. It may double it.
+  virtual absl::Cord Rewrite(absl::Cord output, bool /*is_last*/) {
+    return output;
+  }
   // For letting go of what other streams may be waiting for.
   virtual void OnFinish() {}
 
@@ -84,6 +88,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   const StreamResources& resources() const { return resources_; }
   absl::Cord& uncut() { return uncut_; }
   uint64_t input_bytes() const { return input_bytes_; }
+  // Whether any piece is yet to be done, sent or taken.
+  bool has_pieces() const { return !pieces_.empty(); }
   bool input_ended() const { return input_ended_; }
 
  private:

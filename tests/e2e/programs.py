@@ -99,8 +99,10 @@ class Daemon:
         options = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0, **options}
         return subprocess.Popen(self.command(*arguments), **options)
 
-    def import_key(self, name, key, purpose="aead"):
-        self.ctl("key", "import", name, "--purpose", purpose, "--binary-file", "-", data=key)
+    def import_key(self, name, key, purpose="aead", *flags):
+        self.ctl(
+            "key", "import", name, "--purpose", purpose, *flags, "--binary-file", "-", data=key
+        )
 
     def back_up(self):
         """So that all its versions count as backed up."""

@@ -4,6 +4,7 @@ import base64
 import hashlib
 
 import pytest
+from cryptography.hazmat.decrepit.ciphers.modes import CFB, OFB
 from cryptography.hazmat.primitives import hashes, padding
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from formats import gcm_seal
@@ -21,7 +22,7 @@ from stores import (
     write_csv,
 )
 
-MODES = "cbc", "ecb", "ctr", "gcm"
+MODES = "cbc", "ecb", "ctr", "cfb", "ofb", "gcm"
 OLD_KEYS = {mode: noise(16, mode) for mode in MODES}
 IV = noise(16, "iv")
 SIZES = 0, 1, 15, 16, 16384, (256 << 10) - 1, (1 << 20) - 16, 1 << 20, (2 << 20) + 17
@@ -41,10 +42,14 @@ def old_keys(daemon_with_stores):
 def encrypt(mode, data, iv=IV, padded=True, aad=b""):
     if mode == "gcm":
         return gcm_seal(OLD_KEYS[mode], iv, aad, data)
-    if padded and mode != "ctr":
+    if padded and mode in ("cbc", "ecb"):
         padder = padding.PKCS7(128).padder()
         data = padder.update(data) + padder.finalize()
-    chaining = {"cbc": modes.CBC(iv), "ctr": modes.CTR(iv), "ecb": modes.ECB()}[mode]
+    chaining = (
+        modes.ECB()
+        if mode == "ecb"
+        else {"cbc": modes.CBC, "ctr": modes.CTR, "cfb": CFB, "ofb": OFB}[mode](iv)
+    )
     cipher = Cipher(algorithms.SM4(OLD_KEYS[mode]), chaining).encryptor()
     return cipher.update(data) + cipher.finalize()
 
@@ -255,3 +260,48 @@ def test_a_gcm_source_is_held_within_the_memory_limit(start, folder):
     job = jobs.fail(*migrating(jobs, "gcm", "--iv", IV.hex(), "--manifest", manifest))
     assert "limits.memory" in causes(job)["large"]
     assert opened(jobs.dst) == files
+
+
+@pytest.mark.parametrize(("mode", "fill"), [("ecb", "zero"), ("cfb", "pkcs7"), ("ctr", "pkcs7")])
+def test_paddings_as_hutool_writes_them(jobs, mode, fill):
+    files = {str(size): noise(size).replace(b"\0", b"x") for size in SIZES}
+    for name, data in files.items():
+        count = 16 - len(data) % 16
+        data += bytes([count]) * count if fill == "pkcs7" else bytes(count % 16)
+        write(jobs.src, {name: encrypt(mode, data, padded=False)})
+    flags = "--padding", fill, "--unchecked", *(("--iv", IV.hex()) if mode != "ecb" else ())
+    jobs.run(*migrating(jobs, mode, *flags))
+    assert opened(jobs.dst) == files
+
+
+def test_short_tags(jobs):
+    write(jobs.src, {"gcm": encrypt("gcm", b"abc")[:-4]})
+    jobs.run(*migrating(jobs, "gcm", "--iv", IV.hex(), "--tag-length", "12"))
+    assert opened(jobs.dst) == {"gcm": b"abc"}
+
+
+def test_ccm(jobs, daemon_with_stores):
+    """libgcrypt made the message."""
+    daemon_with_stores.import_key("ccm", b"a key for SM4CCM", "ccm")
+    made = "202122232425262728292a2b3bf9aea895a43730ad1ad644f80689a41b2425b49702f5582c77"
+    write(jobs.src, {"a": bytes.fromhex(made)})
+    jobs.run(*migrating(jobs, "ccm", "--iv-prefix", "--tag-length", "8"))
+    assert opened(jobs.dst) == {"a": b"invoice 20417 paid"}
+
+
+@pytest.mark.parametrize("encoding", ["hex", "base64"])
+def test_what_would_give_noise_is_not_migrated(jobs, encoding):
+    def line(data):
+        return ENCODINGS[encoding](data)
+
+    column = b"".join(line(encrypt("ecb", b"ACCT-000%d" % i)) for i in range(3))
+    salted = line(b"Salted__" + noise(8) + encrypt("ecb", b"text"))
+    write(jobs.src, {"column": column, "salted": salted, "good": line(encrypt("ecb", b"text"))})
+    found = causes(jobs.fail(*migrating(jobs, "ecb", "--encoding", encoding, "--unchecked")))
+    assert "several values" in found["column"]
+    assert "Salted__" in found["salted"]
+    assert opened(jobs.dst) == {"good": b"text"}
+    found = causes(
+        jobs.fail(*migrating(jobs, "ctr", "--iv", IV.hex(), "--unchecked", "--overwrite"))
+    )
+    assert ["looks like" in cause for cause in found.values()] == [True] * 3

@@ -29,10 +29,10 @@ class StoredText : public StoredObject {
   std::string text_;
 };
 
-absl::StatusOr<std::string> Decoded(std::string text, SourceEncoding encoding,
+absl::StatusOr<std::string> Decoded(std::string text, Encoding encoding,
                                     size_t piece_bytes) {
   StoredText stored(std::move(text));
-  DecodingReader reader(stored, encoding);
+  DecodingReader reader(stored, {.format = {.encoding = encoding}});
   std::string whole;
   std::string piece(piece_bytes, '\0');
   while (!reader.is_at_end()) {
@@ -50,19 +50,20 @@ absl::StatusOr<std::string> Decoded(std::string text, SourceEncoding encoding,
 }  // namespace
 
 void FuzzEncodedSource(Bytes input) {
-  using enum SourceEncoding;
+  using enum Encoding;
   const std::string text(AsText(input));
-  for (const SourceEncoding encoding : {kHex, kBase64}) {
+  for (const Encoding encoding : {kHex, kBase64}) {
     const auto decoded = Decoded(text, encoding, 3);
     if (!Accepted(decoded.status())) continue;
     Require(Must(Decoded(text, encoding, 4096)) == *decoded,
             "the size of the reads does not matter");
   }
+  if (text.starts_with("Salted__")) return;
   // The reader takes 64 KiB at a time, so this cuts the digits somewhere. It is
   // too slow to do for every input.
   const bool is_cut = std::hash<std::string>()(text) % 16 == 0;
   const std::string spaces(is_cut ? 64 * kKibibyte - text.size() % 97 : 0, ' ');
-  const std::pair<SourceEncoding, std::string> sources[] = {
+  const std::pair<Encoding, std::string> sources[] = {
       {kHex, absl::BytesToHexString(text)},
       {kBase64, absl::Base64Escape(text)},
       {kBase64, absl::WebSafeBase64Escape(text)}};

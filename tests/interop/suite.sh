@@ -2,6 +2,7 @@
 # The examples in Go and Java, and the exchange of data with other SM4 libraries.
 
 bouncy_castle=org.bouncycastle:bcprov-jdk18on:1.87
+hutool=cn.hutool:hutool-all:5.8.48
 
 # Changes the environment, so call it in a subshell.
 use_go_and_java() {
@@ -26,6 +27,7 @@ test_interop() (
   (cd examples/go && go generate && go build) &
   mvn --file examples/java compile dependency:copy-dependencies \
     dependency:copy -Dartifact="$bouncy_castle" -Dmdep.stripVersion
+  mvn --file examples/java dependency:copy -Dartifact="$hutool" -Dmdep.stripVersion
   wait $!
   pytest --quiet tests/interop
 )

@@ -1,10 +1,12 @@
 """RawCipher, against pyca/cryptography."""
 
+import base64
 import io
 
 import formats
 import pytest
 import sm4d
+from cryptography.hazmat.decrepit.ciphers.modes import CFB
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from samples import MIB, text
 
@@ -60,3 +62,25 @@ def test_one_of_several_versions_must_be_named(client):
         client.raw("two").encrypt(b"", iv=IV)
     expected = formats.gcm_seal(b"the first of two", IV, b"", b"")
     assert client.raw("two", version=1).encrypt(b"", iv=IV) == expected
+
+
+def test_a_partners_layout(client):
+    key = b"a key for Hutool"
+    assert client.keys.import_bytes("hutool", key, "cfb", allow_encrypt=True).allow_encrypt
+    cfb = client.raw("hutool", padding="zero", encoding="base64", iv_prefix=True)
+    values = [b"13800138000", b"", text(2 * MIB) + b"."]
+    for value, made in zip(values, cfb.encrypt_batch(values), strict=True):
+        data = base64.b64decode(made, validate=True)
+        theirs = Cipher(algorithms.SM4(key), CFB(data[:16])).decryptor().update(data[16:])
+        assert theirs == value + bytes(-len(value) % 16)
+        assert cfb.decrypt(made.decode()) == value
+    assert cfb.encrypt(b"same") != cfb.encrypt(b"same")
+    with pytest.raises(sm4d.InvalidArgumentError, match="looks like Base64"):
+        client.raw("hutool", iv_prefix=True).decrypt(cfb.encrypt(b"text"))
+    with pytest.raises(ValueError, match="binary, hex, base64"):
+        client.raw("hutool", encoding="b64")
+
+
+def test_a_short_tag_after_a_long_iv(client):
+    sealed = client.raw("gcm", iv_prefix=16, tag_length=12).encrypt(b"abc")
+    assert sealed[16:] == formats.gcm_seal(KEYS["gcm"], sealed[:16], b"", b"abc")[:-4]

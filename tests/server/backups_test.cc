@@ -29,7 +29,7 @@ TEST(BackupsTest, ChangesThatWaitTogetherShareOneBeforeTheirReplies) {
   const auto daemon = Must(Daemon::Start(options));
   const auto create = [&](int number, Reply<NamedKeyPtr> reply) {
     daemon->keys().Create({Administrator()}, fmt::format("k{}", number),
-                          Purpose::kAead, std::move(reply));
+                          Purpose::kAead, false, std::move(reply));
   };
   // A reply comes on the storage thread, so these all queue up behind it.
   create(0, [&](const auto& /*first*/) {

@@ -22,7 +22,7 @@ class JobThreadsTest : public ::testing::Test {
     }
     Restart();
     Must(Await<NamedKeyPtr>([&](Reply<NamedKeyPtr> reply) {
-      daemon_->keys().Create({Administrator()}, "k", Purpose::kAead,
+      daemon_->keys().Create({Administrator()}, "k", Purpose::kAead, false,
                              std::move(reply));
     }));
   }

@@ -41,7 +41,7 @@ class ObjectStreamTest : public ::testing::Test {
     std::promise<absl::Status> created;
     auto result = created.get_future();
     daemon_->keys().Create(
-        {Administrator()}, "k", Purpose::kAead,
+        {Administrator()}, "k", Purpose::kAead, false,
         [created = std::move(created)](const auto& key) mutable {
           created.set_value(key.status());
         });

@@ -31,6 +31,14 @@ constexpr Mode kModes[] = {kCtrMode,
                            {Op::kXtsGbDecrypt, Purpose::kXtsGb, kDecrypt},
                            {Op::kXtsIeeeEncrypt, Purpose::kXtsIeee, kEncrypt},
                            {Op::kXtsIeeeDecrypt, Purpose::kXtsIeee, kDecrypt},
+                           {Op::kCbcEncrypt, Purpose::kCbc, kEncrypt},
+                           {Op::kEcbEncrypt, Purpose::kEcb, kEncrypt},
+                           {Op::kCfbEncrypt, Purpose::kCfb, kEncrypt},
+                           {Op::kCfbDecrypt, Purpose::kCfb, kDecrypt},
+                           {Op::kOfb, Purpose::kOfb, kEncrypt},
+                           {Op::kOfb, Purpose::kOfb, kDecrypt},
+                           {Op::kCcmSeal, Purpose::kCcm, kEncrypt},
+                           {Op::kCcmOpen, Purpose::kCcm, kDecrypt},
                            {Op::kCbcDecrypt, Purpose::kCbc, kDecrypt},
                            {Op::kEcbDecrypt, Purpose::kEcb, kDecrypt}};
 
@@ -54,7 +62,7 @@ class RawPeer : public TestPeer {
                                         .iv = sample.message.iv,
                                         .aad = sample.message.aad,
                                         .offset = sample.message.offset,
-                                        .padding = Padding::kNone},
+                                        .format = {.padding = Padding::kNone}},
                                        peer);
             },
             std::string(AsText(sample.message.input)), seed) {}
@@ -91,14 +99,15 @@ class RawTest : public ::testing::Test {
                      .key = fmt::format("k{}", seed),
                      .message = SeededMessage(mode.op, size, seed)};
     Message& message = sample.message;
-    if (mode.purpose != Purpose::kGcm) message.aad.clear();
+    if (TraitsOf(mode.purpose).tag_bytes == 0) message.aad.clear();
     if (mode.purpose == Purpose::kEcb) message.iv.clear();
     message.offset = mode.purpose == Purpose::kCtr ? offset : 0;
     sample.expected = AsText(Expected(message));
     Must(Await<NamedKeyPtr>([&](Reply<NamedKeyPtr> reply) {
       daemon_->keys().Import({Administrator()}, sample.key, mode.purpose,
                              {message.key.begin(), message.key.end()},
-                             /*new_version=*/false, std::move(reply));
+                             /*new_version=*/false,
+                             TraitsOf(mode.purpose).is_old, std::move(reply));
     }));
     return sample;
   }
@@ -127,7 +136,7 @@ class RawTest : public ::testing::Test {
                                      .ivs = ivs.view(),
                                      .aads = aads.view(),
                                      .offsets = offsets,
-                                     .padding = Padding::kNone,
+                                     .format = {.padding = Padding::kNone},
                                      .priority = priority};
     return Await<BatchResults>([&](Reply<BatchResults> reply) {
       daemon_->raw().Run({Administrator(), urgency}, request, std::move(reply));

@@ -15,7 +15,7 @@ from sm4d._jobs import Jobs
 from sm4d._keys import Keys
 from sm4d._leases import Leases
 from sm4d._object_streams import ObjectStream
-from sm4d._raw import Padding, RawCipher
+from sm4d._raw import Encoding, Padding, RawCipher
 from sm4d._streams import Writer
 from sm4d._telemetry import Telemetry
 from sm4d._values import (
@@ -255,10 +255,21 @@ class Client:
         return _ranges.open_object(self._object_keys, source, context_bytes(context))
 
     def raw(
-        self, key: str, *, version: int | None = None, padding: Padding | None = None
+        self,
+        key: str,
+        *,
+        version: int | None = None,
+        padding: Padding | None = None,
+        encoding: Encoding | None = None,
+        iv_prefix: bool | int = False,
+        tag_length: int | None = None,
     ) -> RawCipher:
-        """A key with several versions needs `version`. CBC and ECB default to "pkcs7"."""
-        return RawCipher(self._connection, key, version, padding)
+        """A key with several versions needs `version`. CBC and ECB default to "pkcs7".
+
+        With `iv_prefix` a message starts with its IV: one of the mode's usual length, or of that
+        many bytes. `encoding` is that of the whole message, and `tag_length` is in bytes.
+        """
+        return RawCipher(self._connection, key, version, padding, encoding, iv_prefix, tag_length)
 
     def telemetry(
         self, cursor: int = 0, *, devices: Iterable[int] | None = None, follow: bool = False

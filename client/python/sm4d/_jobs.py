@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict, cast, get_args
 
 from sm4d._connection import Connection
 from sm4d._files import PathName, Readable, Source, Writable, open_target
-from sm4d._raw import Padding
+from sm4d._raw import Encoding, Padding, enumerator
 from sm4d._values import MIB, Bytes, Context, as_bytes, context_bytes
 from sm4d.v1 import jobs_pb2 as pb
 
@@ -21,26 +21,21 @@ if TYPE_CHECKING:
 
 JobKind: TypeAlias = Literal["encrypt", "decrypt", "rewrap", "reencrypt", "migrate", "verify"]
 JobState: TypeAlias = Literal["listing", "running", "done", "failed", "cancelled", "interrupted"]
-Encoding: TypeAlias = Literal["binary", "hex", "base64"]
 ReportFormat: TypeAlias = Literal["csv", "jsonl"]
 
 _USUAL_IV_LENGTH = 0xFFFFFFFF
-_ENCODINGS = {
-    "binary": pb.SOURCE_ENCODING_UNSPECIFIED,
-    "hex": pb.SOURCE_ENCODING_HEX,
-    "base64": pb.SOURCE_ENCODING_BASE64,
-}
 _REPORT_FORMATS = {"csv": pb.REPORT_FORMAT_CSV, "jsonl": pb.REPORT_FORMAT_JSON_LINES}
 
 
 @dataclass(frozen=True)
 class Legacy:
-    """How a migration reads its sources, which are under a ctr, gcm, cbc or ecb key."""
+    """How a migration reads its sources, which are in a standard mode."""
 
     key: str
     version: int | None = None
-    padding: Padding = "pkcs7"
-    encoding: Encoding = "binary"
+    padding: Padding | None = None
+    """By default "pkcs7" for CBC and ECB, and else "none"."""
+    encoding: Encoding | None = None
     iv: Bytes = b""
     iv_prefix: bool | int = False
     """The data starts with its IV: one of the mode's usual length, or of this many bytes."""
@@ -48,6 +43,7 @@ class Legacy:
     sample: tuple[str, Bytes] | None = field(default=None, repr=False)
     """One source's name and its known plaintext, of which only a digest is sent."""
     unchecked: bool = False
+    tag_length: int | None = None
 
 
 class JobOptions(TypedDict, total=False):
@@ -317,13 +313,12 @@ def _strings(given: Mapping[str, str] | str | Iterable[str]) -> Iterable[str]:
 
 
 def _legacy(legacy: Legacy) -> pb.LegacySource:
-    _check_choice("padding", legacy.padding, get_args(Padding))
-    _check_choice("encoding", legacy.encoding, _ENCODINGS)
     message = pb.LegacySource(
         key_name=legacy.key,
         version=legacy.version,
-        unpadded=legacy.padding == "none",
-        encoding=_ENCODINGS[legacy.encoding],
+        padding=enumerator("padding", legacy.padding, Padding),
+        tag_length=legacy.tag_length,
+        encoding="SOURCE_" + enumerator("encoding", legacy.encoding, Encoding),
         iv=as_bytes(legacy.iv),
         aad=as_bytes(legacy.aad),
         iv_prefix_length=_USUAL_IV_LENGTH if legacy.iv_prefix is True else int(legacy.iv_prefix),

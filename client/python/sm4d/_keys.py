@@ -12,7 +12,9 @@ from sm4d._connection import Connection
 from sm4d._values import Bytes, as_bytes
 from sm4d.v1 import keys_pb2 as pb
 
-Purpose: TypeAlias = Literal["aead", "ctr", "gcm", "xts-gb", "xts-ieee", "cbc", "ecb"]
+Purpose: TypeAlias = Literal[
+    "aead", "ctr", "gcm", "xts-gb", "xts-ieee", "cbc", "ecb", "cfb", "ofb", "ccm"
+]
 State: TypeAlias = Literal["enabled", "disabled", "destroying", "destroyed"]
 
 
@@ -41,6 +43,8 @@ class Key:
     """The one that an AEAD key encrypts with now."""
     rotation_period: timedelta | None
     next_rotation: datetime | None
+    allow_encrypt: bool
+    """Whether a CBC, ECB, CFB or OFB key encrypts, and does not only decrypt."""
 
 
 class Keys:
@@ -54,12 +58,20 @@ class Keys:
         self._call = connection.call
         self._forget_leases = forget_leases
 
-    def create(self, name: str, purpose: Purpose = "aead") -> Key:
-        request = pb.CreateKeyRequest(name=name, purpose=_purpose(purpose))
+    def create(self, name: str, purpose: Purpose = "aead", *, allow_encrypt: bool = False) -> Key:
+        request = pb.CreateKeyRequest(
+            name=name, purpose=_purpose(purpose), allow_encrypt=allow_encrypt
+        )
         return _key(self._call(request, pb.CreateKeyResponse, repeatable=False).key)
 
     def import_bytes(
-        self, name: str, material: Bytes, purpose: Purpose, *, new_version: bool = False
+        self,
+        name: str,
+        material: Bytes,
+        purpose: Purpose,
+        *,
+        new_version: bool = False,
+        allow_encrypt: bool = False,
     ) -> Key:
         """`material` is in no encoding: use bytes.fromhex() for a key in hex."""
         request = pb.ImportKeyRequest(
@@ -67,6 +79,7 @@ class Keys:
             purpose=_purpose(purpose),
             material=as_bytes(material),
             new_version=new_version,
+            allow_encrypt=allow_encrypt,
         )
         return self._changed(self._call(request, pb.ImportKeyResponse, repeatable=False).key)
 
@@ -160,4 +173,5 @@ def _key(key: pb.Key) -> Key:
         encrypting_version=key.encrypting_version or None,
         rotation_period=key.rotation_period.ToTimedelta() or None,
         next_rotation=_time(key.next_rotation_time),
+        allow_encrypt=key.allow_encrypt,
     )

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterable
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, cast, get_args
 
 from sm4d._batches import Contexts, byte_strings, check_count, column, run_batch
 from sm4d._connection import Connection
@@ -14,39 +14,63 @@ from sm4d._values import MIB, Bytes, as_bytes
 from sm4d.v1 import raw_pb2 as pb
 from sm4d.v1.records_pb2 import Column, ItemStatuses
 
-Padding: TypeAlias = Literal["pkcs7", "none"]
+Padding: TypeAlias = Literal["pkcs7", "none", "zero"]
+Encoding: TypeAlias = Literal["binary", "hex", "base64"]
 
-_PADDINGS = {None: pb.PADDING_UNSPECIFIED, "pkcs7": pb.PADDING_PKCS7, "none": pb.PADDING_NONE}
 _TAG_BYTES = 16
+
+
+def enumerator(name: str, given: str | None, choices: object) -> str:
+    """The protocol's word for one of a Literal's choices, or for None."""
+    if given is not None and given not in get_args(choices):
+        raise ValueError(f"the {name} must be one of {', '.join(get_args(choices))}, not {given!r}")
+    return f"{name}_{given or 'unspecified'}".upper()
 
 
 class RawCipher:
     """One version of a key, in the mode that its purpose names. `Client.raw` makes it.
 
-    Never use an IV twice under a CTR or GCM key. `aad` is GCM's associated data. `offset` is for
-    CTR: how many bytes of a longer message come before this part.
+    Never use an IV twice under one key: with `iv_prefix`, leave it out and the daemon picks it.
+    `aad` is GCM's or CCM's associated data. `offset` is for CTR: how many bytes of a longer message
+    come before this part. A message in hex or Base64 may be given as a str.
     """
 
     def __init__(
-        self, connection: Connection, key: str, version: int | None, padding: Padding | None
+        self,
+        connection: Connection,
+        key: str,
+        version: int | None,
+        padding: Padding | None,
+        encoding: Encoding | None,
+        iv_prefix: bool | int,
+        tag_length: int | None,
     ) -> None:
-        if padding not in _PADDINGS:
-            raise ValueError(f"the padding is 'pkcs7' or 'none', not {padding!r}")
         self._connection = connection
         self._key = pb.RawKey(name=key, version=version)
-        self._padding = _PADDINGS[padding]
+        self._padding = enumerator("padding", padding, Padding)
+        self._is_text = encoding in ("hex", "base64")
+        self._format = pb.RawFormat(
+            encoding=enumerator("encoding", encoding, Encoding),
+            tag_length=tag_length,
+            iv_prefix=bool(iv_prefix),
+            iv_length=0 if iv_prefix is True else int(iv_prefix),
+        )
 
-    def encrypt(self, plaintext: Bytes, *, iv: Bytes, aad: Bytes = b"", offset: int = 0) -> bytes:
+    def encrypt(
+        self, plaintext: Bytes, *, iv: Bytes = b"", aad: Bytes = b"", offset: int = 0
+    ) -> bytes:
         return self._one(True, plaintext, iv, aad, offset)
 
-    def decrypt(self, data: Bytes, *, iv: Bytes = b"", aad: Bytes = b"", offset: int = 0) -> bytes:
+    def decrypt(
+        self, data: Bytes | str, *, iv: Bytes = b"", aad: Bytes = b"", offset: int = 0
+    ) -> bytes:
         return self._one(False, data, iv, aad, offset)
 
     def encrypt_batch(
         self,
         plaintexts: Iterable[Bytes],
         *,
-        ivs: Iterable[Bytes],
+        ivs: Iterable[Bytes] | None = None,
         aad: Bytes | Iterable[Bytes] = b"",
     ) -> list[bytes]:
         """Splits and fails as `Client.encrypt_batch` does."""
@@ -54,7 +78,7 @@ class RawCipher:
 
     def decrypt_batch(
         self,
-        messages: Iterable[Bytes],
+        messages: Iterable[Bytes | str],
         *,
         ivs: Iterable[Bytes] | None = None,
         aad: Bytes | Iterable[Bytes] = b"",
@@ -62,7 +86,7 @@ class RawCipher:
         return self._batch(False, messages, ivs, aad)
 
     def encrypting_reader(
-        self, source: PathName | Readable, *, iv: Bytes, aad: Bytes = b"", offset: int = 0
+        self, source: PathName | Readable, *, iv: Bytes = b"", aad: Bytes = b"", offset: int = 0
     ) -> io.BufferedReader:
         return open_reader(self._stream(True, iv, aad, offset), source)
 
@@ -71,7 +95,7 @@ class RawCipher:
     ) -> io.BufferedReader:
         return open_reader(self._stream(False, iv, aad, offset), source)
 
-    def _one(self, encrypt: bool, data: Bytes, iv: Bytes, aad: Bytes, offset: int) -> bytes:
+    def _one(self, encrypt: bool, data: Bytes | str, iv: Bytes, aad: Bytes, offset: int) -> bytes:
         try:
             return self._batch(encrypt, [data], [iv], [aad], offset)[0]
         except BatchError as failure:
@@ -80,12 +104,20 @@ class RawCipher:
     def _batch(
         self,
         encrypt: bool,
-        messages: Iterable[Bytes],
+        messages: Iterable[Bytes | str],
         given_ivs: Iterable[Bytes] | None,
         aad: Bytes | Iterable[Bytes],
         offset: int = 0,
     ) -> list[bytes]:
-        inputs = byte_strings(messages, as_bytes)
+        takes_text = self._is_text and not encrypt
+        inputs = byte_strings(
+            messages,
+            lambda each: (
+                each.encode()
+                if takes_text and isinstance(each, str)
+                else as_bytes(cast(Bytes, each))
+            ),
+        )
         ivs = [b""] * len(inputs) if given_ivs is None else byte_strings(given_ivs, as_bytes)
         check_count("IVs", ivs, len(inputs))
         aads = Contexts("associated data", aad, len(inputs), MIB)
@@ -98,6 +130,7 @@ class RawCipher:
                 aads=aads.column(span),
                 offsets=[offset] * len(inputs[span]) if offset else None,
                 padding=self._padding,
+                format=self._format,
             )
             call = self._connection.call
             reply = (
@@ -121,11 +154,19 @@ class RawCipher:
                 return reader.read()
 
         weights = aads.weights(inputs, _TAG_BYTES)
-        return run_batch([w + len(iv) for w, iv in zip(weights, ivs, strict=True)], send, stream)
+        chosen = max(self._format.iv_length, _TAG_BYTES) if self._format.iv_prefix else 0
+        growth = 2 if self._is_text and encrypt else 1
+        weights = [growth * (w + (len(iv) or chosen)) for w, iv in zip(weights, ivs, strict=True)]
+        return run_batch(weights, send, stream)
 
     def _stream(self, encrypt: bool, iv: Bytes, aad: Bytes, offset: int) -> Duplex:
         parameters = pb.RawParameters(
-            key=self._key, iv=as_bytes(iv), aad=as_bytes(aad), offset=offset, padding=self._padding
+            key=self._key,
+            iv=as_bytes(iv),
+            aad=as_bytes(aad),
+            offset=offset,
+            padding=self._padding,
+            format=self._format,
         )
         if encrypt:
             sealing = pb.EncryptRawStreamRequest(parameters=parameters)

@@ -14,8 +14,8 @@ from typing import Any, NoReturn, get_args
 
 from sm4d._client import Client
 from sm4d._errors import Error
-from sm4d._jobs import Encoding, Job, JobKind, JobOptions, Legacy
-from sm4d._raw import Padding
+from sm4d._jobs import Job, JobKind, JobOptions, Legacy
+from sm4d._raw import Encoding, Padding
 
 _UNITS = {"": 1, "b": 1} | {
     prefix + suffix: base**power
@@ -94,6 +94,7 @@ def _parse() -> dict[str, Any]:
     add("--iv", type=_hex, metavar="HEX")
     add("--iv-prefix", action="store_true")
     add("--iv-length", type=_count, metavar="N")
+    add("--tag-length", type=_count, metavar="N")
     add("--aad", type=_hex, metavar="HEX")
     add("--sample", metavar="NAME")
     add("--sample-plaintext", type=Path, metavar="FILE")

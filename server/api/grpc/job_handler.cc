@@ -24,6 +24,10 @@ absl::StatusOr<JobSpec> JobSpecOf(const v1::JobSpec& given) {
   if (!v1::SourceEncoding_IsValid(legacy.encoding())) {
     return UnknownToJobs("encoding", legacy.encoding());
   }
+  if (!v1::Padding_IsValid(legacy.padding()))
+    return UnknownToJobs("padding", legacy.padding());
+  const bool unpadded =
+      legacy.unpadded() || legacy.padding() == v1::PADDING_NONE;
   return JobSpec{
       .kind = static_cast<JobKind>(given.kind()),
       .source = given.source(),
@@ -46,14 +50,17 @@ absl::StatusOr<JobSpec> JobSpecOf(const v1::JobSpec& given) {
       .bytes_per_second = given.bytes_per_second(),
       .legacy = {.key_name = legacy.key_name(),
                  .version = legacy.version(),
-                 .unpadded = legacy.unpadded(),
-                 .encoding = static_cast<SourceEncoding>(legacy.encoding()),
+                 .unpadded = unpadded,
+                 .encoding = static_cast<Encoding>(legacy.encoding()),
                  .iv = legacy.iv(),
                  .aad = legacy.aad(),
                  .iv_prefix_length = legacy.iv_prefix_length(),
                  .sample_name = legacy.sample_name(),
                  .sample_sha256 = legacy.sample_sha256(),
-                 .unchecked = legacy.unchecked()},
+                 .unchecked = legacy.unchecked(),
+                 .padding = unpadded ? Padding::kDefault
+                                     : static_cast<Padding>(legacy.padding()),
+                 .tag_length = legacy.tag_length()},
       .delete_source = given.delete_source(),
       .overwrite = given.overwrite(),
       .again = given.again(),
@@ -75,6 +82,8 @@ void Describe(const LegacySource& legacy, v1::LegacySource& out) {
   out.set_sample_name(legacy.sample_name);
   out.set_sample_sha256(legacy.sample_sha256);
   out.set_unchecked(legacy.unchecked);
+  out.set_padding(static_cast<v1::Padding>(legacy.padding));
+  out.set_tag_length(legacy.tag_length);
 }
 
 void Describe(const JobSpec& spec, v1::JobSpec& out) {

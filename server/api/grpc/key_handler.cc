@@ -31,6 +31,7 @@ void DescribeVersion(const KeyVersion& version, v1::KeyVersion& out) {
 void Describe(const NamedKey& key, size_t first, v1::Key& out) {
   out.set_name(key.name);
   out.set_purpose(static_cast<v1::Purpose>(key.purpose));
+  out.set_allow_encrypt(key.allow_encrypt);
   for (const KeyVersion& version : std::span(key.versions).subspan(first)) {
     DescribeVersion(version, *out.add_versions());
   }
@@ -72,7 +73,7 @@ class KeyHandler : public v1::KeyService::CallbackService {
               : PurposeNumbered(request->purpose());
       if (!purpose) return door.Finish(NoPurpose());
       keys_.Create(door.call(), request->name(), *purpose,
-                   Describing(door, response));
+                   request->allow_encrypt(), Describing(door, response));
     });
   }
 
@@ -88,7 +89,8 @@ class KeyHandler : public v1::KeyService::CallbackService {
           PurposeNumbered(request->purpose());
       if (!purpose) return door.Finish(NoPurpose());
       keys_.Import(door.call(), request->name(), *purpose, std::move(bytes),
-                   request->new_version(), Describing(door, response));
+                   request->new_version(), request->allow_encrypt(),
+                   Describing(door, response));
     });
   }
 

@@ -12,12 +12,19 @@ KeyChoice ChoiceOf(const v1::RawKey& key) {
 
 // Sets the fields that a batch and a stream have in common.
 absl::Status TakeSettings(const auto& from, auto& request) {
+  const v1::RawFormat& format = from.format();
   if (!v1::Padding_IsValid(from.padding()) ||
+      !v1::Encoding_IsValid(format.encoding()) ||
       !v1::Priority_IsValid(from.priority())) {
-    return Error(Code::kInvalidArgument,
-                 "the padding or the priority is unknown to this sm4d");
+    return Error(
+        Code::kInvalidArgument,
+        "the padding, the encoding or the priority is unknown to this sm4d");
   }
-  request.padding = static_cast<Padding>(from.padding());
+  request.format = {.padding = static_cast<Padding>(from.padding()),
+                    .encoding = static_cast<Encoding>(format.encoding()),
+                    .tag_length = format.tag_length(),
+                    .iv_prefix = format.iv_prefix(),
+                    .iv_length = format.iv_length()};
   if (from.priority() != v1::PRIORITY_UNSPECIFIED) {
     request.priority = from.priority() == v1::PRIORITY_BULK
                            ? Priority::kBulk

@@ -11,11 +11,12 @@
 #include <string_view>
 #include <vector>
 
+#include "common/format/raw_cipher.h"
 #include "common/text/sheet_options.h"
 
 namespace sm4d {
 
-// These three are numbered as in jobs.proto, and stored by number.
+// These two are numbered as in jobs.proto, and stored by number.
 enum class JobKind : uint8_t {
   kUnspecified,
   kEncrypt,
@@ -33,7 +34,6 @@ enum class JobState : uint8_t {
   kCancelled,
   kInterrupted,
 };
-enum class SourceEncoding : uint8_t { kBinary, kHex, kBase64 };
 
 constexpr std::string_view NameOf(JobKind kind) {
   return std::array{"",          "encrypt", "decrypt", "rewrap",
@@ -52,13 +52,16 @@ struct LegacySource {
   std::string key_name;
   uint32_t version = 0;
   bool unpadded = false;
-  SourceEncoding encoding = SourceEncoding::kBinary;
+  Encoding encoding = Encoding::kDefault;
   std::string iv;
   std::string aad;
   uint32_t iv_prefix_length = 0;
   std::string sample_name;
   std::string sample_sha256;
   bool unchecked = false;
+  // Never kNone, for which `unpadded` is stored.
+  Padding padding = Padding::kDefault;
+  uint32_t tag_length = 0;
 };
 
 struct JobSpec {

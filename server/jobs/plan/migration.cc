@@ -4,14 +4,6 @@ namespace sm4d {
 namespace {
 
 constexpr uint32_t kUsualIvLength = UINT32_MAX;
-constexpr size_t kMaxIvPrefixBytes = 1024;
-
-size_t IvPrefixBytes(const LegacySource& legacy, Purpose purpose) {
-  if (legacy.iv_prefix_length != kUsualIvLength) return legacy.iv_prefix_length;
-  // A mode with no IV is refused later, for being given one.
-  const size_t usual = TraitsOf(purpose).iv_bytes;
-  return usual > 0 ? usual : sm4::kBlockBytes;
-}
 
 absl::StatusOr<RawCipher> CipherOf(const LegacySource& legacy,
                                    const KeyAccess& keys, size_t uses) {
@@ -21,8 +13,7 @@ absl::StatusOr<RawCipher> CipherOf(const LegacySource& legacy,
   if (TraitsOf(key.purpose).is_for_sectors) {
     return Error(
         Code::kFailedPrecondition,
-        "key {} is for disks; migrate reads data under a ctr, gcm, cbc "
-        "or ecb key",
+        "key {} is for disks; migrate reads data in the other standard modes",
         Quoted(legacy.key_name));
   }
   return RawCipher{
@@ -30,7 +21,13 @@ absl::StatusOr<RawCipher> CipherOf(const LegacySource& legacy,
       .key = std::move(key),
       .iv = AsBytes(legacy.iv),
       .aad = AsBytes(legacy.aad),
-      .padding = legacy.unpadded ? Padding::kNone : Padding::kDefault};
+      .format = {.padding = legacy.unpadded ? Padding::kNone : legacy.padding,
+                 .encoding = legacy.encoding,
+                 .tag_length = legacy.tag_length,
+                 .iv_prefix = legacy.iv_prefix_length != 0,
+                 .iv_length = legacy.iv_prefix_length == kUsualIvLength
+                                  ? 0
+                                  : legacy.iv_prefix_length}};
 }
 
 absl::Status CheckGuard(const JobSpec& spec, Purpose purpose, bool has_digest) {
@@ -57,24 +54,16 @@ absl::Status CheckMigration(const JobSpec& spec, const KeyAccess& keys) {
   const LegacySource& legacy = spec.legacy;
   SM4D_ASSIGN_OR_RETURN(RawCipher cipher, CipherOf(legacy, keys, 0));
   const Purpose purpose = cipher.key.purpose;
-  const size_t prefix_bytes = IvPrefixBytes(legacy, purpose);
-  if (prefix_bytes > kMaxIvPrefixBytes ||
-      (prefix_bytes > 0 && !legacy.iv.empty())) {
-    return Error(Code::kInvalidArgument,
-                 "give either --iv, or --iv-prefix with a length of at most {}",
-                 kMaxIvPrefixBytes);
-  }
   if (legacy.sample_sha256.size() != (legacy.sample_name.empty() ? 0 : 32)) {
     return Error(Code::kInvalidArgument,
                  "a sample needs its name, and the SHA-256 of its plaintext");
   }
   const bool has_manifest = !spec.manifest_id.empty();
-  const bool manifest_may_have_ivs =
-      has_manifest && legacy.iv.empty() && cipher.mode().iv_bytes > 0;
-  const std::string any_iv(prefix_bytes > 0 ? prefix_bytes : sm4::kBlockBytes,
-                           0);
-  if (prefix_bytes > 0 || manifest_may_have_ivs) cipher.iv = AsBytes(any_iv);
-  if (cipher.iv.empty() && cipher.mode().iv_bytes > 0) {
+  const bool lacks_iv = cipher.iv.empty() && !cipher.format.iv_prefix &&
+                        cipher.mode().iv_bytes > 0;
+  const std::string any_iv(cipher.mode().iv_bytes, 0);
+  if (lacks_iv) cipher.iv = AsBytes(any_iv);
+  if (lacks_iv && !has_manifest) {
     return Error(
         Code::kInvalidArgument,
         "{} needs IVs; give --iv, --iv-prefix, or a --manifest with an "
@@ -89,27 +78,29 @@ bool MayBeLegacyOf(const LegacySource& legacy, uint64_t stored_bytes,
                    uint64_t plaintext_bytes) {
   // An IV, and a tag or padding.
   const uint64_t most_added =
-      IvPrefixBytes(legacy, Purpose::kCbc) + sm4::kBlockBytes;
-  return legacy.encoding != SourceEncoding::kBinary ||
+      sm4::kBlockBytes + (legacy.iv_prefix_length == kUsualIvLength
+                              ? sm4::kBlockBytes
+                              : legacy.iv_prefix_length);
+  return IsText(legacy.encoding) ||
          stored_bytes - plaintext_bytes <= most_added;
 }
 
-absl::StatusOr<LegacyCipher> LegacyCipherOf(const JobSpec& spec,
-                                            const JobEntry& entry,
-                                            const KeyAccess& keys) {
+absl::StatusOr<RawCipher> LegacyCipherOf(const JobSpec& spec,
+                                         const JobEntry& entry,
+                                         const KeyAccess& keys) {
   SM4D_ASSIGN_OR_RETURN(RawCipher cipher, CipherOf(spec.legacy, keys, 1));
   const Purpose purpose = cipher.key.purpose;
   SM4D_RETURN_IF_ERROR(
       CheckGuard(spec, purpose, entry.sha256 || entry.sm3 || entry.md5));
-  const size_t prefix_bytes = IvPrefixBytes(spec.legacy, purpose);
-  if (entry.iv && prefix_bytes > 0) {
+  if (entry.iv && cipher.format.iv_prefix) {
     return Error(
         Code::kInvalidArgument,
         "the manifest gives it an IV, and so does --iv-prefix; use one");
   }
   if (entry.iv) cipher.iv = AsBytes(*entry.iv);
   if (entry.aad) cipher.aad = AsBytes(*entry.aad);
-  return LegacyCipher{std::move(cipher), prefix_bytes};
+  SM4D_RETURN_IF_ERROR(cipher.CheckParameters());
+  return cipher;
 }
 
 }  // namespace sm4d

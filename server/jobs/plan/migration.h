@@ -16,17 +16,11 @@ absl::Status CheckMigration(const JobSpec& spec, const KeyAccess& keys);
 bool MayBeLegacyOf(const LegacySource& legacy, uint64_t stored_bytes,
                    uint64_t plaintext_bytes);
 
-struct LegacyCipher {
-  // It borrows from the spec and the entry.
-  RawCipher cipher;
-  // If not zero, the source starts with its IV.
-  size_t iv_prefix_bytes;
-};
-
-// Refuses an object for which the job's guard is not enough.
-absl::StatusOr<LegacyCipher> LegacyCipherOf(const JobSpec& spec,
-                                            const JobEntry& entry,
-                                            const KeyAccess& keys);
+// Refuses an object for which the job's guard is not enough. The result borrows
+// from the spec and the entry.
+absl::StatusOr<RawCipher> LegacyCipherOf(const JobSpec& spec,
+                                         const JobEntry& entry,
+                                         const KeyAccess& keys);
 
 }  // namespace sm4d
 

@@ -163,9 +163,14 @@ OriginTag Decider::TagOfCopy(bool moves) const {
                                    ? AsText(decision_.new_key->id)
                                    : std::string_view(spec_.key_name);
   const LegacySource& legacy = spec_.legacy;
-  const std::string reading = fmt::format(
+  std::string reading = fmt::format(
       "{} {} {} {} {}", legacy.key_name, legacy.version, legacy.unpadded,
-      static_cast<int>(legacy.encoding), legacy.iv_prefix_length);
+      IsText(legacy.encoding) ? static_cast<int>(legacy.encoding) : 0,
+      legacy.iv_prefix_length);
+  if (legacy.padding != Padding::kDefault || legacy.tag_length != 0) {
+    reading += fmt::format(" {} {}", static_cast<int>(legacy.padding),
+                           legacy.tag_length);
+  }
   return {secret,
           {moves ? "move" : "copy", NameOf(spec_.kind), job_.source.store,
            entry_.name},

@@ -1,41 +1,20 @@
 #include "server/jobs/transform/decoding.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/escaping.h>
-
 #include <algorithm>
+#include <utility>
 
 #include "common/base/limits.h"
-#include "common/base/typing.h"
 
 namespace sm4d {
 namespace {
 
 constexpr size_t kTextBlockBytes = 64 * kKibibyte;
 
-// Some programs encode a buffer at a time, each with its own padding.
-std::optional<std::string> FromBase64(std::string digits) {
-  std::ranges::replace(digits, '-', '+');
-  std::ranges::replace(digits, '_', '/');
-  std::string out;
-  std::string part;
-  for (std::string_view rest = digits; !rest.empty();) {
-    const size_t size =
-        std::min(rest.size(), rest.find_first_not_of('=', rest.find('=')));
-    if (!absl::Base64Unescape(std::string(rest.substr(0, size)), &part)) {
-      return std::nullopt;
-    }
-    out += part;
-    rest.remove_prefix(size);
-  }
-  return out;
-}
-
 }  // namespace
 
-DecodingReader::DecodingReader(StoredObject& stored, SourceEncoding encoding)
+DecodingReader::DecodingReader(StoredObject& stored, const RawCipher& cipher)
     : stored_(stored),
-      encoding_(encoding),
+      encoding_(cipher.format.encoding),
       text_(
           [this]() -> absl::StatusOr<Bytes> {
             block_.resize(
@@ -46,65 +25,68 @@ DecodingReader::DecodingReader(StoredObject& stored, SourceEncoding encoding)
             offset_ += block_.size();
             return AsBytes(block_);
           },
-          "") {}
+          ""),
+      decoder_(cipher.MakeDecoder()) {}
 
 uint64_t DecodingReader::most_bytes() const {
-  const uint64_t unread = stored_.size - offset_ + digits_.size();
-  if (encoding_ == SourceEncoding::kBinary) return unread;
+  const uint64_t unread = stored_.size - offset_;
   return decoded_.size() - taken_ +
-         (encoding_ == SourceEncoding::kHex ? (unread + 1) / 2
-                                            : (3 * unread + 3) / 4);
+         (IsText(encoding_) ? decoder_.MostBytes(unread) : unread);
+}
+
+absl::Status DecodingReader::CheckStart() {
+  if (IsText(encoding_)) {
+    while (decoded_.size() < kCiphertextStartBytes && offset_ < stored_.size) {
+      SM4D_RETURN_IF_ERROR(DecodeMore());
+    }
+    return CheckCiphertextStart(AsBytes(decoded_), encoding_);
+  }
+  // A small source still takes one read.
+  decoded_.resize(std::min<uint64_t>(stored_.size, kTextBlockBytes));
+  if (!decoded_.empty())
+    SM4D_RETURN_IF_ERROR(stored_.ReadAt(0, AsMutableBytes(decoded_)));
+  offset_ = decoded_.size();
+  return CheckCiphertextStart(AsBytes(decoded_), encoding_);
 }
 
 absl::StatusOr<size_t> DecodingReader::Read(MutableBytes buffer) {
-  if (encoding_ == SourceEncoding::kBinary) {
-    buffer = buffer.first(std::min<uint64_t>(buffer.size(), most_bytes()));
-    SM4D_RETURN_IF_ERROR(stored_.ReadAt(offset_, buffer));
-    offset_ += buffer.size();
-    return buffer.size();
-  }
+  if (!std::exchange(has_checked_start_, true))
+    SM4D_RETURN_IF_ERROR(CheckStart());
   for (size_t filled = 0;;) {
     // Even once the buffer is full, to learn whether that was the end.
-    while (taken_ == decoded_.size() && offset_ < stored_.size) {
+    while (IsText(encoding_) && taken_ == decoded_.size() &&
+           offset_ < stored_.size) {
+      decoded_.clear();
+      taken_ = 0;
       SM4D_RETURN_IF_ERROR(DecodeMore());
     }
     const size_t count =
         std::min(buffer.size() - filled, decoded_.size() - taken_);
-    if (count == 0) return filled;
-    std::copy_n(&decoded_[taken_], count, &buffer[filled]);
+    std::copy_n(decoded_.data() + taken_, count, buffer.data() + filled);
     taken_ += count;
     filled += count;
+    if (IsText(encoding_) && count > 0) continue;
+    const MutableBytes rest = buffer.subspan(filled).first(
+        std::min<uint64_t>(buffer.size() - filled, stored_.size - offset_));
+    if (!rest.empty()) SM4D_RETURN_IF_ERROR(stored_.ReadAt(offset_, rest));
+    offset_ += rest.size();
+    return filled + rest.size();
   }
 }
 
 absl::Status DecodingReader::DecodeMore() {
-  const bool is_hex = encoding_ == SourceEncoding::kHex;
-  const auto refusal = [is_hex](const std::string& more) {
-    return Error(Code::kInvalidArgument,
-                 "it is not {}, or is cut short; check --encoding{}",
-                 is_hex ? "hex" : "Base64", more);
-  };
   absl::StatusOr<std::string_view> block = text_.Peek(1);
   // The end shows whether the last character is whole.
   if (block.ok() && offset_ == stored_.size) block = text_.Peek(SIZE_MAX);
   if (absl::IsInvalidArgument(block.status())) {
-    return refusal(" (" + MessageOf(block.status()) + ")");
+    return Error(Code::kInvalidArgument,
+                 "it is not {}, or is cut short; check --encoding ({})",
+                 encoding_ == Encoding::kHex ? "hex" : "Base64",
+                 MessageOf(block.status()));
   }
   SM4D_RETURN_IF_ERROR(block.status());
-  std::string text(*block);
-  text_.Skip(text.size());
-  std::erase_if(text, absl::ascii_isspace);
-  text.insert(0, digits_);
-
-  const size_t spare =
-      offset_ == stored_.size ? 0 : text.size() % (is_hex ? 2 : 4);
-  digits_ = text.substr(text.size() - spare);
-  text.resize(text.size() - spare);
-  taken_ = 0;
-  std::optional<std::string> bytes =
-      is_hex ? FromHex(text) : FromBase64(std::move(text));
-  if (!bytes) return refusal(PunctuationHint(*block));
-  decoded_ = *std::move(bytes);
+  SM4D_RETURN_IF_ERROR(decoder_.Add(*block, offset_ == stored_.size, decoded_));
+  text_.Skip(block->size());
   return absl::OkStatus();
 }
 

@@ -5,17 +5,16 @@
 
 #include <string>
 
+#include "common/format/raw_cipher.h"
 #include "common/text/text_reader.h"
-#include "server/jobs/plan/job.h"
 #include "server/stores/store.h"
 
 namespace sm4d {
 
-// Text may have white space anywhere. Hex may be in either case;
-// Base64 may be URL-safe, and may lack its padding.
+// Text is as CiphertextDecoder takes it, in any character set that has a mark.
 class DecodingReader {
  public:
-  DecodingReader(StoredObject& stored, SourceEncoding encoding);
+  DecodingReader(StoredObject& stored, const RawCipher& cipher);
 
   // No more than this is still to come.
   uint64_t most_bytes() const;
@@ -23,18 +22,20 @@ class DecodingReader {
   absl::StatusOr<size_t> Read(MutableBytes buffer);
   // After a Read.
   bool is_at_end() const { return most_bytes() == 0; }
+  size_t line_bytes() const { return decoder_.line_bytes(); }
 
  private:
   absl::Status DecodeMore();
+  absl::Status CheckStart();
 
   StoredObject& stored_;
-  const SourceEncoding encoding_;
+  const Encoding encoding_;
   uint64_t offset_ = 0;
   std::string block_;
   // It is left with nothing unread.
   TextReader text_;
-  // Less than one group of digits.
-  std::string digits_;
+  CiphertextDecoder decoder_;
+  bool has_checked_start_ = false;
   std::string decoded_;
   size_t taken_ = 0;
 };

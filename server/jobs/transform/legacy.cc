@@ -10,12 +10,10 @@ namespace {
 
 class LegacyReader : public PlaintextReader {
  public:
-  LegacyReader(StoredObject& stored, SourceEncoding encoding, RawCipher cipher,
-               size_t iv_prefix_bytes)
-      : reader_(stored, encoding),
+  LegacyReader(StoredObject& stored, RawCipher cipher)
+      : reader_(stored, cipher),
         cipher_(std::move(cipher)),
-        iv_(AsText(cipher_.iv)),
-        iv_prefix_bytes_(iv_prefix_bytes) {}
+        iv_(AsText(cipher_.iv)) {}
 
   size_t whole_bytes() const override {
     constexpr size_t kMost = kMaxRawGcmBytes + sm4::kTagBytes;
@@ -23,17 +21,13 @@ class LegacyReader : public PlaintextReader {
   }
 
   absl::Status Prepare(CipherQueue& queue, MutableBytes whole) override {
-    if (iv_prefix_bytes_ > 0) {
-      iv_.resize(iv_prefix_bytes_);
+    if (cipher_.format.iv_prefix) {
+      iv_.resize(cipher_.prefix_bytes());
       SM4D_ASSIGN_OR_RETURN(const size_t size,
                             reader_.Read(AsMutableBytes(iv_)));
-      if (size < iv_.size()) {
-        return Error(Code::kInvalidArgument,
-                     "it is shorter than the IV that it should start with");
-      }
+      if (size < iv_.size()) return cipher_.TooShortForPrefix();
     }
     cipher_.iv = AsBytes(iv_);
-    SM4D_RETURN_IF_ERROR(cipher_.CheckParameters());
     return is_whole() ? QueueWhole(queue, whole) : absl::OkStatus();
   }
 
@@ -60,8 +54,8 @@ class LegacyReader : public PlaintextReader {
     if (reader_.is_at_end()) {
       SM4D_RETURN_IF_ERROR(cipher_.CheckSize(read_ + size));
     }
-    piece_cipher_ = cipher_;
-    if (!reader_.is_at_end()) piece_cipher_.padding = Padding::kNone;
+    piece_cipher_ = reader_.is_at_end() ? cipher_ : cipher_.ForEarlyPart();
+    line_bytes_ = read_ == 0 ? reader_.line_bytes() : 0;
     if (cipher_.mode().can_seek) piece_cipher_.offset = read_;
     read_ += size;
     MutableBytes room = queue.Allocate(size);
@@ -72,24 +66,26 @@ class LegacyReader : public PlaintextReader {
 
   absl::StatusOr<PlainPiece> Take() override {
     if (is_whole()) return PlainPiece{piece_, opened_.empty()};
+    SM4D_RETURN_IF_ERROR(cipher_.CheckIsOneValue(op_.output, line_bytes_));
     SM4D_ASSIGN_OR_RETURN(const Bytes bytes, piece_cipher_.ResultOf(op_));
-    if (cipher_.key.purpose == Purpose::kCbc && !reader_.is_at_end()) {
-      std::ranges::copy(op_.input.last(sm4::kBlockBytes), iv_.begin());
+    if (cipher_.mode().chains && !reader_.is_at_end()) {
+      std::ranges::copy(RawCipher::NextIv(op_), iv_.begin());
     }
     return PlainPiece{bytes, reader_.is_at_end()};
   }
 
  private:
-  // No byte may be released before GCM's one tag has been checked.
+  // No byte may be released before the one tag has been checked.
   bool is_whole() const { return cipher_.mode().tag_bytes > 0; }
 
   absl::Status QueueWhole(CipherQueue& queue, MutableBytes whole) {
     SM4D_ASSIGN_OR_RETURN(const size_t size, reader_.Read(whole));
     if (!reader_.is_at_end()) {
-      return Error(Code::kResourceExhausted,
-                   "the limit for a GCM source is {} MiB, since it is held "
-                   "whole; decrypt this one with the program that made it",
-                   kMaxRawGcmBytes / kMebibyte);
+      return Error(
+          Code::kResourceExhausted,
+          "the limit for a GCM or CCM source is {} MiB, since it is held "
+          "whole; decrypt this one with the program that made it",
+          kMaxRawGcmBytes / kMebibyte);
     }
     SM4D_RETURN_IF_ERROR(cipher_.CheckSize(size));
     const Bytes input = whole.first(size);
@@ -101,11 +97,11 @@ class LegacyReader : public PlaintextReader {
   DecodingReader reader_;
   RawCipher cipher_;
   std::string iv_;
-  const size_t iv_prefix_bytes_;
   sm4::Job op_;
 
   RawCipher piece_cipher_;
   uint64_t read_ = 0;
+  size_t line_bytes_ = 0;
 
   Bytes opened_;
   Bytes piece_;
@@ -116,10 +112,8 @@ class LegacyReader : public PlaintextReader {
 absl::StatusOr<std::unique_ptr<PlaintextReader>> PlaintextOfLegacy(
     StoredObject& stored, const JobSpec& spec, const JobEntry& entry,
     const KeyAccess& keys) {
-  SM4D_ASSIGN_OR_RETURN(LegacyCipher legacy, LegacyCipherOf(spec, entry, keys));
-  return std::make_unique<LegacyReader>(stored, spec.legacy.encoding,
-                                        std::move(legacy.cipher),
-                                        legacy.iv_prefix_bytes);
+  SM4D_ASSIGN_OR_RETURN(RawCipher cipher, LegacyCipherOf(spec, entry, keys));
+  return std::make_unique<LegacyReader>(stored, std::move(cipher));
 }
 
 }  // namespace sm4d

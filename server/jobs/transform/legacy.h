@@ -1,4 +1,4 @@
-// The sources of a migration: data under a ctr, gcm, cbc or ecb key.
+// The sources of a migration: data in a standard mode.
 
 #ifndef SERVER_JOBS_TRANSFORM_LEGACY_H_
 #define SERVER_JOBS_TRANSFORM_LEGACY_H_

@@ -25,6 +25,7 @@ To WithNoVersions(const auto& from) {
   To to = {from.name, from.purpose};
   to.rotation_period = from.rotation_period;
   to.schedule_set_at = from.schedule_set_at;
+  to.allow_encrypt = from.allow_encrypt;
   return to;
 }
 
