@@ -38,8 +38,9 @@ function(sm4_add_library library)
   set(sources
     c_api.cc cpu_features.cc dispatch.cc job.cc key.cc run.cc self_test.cc stream.cc
     modes/block_modes.cc modes/ccm.cc modes/cipher.cc modes/cmac.cc
-    modes/counter_stream.cc modes/ctr.cc modes/feedback_stream.cc
-    modes/gcm.cc modes/gcm_lanes.cc modes/serial_modes.cc modes/xts.cc)
+    modes/counter_stream.cc modes/ctr.cc modes/feedback_stream.cc modes/ff1.cc
+    modes/gcm.cc modes/gcm_lanes.cc modes/hmac.cc modes/serial_modes.cc modes/siv.cc
+    modes/xts.cc)
   list(TRANSFORM sources PREPEND ${here}/)
   add_library(${library} STATIC ${sources})
   target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:${library}_settings>)

@@ -12,6 +12,10 @@ struct libsm4_key {
   sm4::Key key;
 };
 
+struct libsm4_hmac_key {
+  sm4::HmacKey key;
+};
+
 struct libsm4_stream {
   sm4::Stream stream;
 };
@@ -20,10 +24,10 @@ struct libsm4_stream {
 namespace {
 
 static_assert(LIBSM4_CMAC == static_cast<int>(sm4::Op::kCmac) &&
-              LIBSM4_OFB == static_cast<int>(sm4::Op::kOfb));
+              LIBSM4_FF1_DECRYPT == static_cast<int>(sm4::Op::kFf1Decrypt));
 static_assert(LIBSM4_OK == static_cast<int>(sm4::Result::kOk) &&
-              LIBSM4_OUT_OF_ORDER ==
-                  static_cast<int>(sm4::Result::kOutOfOrder));
+              LIBSM4_DOMAIN_TOO_SMALL ==
+                  static_cast<int>(sm4::Result::kDomainTooSmall));
 
 // Enough to fill the lanes of several modes and sizes at once.
 constexpr size_t kJobsAtOnce = 64;
@@ -42,18 +46,21 @@ const sm4::Key* KeyOf(const libsm4_key* key) {
 }
 
 sm4::Job JobOf(const libsm4_job& job) {
-  return {
-      .op = OpOf(job.op),
-      .key = KeyOf(job.key),
-      .iv = {job.iv, job.iv_size},
-      .aad = {job.aad, job.aad_size},
-      .input = {job.input, job.input_size},
-      .output = {job.output, job.output_size},
-      .derivation = {job.derivation,
-                     job.derivation == nullptr ? 0 : sm4::kBlockBytes},
-      .tweak_key = KeyOf(job.tweak_key),
-      .offset = job.offset,
-      .tag_size = Saturated(job.tag_size == 0 ? sm4::kTagBytes : job.tag_size)};
+  const size_t whole_tag =
+      job.op == LIBSM4_HMAC_SM3 ? sm4::kHmacBytes : sm4::kTagBytes;
+  return {.op = OpOf(job.op),
+          .key = KeyOf(job.key),
+          .iv = {job.iv, job.iv_size},
+          .aad = {job.aad, job.aad_size},
+          .input = {job.input, job.input_size},
+          .output = {job.output, job.output_size},
+          .derivation = {job.derivation,
+                         job.derivation == nullptr ? 0 : sm4::kBlockBytes},
+          .tweak_key = KeyOf(job.tweak_key),
+          .hmac_key = job.hmac_key == nullptr ? nullptr : &job.hmac_key->key,
+          .offset = job.offset,
+          .tag_size = Saturated(job.tag_size == 0 ? whole_tag : job.tag_size),
+          .radix = job.radix};
 }
 
 std::span<const uint8_t, sm4::kKeyBytes> KeyBytes(const uint8_t* bytes) {
@@ -85,6 +92,13 @@ libsm4_key* libsm4_key_new(const uint8_t bytes[16]) {
 }
 
 void libsm4_key_free(libsm4_key* key) { delete key; }
+
+libsm4_hmac_key* libsm4_hmac_key_new(const uint8_t* bytes, size_t size) {
+  return NullIfOutOfMemory(
+      [&] { return new libsm4_hmac_key{sm4::HmacKey({bytes, size})}; });
+}
+
+void libsm4_hmac_key_free(libsm4_hmac_key* key) { delete key; }
 
 size_t libsm4_output_size(const libsm4_job* job) {
   return sm4::OutputSize(JobOf(*job));

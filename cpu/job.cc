@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cpu/modes/blocks.h"
+#include "cpu/modes/modes.h"
 
 namespace sm4 {
 namespace {
@@ -63,6 +63,19 @@ Result ValidateForMode(const Job& job) {
     case Op::kCcmSeal:
     case Op::kCcmOpen:
       return ValidateCcm(job);
+    case Op::kHmacSm3:
+      return job.tag_size >= 1 && job.tag_size <= kHmacBytes
+                 ? Result::kOk
+                 : Result::kBadTagSize;
+    case Op::kSivSeal:
+    case Op::kSivOpen:
+      if (job.tweak_key == nullptr) return Result::kMissingKey;
+      return job.op == Op::kSivOpen && job.input.size() < kTagBytes
+                 ? Result::kInputTooShort
+                 : Result::kOk;
+    case Op::kFf1Encrypt:
+    case Op::kFf1Decrypt:
+      return ValidateFf1(job);
     case Op::kCmac:
       return job.tag_size >= 4 && job.tag_size <= 16 ? Result::kOk
                                                      : Result::kBadTagSize;
@@ -87,14 +100,17 @@ Result ValidateForMode(const Job& job) {
 
 size_t OutputSize(const Job& job) {
   const size_t size = job.input.size();
-  if (job.op == Op::kCmac) return job.tag_size;
+  if (job.op == Op::kCmac || job.op == Op::kHmacSm3) return job.tag_size;
+  if (job.op == Op::kSivSeal) return size + kTagBytes;
+  if (job.op == Op::kSivOpen) return size - std::min(size, kTagBytes);
   if (IsDetached(job)) return size;
   if (Seals(job.op)) return size + job.tag_size;
   return Opens(job.op) ? size - std::min<size_t>(size, job.tag_size) : size;
 }
 
 Result Validate(const Job& job) {
-  if (job.key == nullptr) return Result::kMissingKey;
+  if (job.op == Op::kHmacSm3 ? job.hmac_key == nullptr : job.key == nullptr)
+    return Result::kMissingKey;
   if (const Result result = ValidateForMode(job); result != Result::kOk) {
     return result;
   }
@@ -138,6 +154,12 @@ std::string_view Describe(Result result) {
       return "the input and output overlap without starting together";
     case Result::kOutOfOrder:
       return "the call does not fit the stream's mode, or its last call";
+    case Result::kBadRadix:
+      return "the radix is less than 2";
+    case Result::kBadNumeral:
+      return "the input is not numerals below the radix, of two bytes each";
+    case Result::kDomainTooSmall:
+      return "the input has fewer than 1,000,000 possible values";
   }
   return "the result is unknown";
 }

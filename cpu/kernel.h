@@ -119,6 +119,10 @@ struct Kernel {
   // Writes `tweak` and the next 64 tweaks, with room for 8 more past those 64.
   void (*make_tweaks)(XtsStandard standard, const Block& tweak, Block* tweaks);
 
+  // Takes each lane's SM3 state over one block. Both are in the standard's
+  // bytes, 16 to a row.
+  void (*compress_sm3)(const Row (&block)[4], Row (&state)[2]);
+
   // More stack than a mode and these functions use together, and so how much
   // Run wipes. Strides may use kStrideStackBytes more.
   size_t stack_bytes;

@@ -13,11 +13,22 @@
 namespace sm4 {
 namespace {
 
-enum class Family : uint8_t { kCtr, kGcm, kCcm, kCmac, kXts, kSerial };
-constexpr size_t kFamilies = 6;
+enum class Family : uint8_t {
+  kCtr,
+  kGcm,
+  kCcm,
+  kCmac,
+  kXts,
+  kSerial,
+  kHmac,
+  kSiv,
+  kFf1
+};
+constexpr size_t kFamilies = 9;
 
 // Lanes all run as long as the longest, so each doubling of size waits apart.
-constexpr size_t kSizeClasses = 8;
+constexpr size_t kSizeClasses = 7;
+static_assert(kFamilies * kSizeClasses <= 64);
 
 size_t SizeClass(size_t bytes) {
   const size_t units = (std::max<size_t>(bytes, 1) - 1) / 32;
@@ -51,6 +62,14 @@ class Sorter {
       case Op::kXtsGbEncrypt:
       case Op::kXtsGbDecrypt:
         return HoldXts(job);
+      case Op::kHmacSm3:
+        return Hold(Family::kHmac, job);
+      case Op::kSivSeal:
+      case Op::kSivOpen:
+        return Hold(Family::kSiv, job);
+      case Op::kFf1Encrypt:
+      case Op::kFf1Decrypt:
+        return Hold(Family::kFf1, job);
       case Op::kCbcEncrypt:
       case Op::kCfbEncrypt:
       case Op::kOfb:
@@ -73,8 +92,9 @@ class Sorter {
   }
 
   void Hold(Family family, Job& job) {
-    const size_t size =
-        family == Family::kCmac ? job.input.size() : TextOf(job).size();
+    const size_t size = family == Family::kCmac || family == Family::kHmac
+                            ? job.input.size()
+                            : TextOf(job).size();
     Push(QueueOf(family, SizeClass(size)), job);
   }
 
@@ -109,6 +129,12 @@ class Sorter {
         return RunXts(workspace_, jobs);
       case Family::kSerial:
         return RunSerialModes(workspace_, jobs);
+      case Family::kHmac:
+        return RunHmacLanes(workspace_, jobs);
+      case Family::kSiv:
+        return RunSivLanes(workspace_, jobs);
+      case Family::kFf1:
+        return RunFf1Lanes(workspace_, jobs);
     }
   }
 

@@ -1,8 +1,9 @@
 // Known answers for each path through a kernel: loose blocks, chains,
-// strides, lanes, GHASH and XTS's tweaks.
+// strides, lanes, GHASH, SM3 and XTS's tweaks.
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "sm4/backend.h"
@@ -12,7 +13,7 @@ namespace {
 
 struct KnownAnswer {
   Op op;
-  Op inverse;
+  std::optional<Op> inverse;
   size_t iv_bytes;
   size_t text_bytes;
   // FNV-1a of the output, as OpenSSL computes that output.
@@ -26,6 +27,7 @@ constexpr KnownAnswer kKnownAnswers[] = {
     {Op::kXtsIeeeEncrypt, Op::kXtsIeeeDecrypt, 16, 3104, 0x6efeced4b886af91},
     {Op::kXtsGbEncrypt, Op::kXtsGbDecrypt, 16, 3104, 0xfd7434be5d898ead},
     {Op::kCbcEncrypt, Op::kCbcDecrypt, 16, 80, 0xd271077d594597fc},
+    {Op::kHmacSm3, std::nullopt, 0, 70, 0x909821e342cad2df},
 };
 
 constexpr std::array<uint8_t, kKeyBytes> kKey = {
@@ -46,6 +48,7 @@ bool Passes(const Backend& backend, const KnownAnswer& answer, const Key& key,
   std::array<uint8_t, kKeyBytes> reversed = kKey;
   std::ranges::reverse(reversed);
   const Key tweak_key(reversed);
+  const HmacKey hmac_key(kKey);
 
   std::vector<Job> jobs(copies, {.op = answer.op,
                                  .key = &key,
@@ -53,7 +56,8 @@ bool Passes(const Backend& backend, const KnownAnswer& answer, const Key& key,
                                  .aad = {text.data(), 20},
                                  .input = text,
                                  .derivation = {text.data(), kBlockBytes},
-                                 .tweak_key = &tweak_key});
+                                 .tweak_key = &tweak_key,
+                                 .hmac_key = &hmac_key});
   const size_t size = OutputSize(jobs[0]);
   std::vector<uint8_t> outputs(copies * size);
   for (size_t i = 0; i < copies; ++i) {
@@ -65,10 +69,12 @@ bool Passes(const Backend& backend, const KnownAnswer& answer, const Key& key,
     if (job.result != Result::kOk || Digest(job.output) != answer.digest) {
       return false;
     }
-    job.op = answer.inverse;
+    if (!answer.inverse) continue;
+    job.op = *answer.inverse;
     job.input = job.output;
     job.output = job.output.first(text.size());
   }
+  if (!answer.inverse) return true;
   Run(backend, jobs);
   return std::ranges::all_of(jobs, [&](const Job& job) {
     return job.result == Result::kOk && std::ranges::equal(job.output, text);

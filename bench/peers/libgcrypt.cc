@@ -34,12 +34,15 @@ class GcryptCipher : public SerialPeer {
 
  private:
   void SetKey(const Job& job) override {
-    Check(gcry_cipher_setkey(handle_, JoinedKey(job).data(),
-                             mode_ == GCRY_CIPHER_MODE_XTS ? 32 : 16));
+    Check(gcry_cipher_setkey(
+        handle_, JoinedKey(job).data(),
+        mode_ == GCRY_CIPHER_MODE_XTS || mode_ == GCRY_CIPHER_MODE_SIV ? 32
+                                                                       : 16));
   }
 
   bool Crypt(const Job& job) override {
     const size_t size = std::min(job.input.size(), job.output.size());
+    if (mode_ == GCRY_CIPHER_MODE_SIV) return CryptSiv(job, size);
     Start(job, size);
     const auto crypt =
         Encrypts(job.op) ? gcry_cipher_encrypt : gcry_cipher_decrypt;
@@ -51,6 +54,26 @@ class GcryptCipher : public SerialPeer {
     }
     return job.input.size() == size ||
            gcry_cipher_checktag(handle_, &job.input[size], job.tag_size) == 0;
+  }
+
+  bool CryptSiv(const Job& job, size_t size) {
+    // Null would stand for no string, or for working in place.
+    static uint8_t nothing = 0;
+    const auto data = [](auto bytes) {
+      return bytes.empty() ? &nothing : bytes.data();
+    };
+    Check(gcry_cipher_reset(handle_));
+    Check(gcry_cipher_authenticate(handle_, data(job.aad), job.aad.size()));
+    uint8_t* const out = data(job.output.last(size));
+    const uint8_t* const in = data(job.input.last(size));
+    if (job.op == Op::kSivOpen) {
+      Check(gcry_cipher_set_decryption_tag(
+          handle_, const_cast<uint8_t*>(job.input.data()), 16));
+      return gcry_cipher_decrypt(handle_, out, size, in, size) == 0;
+    }
+    Check(gcry_cipher_encrypt(handle_, out, size, in, size));
+    Check(gcry_cipher_gettag(handle_, job.output.data(), 16));
+    return true;
   }
 
   void Start(const Job& job, size_t size) {
@@ -121,6 +144,9 @@ std::unique_ptr<Peer> MakeLibgcrypt(Op op) {
     case Op::kCfbEncrypt:
     case Op::kCfbDecrypt:
       return std::make_unique<GcryptCipher>(GCRY_CIPHER_MODE_CFB);
+    case Op::kSivSeal:
+    case Op::kSivOpen:
+      return std::make_unique<GcryptCipher>(GCRY_CIPHER_MODE_SIV);
     case Op::kOfb:
       return std::make_unique<GcryptCipher>(GCRY_CIPHER_MODE_OFB);
     case Op::kCbcEncrypt:

@@ -21,6 +21,10 @@ void Check(int status) {
   }
 }
 
+std::string Name() {
+  return std::string("OpenSSL ") + OpenSSL_version(OPENSSL_VERSION_STRING);
+}
+
 // GCM takes only 12-byte IVs here.
 class OpenSslCipher : public SerialPeer {
  public:
@@ -40,9 +44,7 @@ class OpenSslCipher : public SerialPeer {
   }
   ~OpenSslCipher() override { EVP_CIPHER_CTX_free(context_); }
 
-  std::string name() const override {
-    return std::string("OpenSSL ") + OpenSSL_version(OPENSSL_VERSION_STRING);
-  }
+  std::string name() const override { return Name(); }
 
  private:
   void SetKey(const Job& job) override {
@@ -77,6 +79,39 @@ class OpenSslCipher : public SerialPeer {
   EVP_CIPHER_CTX* context_;
 };
 
+// It sets its key up once.
+class OpenSslHmac : public Peer {
+ public:
+  explicit OpenSslHmac(std::span<const uint8_t> key) {
+    EVP_MAC* hmac = EVP_MAC_fetch(nullptr, "HMAC", nullptr);
+    context_ = EVP_MAC_CTX_new(hmac);
+    EVP_MAC_free(hmac);
+    std::string digest = "SM3";
+    const OSSL_PARAM settings[] = {
+        OSSL_PARAM_construct_utf8_string("digest", digest.data(), 0),
+        OSSL_PARAM_construct_end()};
+    Check(EVP_MAC_init(context_, key.data(), key.size(), settings));
+  }
+  ~OpenSslHmac() override { EVP_MAC_CTX_free(context_); }
+
+  std::string name() const override { return Name(); }
+
+  void Run(std::span<Job> jobs) override {
+    for (Job& job : jobs) {
+      uint8_t mac[sm4::kHmacBytes];
+      size_t size = 0;
+      Check(EVP_MAC_init(context_, nullptr, 0, nullptr));
+      Check(EVP_MAC_update(context_, job.input.data(), job.input.size()));
+      Check(EVP_MAC_final(context_, mac, &size, sizeof(mac)));
+      std::copy_n(mac, job.output.size(), job.output.begin());
+      job.result = sm4::Result::kOk;
+    }
+  }
+
+ private:
+  EVP_MAC_CTX* context_;
+};
+
 const char* CipherName(Op op) {
   switch (op) {
     case Op::kCtr:
@@ -105,6 +140,10 @@ std::unique_ptr<Peer> MakeOpenSsl(Op op) {
       name == nullptr ? nullptr : EVP_CIPHER_fetch(nullptr, name, nullptr);
   if (cipher == nullptr) return nullptr;
   return std::make_unique<OpenSslCipher>(cipher, op);
+}
+
+std::unique_ptr<Peer> MakeOpenSslHmac(std::span<const uint8_t> key) {
+  return std::make_unique<OpenSslHmac>(key);
 }
 
 std::unique_ptr<Peer> MakeOpenSslAes(Op op) {

@@ -50,6 +50,8 @@ class SerialPeer : public Peer {
 // Each returns null if its library lacks the operation.
 std::unique_ptr<Peer> MakeLibgcrypt(sm4::Op op);
 std::unique_ptr<Peer> MakeOpenSsl(sm4::Op op);
+// For Jobs of kHmacSm3, all of which are under `key`.
+std::unique_ptr<Peer> MakeOpenSslHmac(std::span<const uint8_t> key);
 // Seals with AES-128-GCM in place of SM4-GCM, for comparing speeds.
 std::unique_ptr<Peer> MakeOpenSslAes(sm4::Op op);
 
@@ -62,7 +64,7 @@ constexpr bool Encrypts(sm4::Op op) {
   using enum sm4::Op;
   return op == kCtr || op == kGcmSeal || op == kCcmSeal || op == kEcbEncrypt ||
          op == kCbcEncrypt || op == kCfbEncrypt || op == kOfb ||
-         op == kXtsIeeeEncrypt || op == kXtsGbEncrypt;
+         op == kSivSeal || op == kXtsIeeeEncrypt || op == kXtsGbEncrypt;
 }
 
 // The key, followed by the tweak key if there is one.

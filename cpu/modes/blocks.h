@@ -119,6 +119,14 @@ inline void AddKeystream(const Block* keystream, size_t step, Bytes in,
   }
 }
 
+// For a value that comes of secrets, but is given out.
+template <typename T>
+void MarkPublic([[maybe_unused]] T& value) {
+#ifdef SM4_CHECK_CONSTANT_TIME
+  VALGRIND_MAKE_MEM_DEFINED(&value, sizeof(value));
+#endif
+}
+
 // Compares in constant time. The answer is then public.
 inline bool Equal(const Block& a, const Block& b) {
   const Block difference = a ^ b;
@@ -126,9 +134,7 @@ inline bool Equal(const Block& a, const Block& b) {
   uint64_t any = halves[0] | halves[1];
   asm("" : "+r"(any));  // Or the compiler might test the halves one by one.
   bool equal = any == 0;
-#ifdef SM4_CHECK_CONSTANT_TIME
-  VALGRIND_MAKE_MEM_DEFINED(&equal, sizeof(equal));
-#endif
+  MarkPublic(equal);
   return equal;
 }
 

@@ -5,8 +5,7 @@
 
 #include "cpu/modes/blocks.h"
 #include "cpu/modes/cbc_mac.h"
-#include "cpu/modes/modes.h"
-#include "cpu/wipe_stack.h"
+#include "cpu/modes/ctr_texts.h"
 
 namespace sm4 {
 namespace {
@@ -57,34 +56,19 @@ Block MacBlock(const Job& job, size_t index) {
 // Runs CTR over the text of the Jobs that seal, or of those that open.
 [[gnu::noinline]] void CryptTexts(Workspace& workspace, LaneJobs jobs,
                                   bool sealing) {
-  std::array<Block, kLanes> counters;
-  std::array<Job, kLanes> texts;
-  std::array<Job*, kLanes> lanes;
-  size_t count = 0;
-  size_t longest = 0;
+  CtrTexts texts(workspace);
   for (const Job* job : jobs) {
     if (Seals(job->op) != sealing) continue;
-    const Bytes text = TextOf(*job);
-    counters[count] = NonceBlock(*job, 0, 1);
-    texts[count] = {.key = job->key,
-                    .iv = counters[count].bytes,
-                    .input = text,
-                    .output = job->output.first(text.size())};
-    lanes[count] = &texts[count];
-    longest = std::max(longest, text.size());
-    ++count;
+    texts.Add(*job->key, NonceBlock(*job, 0, 1), TextOf(*job),
+              job->output.data());
   }
-  if (count == 0) return;
-  if (longest <= 16 * kMaxLaneTextBlocks && LanesPay(count, longest)) {
-    RunCtrLanes(workspace, std::span(lanes).first(count));
-  } else {
-    for (size_t i = 0; i < count; ++i) RunCtr(workspace, texts[i]);
-  }
+  texts.Run();
 }
 
 }  // namespace
 
 void RunCcmLanes(Workspace& workspace, LaneJobs jobs) {
+  workspace.NeedStack(sizeof(CtrTexts) + 4 * sizeof(Row));
   CryptTexts(workspace, jobs, /*sealing=*/false);
 
   CbcMacs macs_of(workspace, jobs);
@@ -104,8 +88,6 @@ void RunCcmLanes(Workspace& workspace, LaneJobs jobs) {
   for (size_t lane = 0; lane < jobs.size(); ++lane) {
     SettleTag(macs.lanes[lane] ^ masks.lanes[lane], *jobs[lane]);
   }
-  // CryptTexts's Jobs push CTR's frames below what Run wipes.
-  WipeStack(workspace.stack_bytes() + kLanes * (sizeof(Job) + 32));
 }
 
 }  // namespace sm4

@@ -1,10 +1,4 @@
-// CMAC (NIST SP 800-38B).
-
-#include <algorithm>
-
-#include "cpu/modes/blocks.h"
-#include "cpu/modes/cbc_mac.h"
-#include "cpu/modes/modes.h"
+#include "cpu/modes/cmac.h"
 
 namespace sm4 {
 
@@ -16,24 +10,8 @@ Block NextCmacSubkey(const Block& block) {
 }
 
 void RunCmacLanes(Workspace& workspace, LaneJobs jobs) {
-  CbcMacs macs_of(workspace, jobs);
-  Row encrypted_zeros = {};
-  macs_of.Encrypt(encrypted_zeros);
-
-  const auto length = [&](size_t lane) {
-    return std::max<size_t>(1, BlocksIn(jobs[lane]->input.size()));
-  };
-  const auto block = [&](size_t lane, size_t i) {
-    const Bytes text = jobs[lane]->input;
-    Block next = text.empty() ? Block{} : PaddedBlock(text, i);
-    if (i + 1 < length(lane)) return next;
-    const Block subkey = NextCmacSubkey(encrypted_zeros.lanes[lane]);
-    const size_t filled = text.size() - 16 * i;
-    if (filled == 16) return next ^ subkey;
-    next.bytes[filled] = 0x80;
-    return next ^ NextCmacSubkey(subkey);
-  };
-  const Row macs = macs_of(length, block);
+  const Row macs =
+      Cmacs(workspace, jobs)([&](size_t lane) { return jobs[lane]->input; });
   for (size_t lane = 0; lane < jobs.size(); ++lane) {
     PutBlock(macs.lanes[lane], jobs[lane]->output, 0);
   }

@@ -35,6 +35,11 @@ void RunGcmLanes(Workspace& workspace, LaneJobs jobs);
 // A CBC-MAC takes one block at a time, so these run in lanes at any length.
 void RunCmacLanes(Workspace& workspace, LaneJobs jobs);
 void RunCcmLanes(Workspace& workspace, LaneJobs jobs);
+void RunSivLanes(Workspace& workspace, LaneJobs jobs);
+void RunFf1Lanes(Workspace& workspace, LaneJobs jobs);
+Result ValidateFf1(const Job& job);
+
+void RunHmacLanes(Workspace& workspace, LaneJobs jobs);
 
 // All the Jobs have one tweak key, and share one pass to encrypt their tweaks.
 void RunXts(Workspace& workspace, LaneJobs jobs);

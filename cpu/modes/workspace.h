@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <new>
 #include <span>
 
 #include "cpu/kernel.h"
@@ -39,8 +40,12 @@ class Workspace {
   // How much stack the work so far may have left secrets in.
   size_t stack_bytes() const {
     const bool strides = first_.used_strides() || second_.used_strides();
-    return kernel_.stack_bytes + (strides ? kStrideStackBytes : 0);
+    return kernel_.stack_bytes + (strides ? kStrideStackBytes : 0) +
+           more_stack_;
   }
+
+  // For a mode whose frames are larger than the kernel allows for.
+  void NeedStack(size_t bytes) { more_stack_ = std::max(more_stack_, bytes); }
 
   Cipher& CipherFor(const Key& key) {
     first_.Use(key);
@@ -50,7 +55,7 @@ class Workspace {
   // For a subkey or a tweak key.
   Cipher& second_cipher() { return second_; }
 
-  // Both of these return the same memory every time.
+  // All of these return the same memory every time.
   Block* Blocks(size_t count) {
     used_blocks_ = std::max(used_blocks_, count);
     return reinterpret_cast<Block*>(rows_);
@@ -59,6 +64,12 @@ class Workspace {
   Row* Rows(size_t count) {
     Blocks(count * kLanes);
     return rows_;
+  }
+
+  template <typename T>
+  T& Scratch() {
+    static_assert(sizeof(T) <= sizeof(rows_) && std::is_trivial_v<T>);
+    return *new (Blocks((sizeof(T) + 15) / 16)) T;
   }
 
   // Gives each lane its Job's key, and returns those keys.
@@ -83,6 +94,7 @@ class Workspace {
  private:
   const Kernel& kernel_;
   size_t used_blocks_ = 0;
+  size_t more_stack_ = 0;
   bool used_lane_keys_ = false;
   Cipher first_;
   Cipher second_;

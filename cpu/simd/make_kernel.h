@@ -9,6 +9,7 @@
 #include "cpu/simd/bitsliced.h"
 #include "cpu/simd/byte_sliced.h"
 #include "cpu/simd/ghash.h"
+#include "cpu/simd/sm3.h"
 #include "cpu/simd/strides.h"
 #include "cpu/simd/word_lanes.h"
 #include "cpu/simd/word_rounds.h"
@@ -40,6 +41,7 @@ consteval Kernel MakeKernel(size_t stack_bytes) {
       .hash_blocks = Hash::HashBlocks,
       .hash_rows = Hash::HashRows,
       .make_tweaks = XtsTweaks<typename Wide::Isa>::Make,
+      .compress_sm3 = Sm3<typename Wide::Isa>::Compress,
       .stack_bytes = stack_bytes,
   };
 }

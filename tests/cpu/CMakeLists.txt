@@ -1,11 +1,11 @@
-add_library(cpu_test_messages OBJECT message.cc)
+add_library(cpu_test_messages OBJECT message.cc plain_ff1.cc)
 target_compile_options(cpu_test_messages PRIVATE -O1)
-target_link_libraries(cpu_test_messages PUBLIC sm4d_peers)
+target_link_libraries(cpu_test_messages PUBLIC sm4d_peers OpenSSL::Crypto)
 
 # Compiled once, and linked to each build of the library.
 add_library(cpu_test_cases OBJECT
   batch_test.cc c_api_test.cc dispatch_test.cc known_answers_test.cc modes_test.cc stream_test.cc
-  validation_test.cc vectors_test.cc)
+  validation_test.cc values_test.cc vectors_test.cc)
 target_link_libraries(cpu_test_cases PUBLIC sm4d_peers sm4d_test_settings nlohmann_json::nlohmann_json)
 target_precompile_headers(cpu_test_cases REUSE_FROM sm4d_test_headers)
 

@@ -18,6 +18,7 @@ TEST(CApi, RunsEveryOperationInOneBatchWhereABadJobFailsAlone) {
   std::deque<Message> messages;
   std::deque<Buffer> outputs;
   std::vector<OwnedKey> keys;
+  std::vector<std::shared_ptr<libsm4_hmac_key>> hmac_keys;
   std::vector<libsm4_job> jobs;
   const auto key_at = [&](const uint8_t* bytes) {
     return keys.emplace_back(libsm4_key_new(bytes), libsm4_key_free).get();
@@ -36,6 +37,13 @@ TEST(CApi, RunsEveryOperationInOneBatchWhereABadJobFailsAlone) {
         .input = message.input.data(),
         .input_size = message.input.size(),
         .derivation = message.derivation.data()};
+    job.hmac_key = hmac_keys
+                       .emplace_back(libsm4_hmac_key_new(message.key.data(),
+                                                         message.key.size()),
+                                     libsm4_hmac_key_free)
+                       .get();
+    job.tag_size = message.tag_size % 32 == 0 ? 0 : message.tag_size;
+    job.radix = message.radix;
     job.output_size = libsm4_output_size(&job);
     job.output = outputs.emplace_back(job.output_size).data();
     jobs.push_back(job);

@@ -79,6 +79,7 @@ struct Spy {
     Watch<&sm4::Kernel::encrypt_rows>("encrypt_rows");
     Watch<&sm4::Kernel::hash_blocks>("hash_blocks");
     Watch<&sm4::Kernel::hash_rows>("hash_rows");
+    Watch<&sm4::Kernel::compress_sm3>("compress_sm3");
   }
 
   template <auto kMember>
@@ -135,7 +136,7 @@ TEST_P(Paths, TheSelfTestNoticesAnyBrokenFunction) {
   const Spy spy(backend());
   ASSERT_TRUE(sm4::PassesSelfTest(spy.spied));
   const std::set<std::string> used = Spy::calls;
-  EXPECT_EQ(used.size(), 9u);
+  EXPECT_EQ(used.size(), 10u);
   for (const std::string& name : used) {
     Spy::dropped = name;
     EXPECT_FALSE(sm4::PassesSelfTest(spy.spied)) << name;

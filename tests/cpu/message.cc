@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "bench/peers/peer.h"
+#include "tests/cpu/plain_ff1.h"
 
 namespace sm4d::testing {
 namespace {
@@ -11,6 +12,12 @@ namespace {
 bool IsXts(Op op) {
   return op >= Op::kXtsIeeeEncrypt && op <= Op::kXtsGbDecrypt;
 }
+
+bool HasTwoKeys(Op op) {
+  return IsXts(op) || op == Op::kSivSeal || op == Op::kSivOpen;
+}
+
+bool IsFf1(Op op) { return op >= Op::kFf1Encrypt; }
 
 sm4::Key MakeKey(std::span<const uint8_t, 16> bytes, bool expand,
                  std::pmr::memory_resource* memory) {
@@ -76,7 +83,8 @@ Keys::Keys(const Message& message, std::pmr::memory_resource* memory)
     : key_(MakeKey(std::span(message.key).first<16>(), message.expand_key,
                    memory)),
       tweak_key_(MakeKey(std::span(message.key).last<16>(), message.expand_key,
-                         memory)) {}
+                         memory)),
+      hmac_key_(message.key) {}
 
 sm4::Job Keys::MakeJob(const Message& message) const {
   return {.op = message.op,
@@ -85,15 +93,18 @@ sm4::Job Keys::MakeJob(const Message& message) const {
           .aad = message.aad,
           .input = message.input,
           .derivation = message.derivation,
-          .tweak_key = IsXts(message.op) ? &tweak_key_ : nullptr,
+          .tweak_key = HasTwoKeys(message.op) ? &tweak_key_ : nullptr,
+          .hmac_key = &hmac_key_,
           .offset = message.offset,
-          .tag_size = message.tag_size};
+          .tag_size = message.tag_size,
+          .radix = message.radix};
 }
 
 std::optional<Op> SealerOf(Op op) {
   if (op == Op::kGcmOpen) return Op::kGcmSeal;
   if (op == Op::kDerivedGcmOpen) return Op::kDerivedGcmSeal;
   if (op == Op::kCcmOpen) return Op::kCcmSeal;
+  if (op == Op::kSivOpen) return Op::kSivSeal;
   return std::nullopt;
 }
 
@@ -102,11 +113,26 @@ Message SeededMessage(Op op, size_t size, uint64_t seed, size_t aad_size) {
   if (IsXts(op)) size = std::max<size_t>(size, 16);
   if (TakesWholeBlocks(op)) size -= size % 16;
   Message message = {.op = SealerOf(op).value_or(op),
-                     .key = SeededBytes(IsXts(op) ? 32 : 16, 5 * seed),
+                     .key = SeededBytes(HasTwoKeys(op) ? 32 : 16, 5 * seed),
                      .iv = SeededBytes(aead ? 12 : 16, 5 * seed + 1),
                      .aad = SeededBytes(aad_size, 5 * seed + 2),
                      .input = SeededBytes(size, 5 * seed + 3),
                      .derivation = SeededBytes(16, 5 * seed + 4)};
+  if (op == Op::kHmacSm3) message.tag_size = 32 - size % 32;
+  if (IsFf1(op)) {
+    // A function of the size alone, so that the seed changes only secrets.
+    constexpr uint16_t kRadixes[] = {10,    10,   2,    36, 256, 62,
+                                     65535, 1625, 1626, 16, 3};
+    message.radix = kRadixes[size % std::size(kRadixes)];
+    message.input = SeededBytes(
+        2 * (20 + size / 2 % (sm4::kMaxFf1Numerals - 19)), 5 * seed + 3);
+    for (size_t i = 0; i < message.input.size(); i += 2) {
+      const int numeral =
+          (message.input[i + 1] << 8 | message.input[i]) % message.radix;
+      message.input[i] = numeral;
+      message.input[i + 1] = numeral >> 8;
+    }
+  }
   if (message.op != op) {
     message.input = Expected(message);
     message.op = op;
@@ -115,6 +141,9 @@ Message SeededMessage(Op op, size_t size, uint64_t seed, size_t aad_size) {
 }
 
 Buffer Expected(const Message& message) {
+  if (IsFf1(message.op)) return PlainFf1(message);
+  if (message.op == Op::kHmacSm3)
+    return AskPeer(*peers::MakeOpenSslHmac(message.key), message);
   if (message.op == Op::kDerivedGcmSeal || message.op == Op::kDerivedGcmOpen) {
     Message plain = message;
     plain.op = message.op == Op::kDerivedGcmSeal ? Op::kGcmSeal : Op::kGcmOpen;

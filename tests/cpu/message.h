@@ -30,11 +30,16 @@ inline constexpr Op kAllOps[] = {Op::kCtr,
                                  Op::kCbcEncrypt,
                                  Op::kCfbEncrypt,
                                  Op::kCfbDecrypt,
-                                 Op::kOfb};
+                                 Op::kOfb,
+                                 Op::kHmacSm3,
+                                 Op::kSivSeal,
+                                 Op::kSivOpen,
+                                 Op::kFf1Encrypt,
+                                 Op::kFf1Decrypt};
 
 struct Message {
   Op op = Op::kCtr;
-  // For XTS, both halves.
+  // For XTS and SIV, both halves.
   Buffer key;
   Buffer iv;
   Buffer aad;
@@ -42,6 +47,7 @@ struct Message {
   Buffer derivation;
   uint64_t offset = 0;
   uint8_t tag_size = 16;
+  uint16_t radix = 10;
   bool expand_key = false;
 };
 
@@ -57,6 +63,7 @@ class Keys {
  private:
   sm4::Key key_;
   sm4::Key tweak_key_;
+  sm4::HmacKey hmac_key_;
 };
 
 // The operation that seals what `op` opens, if it opens anything.
@@ -70,7 +77,9 @@ inline bool TakesWholeBlocks(Op op) {
 // mode takes. Sealed input comes from another library.
 Message SeededMessage(Op op, size_t size, uint64_t seed, size_t aad_size = 13);
 
-// What libgcrypt gives or, for the GB form of XTS, OpenSSL.
+// What libgcrypt gives or, for HMAC and the GB form of XTS, OpenSSL. FF1 is the
+// standard's text on OpenSSL's numbers; the Java tests compare with
+// BouncyCastle.
 Buffer Expected(const Message& message);
 
 struct Outcome {

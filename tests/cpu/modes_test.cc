@@ -59,6 +59,8 @@ TEST_P(Modes, EveryLengthAgainstGuardPagesAndInPlace) {
     for (size_t size = 0; size <= 4 * 1024 + 80; size += size < 80     ? 1
                                                          : size < 2130 ? step
                                                                        : 37) {
+      // Its lengths come round again, and its oracle is slow.
+      if (op >= Op::kFf1Encrypt && size > 500) break;
       Message message = SeededMessage(op, size, size, size % 150);
       message.expand_key = size % 3 == 0;
       const Buffer expected = Expected(message);
@@ -164,11 +166,15 @@ TEST_P(Modes, CcmStatesLongAssociatedDataInMoreBytes) {
 }
 
 TEST_P(Modes, AnyChangeFailsAndReleasesNothing) {
-  for (const Op op : {Op::kGcmOpen, Op::kDerivedGcmOpen, Op::kCcmOpen}) {
+  for (const Op op :
+       {Op::kGcmOpen, Op::kDerivedGcmOpen, Op::kCcmOpen, Op::kSivOpen}) {
     for (const size_t size : {0, 33, 2100}) {
       const Message good = SeededMessage(op, size, 7);
       for (Buffer Message::* part :
            {&Message::input, &Message::aad, &Message::iv, &Message::key}) {
+        if (op == Op::kSivOpen &&
+            (part == &Message::iv || (part == &Message::key && size == 0)))
+          continue;
         const size_t length = (good.*part).size();
         for (size_t i = 0; i < length; i += length - i > 50 ? 31 : 1) {
           Message bad = good;

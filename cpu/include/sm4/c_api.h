@@ -35,7 +35,12 @@ typedef enum {
   LIBSM4_CBC_ENCRYPT,
   LIBSM4_CFB_ENCRYPT,
   LIBSM4_CFB_DECRYPT,
-  LIBSM4_OFB
+  LIBSM4_OFB,
+  LIBSM4_HMAC_SM3,
+  LIBSM4_SIV_SEAL,
+  LIBSM4_SIV_OPEN,
+  LIBSM4_FF1_ENCRYPT,
+  LIBSM4_FF1_DECRYPT
 } libsm4_op;
 
 /* Success is LIBSM4_OK, which is not zero: a job that never ran has not passed.
@@ -55,7 +60,10 @@ typedef enum {
   LIBSM4_PARTIAL_BLOCK,
   LIBSM4_BAD_OUTPUT_SIZE,
   LIBSM4_OVERLAPPING_BUFFERS,
-  LIBSM4_OUT_OF_ORDER
+  LIBSM4_OUT_OF_ORDER,
+  LIBSM4_BAD_RADIX,
+  LIBSM4_BAD_NUMERAL,
+  LIBSM4_DOMAIN_TOO_SMALL
 } libsm4_result;
 
 /* These two return static strings. */
@@ -71,11 +79,17 @@ libsm4_key* libsm4_key_new(const uint8_t bytes[16]);
 /* Wipes it. Takes null. */
 void libsm4_key_free(libsm4_key* key);
 
-/* Start from zeros. A `tag_size` of zero means 16. */
+typedef struct libsm4_hmac_key libsm4_hmac_key;
+
+libsm4_hmac_key* libsm4_hmac_key_new(const uint8_t* bytes, size_t size);
+void libsm4_hmac_key_free(libsm4_hmac_key* key);
+
+/* Start from zeros. A `tag_size` of zero means 16, or for HMAC 32. */
 typedef struct {
   libsm4_op op;
   const libsm4_key* key;
   const libsm4_key* tweak_key;
+  const libsm4_hmac_key* hmac_key;
   const uint8_t* iv;
   size_t iv_size;
   const uint8_t* aad;
@@ -88,6 +102,7 @@ typedef struct {
   const uint8_t* derivation;
   uint64_t offset;
   size_t tag_size;
+  uint16_t radix;
   libsm4_result result;
 } libsm4_job;
 

@@ -8,6 +8,7 @@
 #include <span>
 #include <string_view>
 
+#include "sm4/hmac_key.h"
 #include "sm4/key.h"
 
 namespace sm4 {
@@ -16,9 +17,10 @@ inline constexpr size_t kTagBytes = 16;
 inline constexpr size_t kGcmNonceBytes = 12;
 inline constexpr uint64_t kMaxGcmBytes = (uint64_t{1} << 36) - 32;
 inline constexpr uint64_t kMaxXtsBytes = uint64_t{1} << 24;
+inline constexpr size_t kMaxFf1Numerals = 256;
 
 // A sealed message is its ciphertext, then its tag. Except for sealing, opening
-// and CMAC, the output is as long as the input.
+// and the MACs, the output is as long as the input.
 enum class Op : uint8_t {
   // Encrypts and decrypts. `iv` is a 16-byte big-endian counter.
   kCtr,
@@ -48,6 +50,17 @@ enum class Op : uint8_t {
   kCfbEncrypt,
   kCfbDecrypt,
   kOfb,
+  // The output is the start of the input's MAC under `hmac_key`.
+  kHmacSm3,
+  // RFC 5297, with `aad` as its one string. It has no IV, so equal messages
+  // seal
+  // alike. Its 16-byte tag comes first.
+  kSivSeal,
+  kSivOpen,
+  // NIST SP 800-38G Rev. 1, with `aad` as the tweak. The text is numerals below
+  // `radix`, each a uint16_t. They must have 1,000,000 possible values or more.
+  kFf1Encrypt,
+  kFf1Decrypt,
 };
 
 enum class Result : uint8_t {
@@ -69,6 +82,9 @@ enum class Result : uint8_t {
   kOverlappingBuffers,
   // Only from a Stream.
   kOutOfOrder,
+  kBadRadix,
+  kBadNumeral,
+  kDomainTooSmall,
 };
 
 // A phrase that names the cause, for an error message.
@@ -88,16 +104,19 @@ struct Job {
 
   // Derived GCM: one block.
   std::span<const uint8_t> derivation;
-  // XTS: the second half of the key, which must differ from the first.
+  // XTS and SIV: the second half of the key. For XTS the halves must differ.
   const Key* tweak_key = nullptr;
+  const HmacKey* hmac_key = nullptr;
   // CTR: how many bytes into the keystream the input starts.
   uint64_t offset = 0;
   // CCM: unless this is null, the tag is here, and not after the ciphertext.
   uint8_t* detached_tag = nullptr;
-  // GCM: 12 to 16. CCM: an even number from 4 to 16. CMAC: 4 to 16.
+  // GCM: 12 to 16. CCM: an even number from 4 to 16. CMAC: 4 to 16. HMAC: 1
+  // to 32.
   uint8_t tag_size = kTagBytes;
   // XTS: for data that another program has written under such a key.
   bool allow_equal_xts_keys = false;
+  uint16_t radix = 10;
 
   Result result = Result::kNotRun;
 };
