@@ -131,7 +131,7 @@ void JobFlags::AddTo(CLI::App& command) {
       .add_option_function<std::string>(
           "KIND", set_kind,
           "encrypt, decrypt, rewrap (the header alone), reencrypt (a new data "
-          "key), migrate (from a ctr, gcm, cbc or ecb key) or verify")
+          "key), migrate (from a key of a standard mode) or verify")
       ->type_name("{encrypt,decrypt,rewrap,reencrypt,migrate,verify}")
       ->required();
   AddPlace(command, "SOURCE", *spec_.mutable_source(),

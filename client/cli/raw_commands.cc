@@ -6,6 +6,7 @@
 #include "client/cli/text_source.h"
 #include "client/cli/transfer.h"
 #include "client/cli/typed_flags.h"
+#include "common/format/ciphertext_text.h"
 
 namespace sm4d::cli {
 namespace {
@@ -26,9 +27,7 @@ absl::Status Run(const Client& client, const RawFlags& options) {
                                 .iv = options.iv,
                                 .aad = options.aad,
                                 .offset = options.offset};
-  const v1::Encoding encoding = options.format.encoding;
-  const bool is_text =
-      encoding == v1::ENCODING_HEX || encoding == v1::ENCODING_BASE64;
+  const bool is_text = IsText(static_cast<Encoding>(options.format.encoding));
   Transfer transfer = options.transfer;
   transfer.gives_text = is_text;
   return transfer.Run([&](Source& source, Sink& sink) -> absl::Status {

@@ -67,7 +67,8 @@ void AddRawFormat(CLI::App& command, RawOptions& options,
   };
   add_choice("--padding", options.padding, {"pkcs7", "none", "zero"},
              "[pkcs7 for cbc and ecb, else none]");
-  add_choice("--encoding", options.encoding, {"hex", "base64", "binary"},
+  add_choice("--encoding", options.encoding,
+             {"hex", "base64", "binary", "wrapped-hex", "wrapped-base64"},
              "How the ciphertext is written [binary]");
   command.add_flag("--iv-prefix", options.iv_prefix, prefix_help);
   AddDecimal<uint32_t>(command, "--iv-length", options.iv_length, 1,

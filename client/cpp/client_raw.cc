@@ -8,6 +8,7 @@
 #include "client/cpp/connection.h"
 #include "client/cpp/duplex.h"
 #include "common/base/key_name.h"
+#include "common/format/ciphertext_text.h"
 #include "sm4d/v1/raw.grpc.pb.h"
 
 namespace sm4d {
@@ -34,11 +35,9 @@ size_t WeightOfMessage(const RawMessage& item, const RawOptions& options) {
   const size_t chosen_iv =
       options.iv_prefix ? std::max<size_t>(options.iv_length, sm4::kBlockBytes)
                         : 0;
-  return RawItemWeight(item.input.size(),
-                       std::max(item.cipher.iv.size(), chosen_iv),
-                       item.cipher.aad.size(),
-                       options.encoding == v1::ENCODING_HEX ||
-                           options.encoding == v1::ENCODING_BASE64);
+  return RawItemWeight(
+      item.input.size(), std::max(item.cipher.iv.size(), chosen_iv),
+      item.cipher.aad.size(), IsText(static_cast<Encoding>(options.encoding)));
 }
 
 // For a batch, or a stream's parameters.

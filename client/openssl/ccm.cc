@@ -136,6 +136,8 @@ class Ccm : public Context {
                     .detached_tag = tag.data(),
                     .tag_size = static_cast<uint8_t>(tag.size())};
     sm4::Run(backend_, {&job, 1});
+    if (job.result == sm4::Result::kAuthenticationFailed)
+      return Refusal("the tag does not match");
     return StatusOf(job.result);
   }
 

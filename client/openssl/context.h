@@ -23,7 +23,7 @@ struct [[nodiscard]] Status {
   const char* detail = nullptr;
 };
 
-// OpenSSL queues no error for this, and some programs count on that.
+// OpenSSL queues no error for this in GCM, and some programs count on that.
 inline constexpr Status kBadTag = {-1};
 inline constexpr Status kNoKey = {PROV_R_NO_KEY_SET};
 inline constexpr Status kNoRoom = {PROV_R_OUTPUT_BUFFER_TOO_SMALL};

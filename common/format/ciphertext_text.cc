@@ -11,9 +11,17 @@ namespace sm4d {
 namespace {
 
 constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
+constexpr std::string_view kEndings = "=\r\n";
 constexpr std::string_view kSpaces = " \t\r\n\v\f";
-// One block in Base64. Fewer than one ciphertext in 10^12 starts with so many.
-constexpr size_t kTellingDigits = 22;
+// Input is taken for another encoding when the odds of a ciphertext looking so
+// are below 2^-33, or one in 10^10. These are the bits that each character
+// adds.
+constexpr double kTellingBits = 33;
+constexpr double kHexBits = 3.2;
+constexpr double kBase64Bits = 1.8;
+constexpr double kEndingBits = 6.4;
+constexpr double kHexInBase64Bits = 1.55;
+constexpr size_t kLongestDumpWord = 8;
 
 std::string_view WithoutMark(std::string_view text) {
   return text.substr(text.starts_with(kUtf8Mark) ? kUtf8Mark.size() : 0);
@@ -52,7 +60,8 @@ absl::Status SeveralValues(std::string_view evidence) {
   return Error(
       Code::kInvalidArgument,
       "it seems to hold several values, since {}; decrypt each by itself, as a "
-      "client's batch call does, or if it is one, put it on one line",
+      "client's batch call does, or if it is one, give the encoding as "
+      "wrapped-hex or wrapped-base64",
       evidence);
 }
 
@@ -67,13 +76,18 @@ absl::Status CheckCiphertextStart(Bytes start, Encoding encoding) {
                  "enc -d -P` prints for it");
   }
   if (encoding != Encoding::kDefault) return absl::OkStatus();
-  text = WithoutMark(text);
-  if (HasHexPrefix(text)) text.remove_prefix(2);
-  if (text.size() < kTellingDigits ||
-      !std::ranges::all_of(text, IsBase64Text)) {
+  std::string bare(WithoutMark(text));
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+    std::erase(bare.erase(0, 2), '\0');
+  std::erase(bare, '"');
+  if (HasHexPrefix(bare)) bare.erase(0, 2);
+  const bool is_hex = std::ranges::all_of(bare, IsHexText);
+  const size_t body = bare.find_last_not_of(kEndings) + 1;
+  const double bits =
+      static_cast<double>(body) * (is_hex ? kHexBits : kBase64Bits) +
+      static_cast<double>(bare.size() - body) * kEndingBits;
+  if (bits < kTellingBits || !std::ranges::all_of(bare, IsBase64Text))
     return absl::OkStatus();
-  }
-  const bool is_hex = std::ranges::all_of(text, IsHexText);
   return Error(Code::kInvalidArgument,
                "the input looks like {} text; give the encoding as {}, or as "
                "binary if these are "
@@ -91,10 +105,15 @@ absl::Status CiphertextDecoder::Add(std::string_view text, bool is_last,
     rest.remove_prefix(count);
     const std::string_view space =
         rest.substr(0, rest.find_first_not_of(kSpaces));
-    has_space_ |= line_ > 0 && !space.empty();
-    has_line_ended_ |=
-        line_ > 0 && space.find_first_of("\r\n") != std::string_view::npos;
+    if (line_ > 0 && !space.empty() && !std::exchange(has_line_ended_, true)) {
+      is_dump_ |= is_hex_ && first_line_ == 0 && line_ <= kLongestDumpWord &&
+                  space.front() == ' ';
+    }
     rest.remove_prefix(space.size());
+  }
+  if (is_last && !has_pkcs7_ && !is_padded_ && line_bytes() > 0 &&
+      line_ == first_line_) {
+    return SeveralValues("its lines all have the same length");
   }
 
   if (is_hex_ && !has_decoded_ && HasHexPrefix(digits_)) {
@@ -132,10 +151,10 @@ absl::Status CiphertextDecoder::TakeDigits(std::string_view digits) {
     }
     is_padded_ = padding != std::string_view::npos;
   }
+  SM4D_RETURN_IF_ERROR(CheckIsNotHex(digits));
   digits_ += digits;
 
   const bool begins_line = std::exchange(has_line_ended_, false);
-  is_dump_ |= first_line_ == 0 && has_space_ && !begins_line;
   const uint64_t last_line = line_;
   if (begins_line && first_line_ == 0) first_line_ = line_;
   line_ = (begins_line ? 0 : line_) + digits.size();
@@ -146,6 +165,20 @@ absl::Status CiphertextDecoder::TakeDigits(std::string_view digits) {
   }
   if (line_ > first_line_ || (begins_line && last_line < first_line_)) {
     return SeveralValues("its lines differ in length");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CiphertextDecoder::CheckIsNotHex(std::string_view digits) {
+  for (size_t i = 0; may_be_hex_ && i < digits.size(); ++i) {
+    may_be_hex_ = absl::ascii_isxdigit(digits[i]) || digits[i] == 'x';
+    // A run of A is an IV of zeros.
+    hex_digits_ += may_be_hex_ && digits[i] != 'A' ? 1 : 0;
+    if (static_cast<double>(hex_digits_) * kHexInBase64Bits >= kTellingBits) {
+      return Error(Code::kInvalidArgument,
+                   "the input looks like hex text; give the encoding as hex, "
+                   "or as wrapped-base64 if it is Base64");
+    }
   }
   return absl::OkStatus();
 }

@@ -13,11 +13,23 @@
 namespace sm4d {
 
 // Numbered as in raw.proto, and stored by number. The default is binary, unless
-// that looks like text, which is then refused.
-enum class Encoding : uint8_t { kDefault, kHex, kBase64, kBinary };
+// that looks like text, which is then refused. Wrapped text is one message,
+// whatever it looks like.
+enum class Encoding : uint8_t {
+  kDefault,
+  kHex,
+  kBase64,
+  kBinary,
+  kWrappedHex,
+  kWrappedBase64
+};
 
 constexpr bool IsText(Encoding encoding) {
-  return encoding == Encoding::kHex || encoding == Encoding::kBase64;
+  return encoding != Encoding::kDefault && encoding != Encoding::kBinary;
+}
+
+constexpr bool IsHex(Encoding encoding) {
+  return encoding == Encoding::kHex || encoding == Encoding::kWrappedHex;
 }
 
 // How much of a message CheckCiphertextStart needs, unless there is less.
@@ -34,8 +46,12 @@ class CiphertextDecoder {
  public:
   // A whole message is a multiple of `unit_bytes`. Zero stands for a mode whose
   // tag would show that several had been taken for one.
-  CiphertextDecoder(Encoding encoding, size_t unit_bytes)
-      : is_hex_(encoding == Encoding::kHex), unit_bytes_(unit_bytes) {}
+  // With `has_pkcs7`, the caller is to look at the lines' plaintext.
+  CiphertextDecoder(Encoding encoding, size_t unit_bytes, bool has_pkcs7)
+      : is_hex_(IsHex(encoding)),
+        has_pkcs7_(has_pkcs7),
+        unit_bytes_(encoding >= Encoding::kWrappedHex ? 0 : unit_bytes),
+        may_be_hex_(encoding == Encoding::kBase64) {}
 
   // Appends to `bytes`.
   absl::Status Add(std::string_view text, bool is_last, std::string& bytes);
@@ -49,30 +65,34 @@ class CiphertextDecoder {
 
  private:
   absl::Status TakeDigits(std::string_view digits);
+  absl::Status CheckIsNotHex(std::string_view digits);
   bool CouldBeMessage(uint64_t digits) const;
   absl::Status NotEncoded(std::string_view text) const;
 
   bool is_hex_;
+  bool has_pkcs7_;
   size_t unit_bytes_;
+  // Of Base64: whether its digits so far are all hex, and how many show it.
+  bool may_be_hex_;
+  size_t hex_digits_ = 0;
   // Those that are not yet decoded.
   std::string digits_;
   bool has_decoded_ = false;
   bool is_padded_ = false;
 
-  // In digits. Lines with none are not counted.
+  // In digits. Any white space ends a line, and lines with none are not
+  // counted.
   uint64_t first_line_ = 0;
   uint64_t line_ = 0;
   bool has_line_ended_ = false;
-  bool has_space_ = false;
-  // Whether there are spaces within the first line, as `od` writes them.
+  // Whether it is hex in short words, as `od` writes it.
   bool is_dump_ = false;
 };
 
 // Writes lower-case hex, or padded Base64, on one line.
 class CiphertextEncoder {
  public:
-  explicit CiphertextEncoder(Encoding encoding)
-      : is_hex_(encoding == Encoding::kHex) {}
+  explicit CiphertextEncoder(Encoding encoding) : is_hex_(IsHex(encoding)) {}
 
   std::string Add(std::string_view bytes, bool is_last);
 

@@ -192,9 +192,10 @@ absl::Status RawCipher::TooShortForPrefix() const {
 }
 
 CiphertextDecoder RawCipher::MakeDecoder() const {
-  if (mode().tag_bytes > 0) return {format.encoding, 0};
+  if (mode().tag_bytes > 0) return {format.encoding, 0, false};
   return {format.encoding,
-          mode().takes_whole_blocks || is_padded() ? kBlockBytes : 1};
+          mode().takes_whole_blocks || is_padded() ? kBlockBytes : 1,
+          padding() == Padding::kPkcs7};
 }
 
 size_t RawCipher::OutputBytes(size_t input_bytes) const {
@@ -231,8 +232,8 @@ absl::StatusOr<Bytes> RawCipher::ResultOf(const sm4::Job& job) const {
   if (job.result == sm4::Result::kAuthenticationFailed) {
     return Error(Code::kInvalidArgument,
                  "the tag does not match; check the key, its version, the IV "
-                 "and the associated data, and that the input is the whole "
-                 "ciphertext, then a {}-byte tag",
+                 "and the associated data, and that the input is one whole "
+                 "ciphertext and not several, then a {}-byte tag",
                  tag_bytes());
   }
   if (job.result != sm4::Result::kOk) {
@@ -280,8 +281,7 @@ absl::Status RawCipher::CheckIsOneValue(Bytes plaintext,
     unpadded |= MaskIfZero(count);
     padding_bytes += count;
   }
-  // One byte of padding is there by chance in one binary plaintext in 256.
-  if ((padding_bytes & ~unpadded) < 2) return absl::OkStatus();
+  if ((padding_bytes & ~unpadded) == 0) return absl::OkStatus();
   return SeveralValues("each line has padding of its own");
 }
 

@@ -234,6 +234,37 @@ def test_nor_in_a_mode_with_no_padding(raw):
         assert_refused(decrypt(raw, "ctr", column, "--encoding", encoding), "several values")
 
 
+@pytest.mark.parametrize("separator", [b"\n", b"\t", b" "])
+@pytest.mark.parametrize(
+    ("mode", "padding", "size"),
+    [("cbc", "pkcs7", 18), ("cbc", "pkcs7", 31), ("cbc", "zero", 18), ("ctr", "none", 32)],
+)
+def test_nor_when_each_value_is_as_wide_as_a_wrapped_line(raw, mode, padding, size, separator):
+    value = base64.b64encode(IV + by_openssl(mode, padded(b"7" * size, padding)))
+    assert len(value) == 64
+    flags = "--key", mode, "--iv-prefix", "--padding", padding, "--encoding", "base64"
+    result = raw.attempt("raw", "decrypt", *flags, data=value + separator + value)
+    assert_refused(result, "several values", "wrapped-base64")
+
+
+@pytest.mark.parametrize(("mode", "padding"), [("cbc", "pkcs7"), ("ctr", "none")])
+def test_a_wrapped_message_can_be_declared_one(raw, mode, padding):
+    plaintext = (1).to_bytes(16) * 9
+    data = wrapped(b64(by_openssl(mode, padded(plaintext, padding))), 64).encode()
+    assert_refused(decrypt(raw, mode, data, "--encoding", "base64"), "several values")
+    assert decrypt(raw, mode, data, "--encoding", "wrapped-base64").stdout == plaintext
+
+
+def test_short_and_dressed_text_is_recognised(raw):
+    phone = by_openssl("ctr", b"13800138000")
+    long = b64(noise(40, "text"))
+    for text in b64(phone).encode() + b"\n", long.encode("utf-16"), f'"{long}"'.encode():
+        assert_refused(decrypt(raw, "ctr", text), "looks like Base64")
+    assert_refused(decrypt(raw, "ctr", phone[:6].hex().encode()), "looks like hex")
+    data = noise(16, "text").hex().encode()
+    assert_refused(decrypt(raw, "ctr", data, "--encoding", "base64"), "looks like hex")
+
+
 def test_an_old_mode_encrypts_only_once_it_is_allowed(start, folder):
     daemon = start()
     daemon.import_key("k", KEY, "cbc")

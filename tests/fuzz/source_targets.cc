@@ -65,8 +65,8 @@ void FuzzEncodedSource(Bytes input) {
   const std::string spaces(is_cut ? 64 * kKibibyte - text.size() % 97 : 0, ' ');
   const std::pair<Encoding, std::string> sources[] = {
       {kHex, absl::BytesToHexString(text)},
-      {kBase64, absl::Base64Escape(text)},
-      {kBase64, absl::WebSafeBase64Escape(text)}};
+      {kWrappedBase64, absl::Base64Escape(text)},
+      {kWrappedBase64, absl::WebSafeBase64Escape(text)}};
   for (const auto& [encoding, digits] : sources) {
     Require(Must(Decoded(spaces + digits + "\r\n", encoding, 16)) == text,
             "what Abseil encodes is decoded");

@@ -15,7 +15,7 @@ from sm4d.v1 import raw_pb2 as pb
 from sm4d.v1.records_pb2 import Column, ItemStatuses
 
 Padding: TypeAlias = Literal["pkcs7", "none", "zero"]
-Encoding: TypeAlias = Literal["binary", "hex", "base64"]
+Encoding: TypeAlias = Literal["binary", "hex", "base64", "wrapped-hex", "wrapped-base64"]
 
 _TAG_BYTES = 16
 
@@ -24,7 +24,7 @@ def enumerator(name: str, given: str | None, choices: object) -> str:
     """The protocol's word for one of a Literal's choices, or for None."""
     if given is not None and given not in get_args(choices):
         raise ValueError(f"the {name} must be one of {', '.join(get_args(choices))}, not {given!r}")
-    return f"{name}_{given or 'unspecified'}".upper()
+    return f"{name}_{given or 'unspecified'}".upper().replace("-", "_")
 
 
 class RawCipher:
@@ -48,7 +48,7 @@ class RawCipher:
         self._connection = connection
         self._key = pb.RawKey(name=key, version=version)
         self._padding = enumerator("padding", padding, Padding)
-        self._is_text = encoding in ("hex", "base64")
+        self._is_text = encoding not in (None, "binary")
         self._format = pb.RawFormat(
             encoding=enumerator("encoding", encoding, Encoding),
             tag_length=tag_length,

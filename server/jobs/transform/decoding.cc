@@ -81,7 +81,7 @@ absl::Status DecodingReader::DecodeMore() {
   if (absl::IsInvalidArgument(block.status())) {
     return Error(Code::kInvalidArgument,
                  "it is not {}, or is cut short; check --encoding ({})",
-                 encoding_ == Encoding::kHex ? "hex" : "Base64",
+                 IsHex(encoding_) ? "hex" : "Base64",
                  MessageOf(block.status()));
   }
   SM4D_RETURN_IF_ERROR(block.status());
