@@ -18,6 +18,6 @@ check_layers() {
 say "that the folders depend on each other one way"
 common=(common/{base,format,text,transport,program})
 check_layers common/base client/openssl
-check_layers "${common[@]}" client/{cpp,nbd,python/native,cli}
+check_layers "${common[@]}" client/{cpp,nbd,java/native,python/native,cli}
 check_layers "${common[@]}" server/{app/settings,app/metrics,db,engine,keys/root,keys,keys/backup} \
   server/{gate,telemetry,services,stores,jobs/plan,jobs/transform,jobs/control,app,api}

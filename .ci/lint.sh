@@ -33,6 +33,7 @@ tidy() {
 say "clang-tidy"
 install_ipp
 install_storage_tools
+install_java
 configure build-lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DSM4D_WERROR=OFF
 compile build-lint sm4d_generated
 # The GPU's sources are checked as the tests compile them, for the host.

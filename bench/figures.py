@@ -23,7 +23,18 @@ sys.path.append(str(ROOT / "cuda/checks"))
 
 from machine import describe_machine  # noqa: E402
 
-SUITES = "cpu", "provider", "client", "service", "jobs", "edge", "gpu-static", "gpu"
+SUITES = (
+    "cpu",
+    "provider",
+    "values",
+    "java",
+    "client",
+    "service",
+    "jobs",
+    "edge",
+    "gpu-static",
+    "gpu",
+)
 PAGES = "performance.md", "edge.md"
 
 

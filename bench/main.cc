@@ -33,8 +33,8 @@ int Main(int argc, char** argv) {
   bool json = false;
   app.add_option("suite", suite)
       ->required()
-      ->check(CLI::IsMember({"cpu", "provider", "gpu-static", "gpu", "client",
-                             "service", "jobs", "edge"}));
+      ->check(CLI::IsMember({"cpu", "provider", "values", "java", "gpu-static",
+                             "gpu", "client", "service", "jobs", "edge"}));
   app.add_flag("--json", json, "Print one JSON object a line");
   app.add_option("--filter", filter, "Run only cases whose name contains this");
   app.add_option("--cpu-backend", backend_name, "Measure this backend");
@@ -52,6 +52,8 @@ int Main(int argc, char** argv) {
   const Report report(json ? JsonLine : nullptr, filter);
   if (suite == "cpu") RunCpuSuite(*backend, report);
   if (suite == "provider") RunProviderSuite(*backend, report);
+  if (suite == "values") RunValuesSuite(*backend, report);
+  if (suite == "java") RunJavaSuite(*backend, report);
   if (suite == "client") RunClientSuite(*backend, report);
   if (suite == "service") RunServiceSuite(*backend, report);
   if (suite == "jobs") RunJobsSuite(*backend, report);

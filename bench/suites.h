@@ -15,6 +15,10 @@ void RunCpuSuite(const sm4::Backend& backend, const Report& report);
 // It runs the sm4d.so that stands beside this program.
 void RunProviderSuite(const sm4::Backend& backend, const Report& report);
 
+// Both take Java's figures from JMH.
+void RunValuesSuite(const sm4::Backend& backend, const Report& report);
+void RunJavaSuite(const sm4::Backend& backend, const Report& report);
+
 // These two run the sm4d and sm4ctl that stand beside this program. The first
 // has the cipher in the client, and the second in the daemon.
 void RunClientSuite(const sm4::Backend& backend, const Report& report);

@@ -22,3 +22,4 @@ install(TARGETS sm4ctl)
 
 add_subdirectory(nbd)
 add_subdirectory(openssl)
+add_subdirectory(java/native)

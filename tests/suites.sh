@@ -20,6 +20,7 @@ prepare_suites() {
   [[ -z ${SM4D_BIN:-} ]] || return 0
   install_ipp
   install_storage_tools
+  install_java
   if is_long; then configure_for_users; else configure_quickly; fi
   need_programs sm4d sm4ctl
 }

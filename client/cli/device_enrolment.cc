@@ -25,7 +25,7 @@ absl::StatusOr<SecretBytes> ReadHexKey(const std::string& path) {
   }
   SM4D_RETURN_IF_ERROR(file.status());
   SM4D_ASSIGN_OR_RETURN(const SecretBytes contents, ReadKeyFile(*file));
-  auto key = DecodeKey(contents, KeyEncoding::kHex, kKeyBytes);
+  auto key = DecodeKey(contents, KeyEncoding::kHex, {kKeyBytes});
   if (key.ok()) return key;
   return Error(Code::kInvalidArgument, "{} is no key as a --hex-file: {}",
                Quoted(file->name()), MessageOf(key.status()));

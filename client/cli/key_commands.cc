@@ -147,13 +147,13 @@ absl::Status Announce(const Printer& printer, std::string_view verb,
 }
 
 // What the user may have meant by a file that is no key under `given`.
-std::string Hint(Bytes contents, const KeyFileFlag& given, size_t size) {
-  if (size == 32 && DecodeKey(contents, given.encoding, 16).ok()) {
-    return "; an XTS key is two 16-byte keys, one after the other";
+std::string Hint(Bytes contents, const KeyFileFlag& given, KeySizes sizes) {
+  if (sizes.least == 32 && DecodeKey(contents, given.encoding, {16}).ok()) {
+    return "; a SIV or an XTS key is two 16-byte keys, one after the other";
   }
   // Any text would do for this, so it is named only to those who gave text.
   const std::string_view folding =
-      given.encoding == KeyEncoding::kText && size == sm4::kKeyBytes
+      given.encoding == KeyEncoding::kText && sizes.most == sm4::kKeyBytes
           ? "; for a key that MySQL or Doris was given as text, use "
             "--folded-text-file"
           : "";
@@ -161,7 +161,7 @@ std::string Hint(Bytes contents, const KeyFileFlag& given, size_t size) {
   for (const KeyFileFlag& flag : kKeyFileFlags) {
     if (flag.encoding == KeyEncoding::kBinary && is_line) continue;
     if (flag.encoding == KeyEncoding::kFoldedText) continue;
-    if (DecodeKey(contents, flag.encoding, size).ok()) {
+    if (DecodeKey(contents, flag.encoding, sizes).ok()) {
       return fmt::format("; try {}{}", flag.name, folding);
     }
   }
@@ -179,13 +179,13 @@ absl::StatusOr<SecretBytes> ReadKey(const KeyFlags& options) {
   }
   SM4D_RETURN_IF_ERROR(file.status());
   SM4D_ASSIGN_OR_RETURN(const SecretBytes contents, ReadKeyFile(*file));
-  const size_t size = KeyBytesFor(options.purpose());
+  const KeySizes sizes = KeySizesFor(options.purpose());
   absl::StatusOr<SecretBytes> key =
-      DecodeKey(contents, options.flag->encoding, size);
+      DecodeKey(contents, options.flag->encoding, sizes);
   if (key.ok()) return key;
   return Error(Code::kInvalidArgument, "{} is no key as a {}: {}{}",
                Quoted(file->name()), options.flag->name,
-               MessageOf(key.status()), Hint(contents, *options.flag, size));
+               MessageOf(key.status()), Hint(contents, *options.flag, sizes));
 }
 
 absl::Status CreateKey(const Client& client, const Printer& printer,

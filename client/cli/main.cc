@@ -49,6 +49,7 @@ int Main(int argc, char** argv) {
   AddKeyCommands(app, actions);
   AddCryptCommands(app, options, actions);
   AddInspectCommand(app, actions);
+  AddValueCommands(app, actions);
   AddRawCommands(app, actions);
   AddJobCommands(app, actions);
   AddDiskCommands(app, actions);

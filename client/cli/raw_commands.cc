@@ -72,11 +72,7 @@ void AddRawCommands(CLI::App& app, Actions& actions) {
   CLI::App& raw =
       *app.add_subcommand("raw", "Use a standard mode, as other SM4 tools do");
   raw.require_subcommand(1);
-  // Here it would mean the program's version, and succeed with no work done.
-  const auto misplaced = [](const std::string& /*version*/) {
-    throw CLI::ValidationError("--version", "give it after encrypt or decrypt");
-  };
-  raw.add_option_function<std::string>("--version", misplaced)->group("");
+  RefuseVersionFlag(raw);
   AddRawCommand(*raw.add_subcommand("encrypt", "Encrypt in the key's mode"),
                 /*encrypts=*/true, actions);
   AddRawCommand(*raw.add_subcommand("decrypt", "Decrypt in the key's mode"),

@@ -49,6 +49,11 @@ absl::Status Transfer::Run(const Call& call) const {
         "the output is a terminal, where encrypted data would be lost; use "
         "-o or a pipe");
   }
+  if (loses_input && output->replaces_input()) {
+    return Error(Code::kInvalidArgument,
+                 "{} is the input, which would be lost; give -o another file",
+                 Quoted(output_path));
+  }
   FileSource source(input);
   SM4D_RETURN_IF_ERROR(Stream(call, input, source, output->file()));
   // A forgotten IN, or a producer that failed, must not wipe out a file.

@@ -29,6 +29,8 @@ struct Transfer {
   bool encrypts = false;
   // Whether what it encrypts to may be shown on a terminal.
   bool gives_text = false;
+  // Whether the input cannot be had back from the output.
+  bool loses_input = false;
   std::optional<std::string> input_path;
   std::string output_path{kStandardStream};
 };

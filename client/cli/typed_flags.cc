@@ -50,6 +50,13 @@ void AddSheetOptions(CLI::App& command, CLI::Option* file,
       "That file's character set, such as gb18030 [utf-8]");
 }
 
+void RefuseVersionFlag(CLI::App& command) {
+  const auto misplaced = [](const std::string& /*version*/) {
+    throw CLI::ValidationError("--version", "give it after encrypt or decrypt");
+  };
+  command.add_option_function<std::string>("--version", misplaced)->group("");
+}
+
 void AddRawFormat(CLI::App& command, RawOptions& options,
                   const std::string& prefix_help) {
   // The names are in the order of the enumerators, from 1.

@@ -28,6 +28,10 @@ void AddSheetOptions(CLI::App& command, CLI::Option* file,
 void AddRawFormat(CLI::App& command, RawOptions& options,
                   const std::string& prefix_help);
 
+// For a command whose subcommands have --version. Before them it would mean the
+// program's version, and succeed with no work done.
+void RefuseVersionFlag(CLI::App& command);
+
 // CLI11 would read 010 as octal, and an empty value as zero.
 template <typename Number>
 CLI::Option* AddDecimal(CLI::App& command, const std::string& name,

@@ -33,7 +33,7 @@ absl::StatusOr<std::unique_ptr<const ChunkKey>> BackupKeys::KeyOf(
   const KeyId id = header.key_id();
   for (const SavedKey& key : contents_->keys) {
     const auto version = std::ranges::find(key.versions, id, &SavedVersion::id);
-    if (version == key.versions.end() || !TraitsOf(key.purpose).names_version) {
+    if (version == key.versions.end() || key.purpose != Purpose::kAead) {
       continue;
     }
     if (version->material == nullptr) {

@@ -33,6 +33,12 @@ constexpr size_t RawItemWeight(size_t input, size_t iv, size_t aad,
   return (input + iv + 16) * (gives_text ? 2 : 1) + aad;
 }
 
+// The same for a column's value, with room for a record's overhead. Each
+// character is compared with the whole of FF1's alphabet.
+constexpr size_t ValueWeight(size_t value, size_t context, size_t alphabet) {
+  return (value + 49) * (1 + alphabet / 256) + context;
+}
+
 // For a raw message's IV, and for its associated data.
 inline constexpr size_t kMaxRawParameterBytes = kMebibyte;
 // Of plaintext. The daemon holds all of it until the tag is checked.

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "sm4/job.h"
@@ -25,6 +26,9 @@ enum class Purpose : uint8_t {
   kCfb,
   kOfb,
   kCcm,
+  kHmacSm3,
+  kSiv,
+  kFf1,
 };
 
 struct PurposeTraits {
@@ -34,9 +38,10 @@ struct PurposeTraits {
 
   // As the command line and the database spell it.
   std::string_view name;
+  // Of a key that the daemon makes.
   size_t key_bytes = sm4::kKeyBytes;
-  // For records, objects and disks' headers. These name their key's version, so
-  // such a key can be rotated unnoticed by its callers.
+  // Its data names the key's version, so such a key can be rotated unnoticed by
+  // its callers.
   bool names_version = false;
 
   // The rest is for the standard modes.
@@ -109,6 +114,9 @@ inline constexpr auto kPurposes = std::to_array<PurposeTraits>({
      .decrypt = sm4::Op::kCcmOpen,
      .iv_bytes = 12,
      .tag_bytes = 16},
+    {.name = "hmac-sm3", .key_bytes = 32},
+    {.name = "siv", .key_bytes = 32, .names_version = true},
+    {.name = "ff1"},
 });
 
 constexpr const PurposeTraits& TraitsOf(Purpose purpose) {
@@ -121,6 +129,25 @@ constexpr std::string_view NameOf(Purpose purpose) {
 
 constexpr size_t KeyBytesFor(Purpose purpose) {
   return TraitsOf(purpose).key_bytes;
+}
+
+// Of a key that is imported. Only those of HMAC-SM3 vary.
+struct KeySizes {
+  constexpr bool Include(size_t size) const {
+    return size >= least && size <= most;
+  }
+  std::string Text() const {
+    return std::to_string(least) +
+           (least == most ? "" : " to " + std::to_string(most));
+  }
+
+  size_t least;
+  size_t most = least;
+};
+
+constexpr KeySizes KeySizesFor(Purpose purpose) {
+  return purpose == Purpose::kHmacSm3 ? KeySizes{16, 64}
+                                      : KeySizes{KeyBytesFor(purpose)};
 }
 
 constexpr std::optional<Purpose> PurposeNumbered(int number) {

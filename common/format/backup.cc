@@ -96,7 +96,7 @@ absl::Status ReadVersion(Reader& in, SavedKey& key) {
     return bytes.empty() ? absl::OkStatus() : DamagedBackup();
   }
   if (!CheckKeyBytes(key.purpose, bytes).ok()) return DamagedBackup();
-  SM4D_ASSIGN_OR_RETURN(version.material, MakeKeyMaterial(bytes));
+  SM4D_ASSIGN_OR_RETURN(version.material, MakeKeyMaterial(bytes, key.purpose));
   return version.material->id == version.id ? absl::OkStatus()
                                             : DamagedBackup();
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "common/format/locked_memory.h"
 #include "common/format/primitives.h"
 
 namespace sm4d {
@@ -24,12 +23,16 @@ absl::StatusOr<KeyId> KeyIdOf(Bytes key) {
   return id;
 }
 
-absl::StatusOr<KeyLease> MakeKeyMaterial(Bytes bytes) {
+absl::StatusOr<KeyLease> MakeKeyMaterial(Bytes bytes, Purpose purpose) {
   SM4D_ASSIGN_OR_RETURN(const KeyId id, KeyIdOf(bytes));
   LockedMemory& memory = LockedMemory::Get();
   KeyMaterial material = {.id = id,
-                          .key = KeyIn(memory, bytes.first<sm4::kKeyBytes>())};
-  if (bytes.size() > sm4::kKeyBytes) {
+                          .key = KeyIn(memory, bytes.first<sm4::kKeyBytes>()),
+                          .is_siv = purpose == Purpose::kSiv};
+  if (purpose == Purpose::kHmacSm3) {
+    material.mac_key =
+        std::allocate_shared<MacKey>(LockedAllocator<MacKey>(), bytes);
+  } else if (bytes.size() > sm4::kKeyBytes) {
     material.tweak_key = KeyIn(memory, bytes.last<sm4::kKeyBytes>());
   }
   return std::allocate_shared<KeyMaterial>(LockedAllocator<KeyMaterial>(),
@@ -37,20 +40,23 @@ absl::StatusOr<KeyLease> MakeKeyMaterial(Bytes bytes) {
 }
 
 absl::Status CheckKeyBytes(Purpose purpose, Bytes bytes) {
-  if (bytes.size() != KeyBytesFor(purpose)) {
+  if (!KeySizesFor(purpose).Include(bytes.size())) {
     return Error(Code::kInvalidArgument,
                  "the key has {} bytes, and {} are needed for purpose {}",
-                 bytes.size(), KeyBytesFor(purpose), NameOf(purpose));
+                 bytes.size(), KeySizesFor(purpose).Text(), NameOf(purpose));
   }
-  if (EqualInConstantTime(bytes.first(sm4::kKeyBytes),
+  if (purpose != Purpose::kHmacSm3 &&
+      EqualInConstantTime(bytes.first(sm4::kKeyBytes),
                           bytes.subspan(sm4::kKeyBytes))) {
-    return Error(Code::kInvalidArgument,
-                 "the two halves of an XTS key must differ");
+    return Error(Code::kInvalidArgument, "the two halves of {} key must differ",
+                 purpose == Purpose::kSiv ? "a SIV" : "an XTS");
   }
   return absl::OkStatus();
 }
 
 SecretBytes BytesOf(const KeyMaterial& material) {
+  if (material.mac_key)
+    return {material.mac_key->bytes.begin(), material.mac_key->bytes.end()};
   SecretBytes bytes((material.tweak_key ? 2 : 1) * sm4::kKeyBytes);
   const auto rest = std::ranges::copy(material.key.bytes(), bytes.begin()).out;
   if (material.tweak_key) std::ranges::copy(material.tweak_key->bytes(), rest);

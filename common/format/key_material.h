@@ -8,22 +8,38 @@
 
 #include "common/base/purpose.h"
 #include "common/format/layout.h"
+#include "common/format/locked_memory.h"
+#include "sm4/hmac_key.h"
 #include "sm4/key.h"
 
 namespace sm4d {
+
+struct MacKey {
+  explicit MacKey(Bytes given)
+      : bytes(given.begin(), given.end()), key(given) {}
+
+  LockedBytes bytes;
+  sm4::HmacKey key;
+};
 
 struct KeyMaterial {
   KeyId id;
   sm4::Key key;
   // The second half of a 32-byte key.
   std::optional<sm4::Key> tweak_key;
+  // For HMAC-SM3, which uses neither of those.
+  std::shared_ptr<const MacKey> mac_key;
+  // It seals deterministic records, and no others.
+  bool is_siv = false;
 };
 
 // Keeps a key usable by work in progress, whatever becomes of the keyring.
 using KeyLease = std::shared_ptr<const KeyMaterial>;
 
-// `bytes` has 16 or 32 bytes. The result lies in locked memory.
-absl::StatusOr<KeyLease> MakeKeyMaterial(Bytes bytes);
+// `bytes` has 16 or 32 bytes, or has passed CheckKeyBytes. The result lies in
+// locked memory.
+absl::StatusOr<KeyLease> MakeKeyMaterial(Bytes bytes,
+                                         Purpose purpose = Purpose::kAead);
 
 absl::StatusOr<KeyId> KeyIdOf(Bytes key);
 

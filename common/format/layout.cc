@@ -27,11 +27,13 @@ KeyId KeyIdAt(Bytes record) {
 
 // A wrong input may be someone's plaintext, so no message repeats its bytes.
 absl::StatusOr<KeyId> KeyIdOfRecord(Bytes record, RecordType type) {
-  if (record.size() < kRecordOverhead) {
+  const size_t shortest =
+      type == RecordType::kDeterministic ? kSivRecordOverhead : kRecordOverhead;
+  if (record.size() < shortest) {
     return Error(Code::kInvalidArgument,
                  "this is not a whole record: it has {} bytes, and the "
                  "shortest has {}",
-                 record.size(), kRecordOverhead);
+                 record.size(), shortest);
   }
   const auto found = static_cast<RecordType>(record[0]);
   if (found == type) return KeyIdAt(record);
@@ -50,9 +52,11 @@ absl::StatusOr<KeyId> KeyIdOfRecord(Bytes record, RecordType type) {
 }
 
 absl::StatusOr<KeyId> KeyIdOfValue(Bytes record) {
-  const bool is_leased = !record.empty() && record[0] == kLeasedRecordType;
-  return KeyIdOfRecord(record,
-                       is_leased ? RecordType::kLeased : RecordType::kValue);
+  using enum RecordType;
+  const auto type =
+      record.empty() ? kValue : static_cast<RecordType>(record[0]);
+  return KeyIdOfRecord(
+      record, type == kLeased || type == kDeterministic ? type : kValue);
 }
 
 absl::StatusOr<ObjectHeader> ObjectHeader::Parse(Bytes start) {

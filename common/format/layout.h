@@ -20,15 +20,19 @@ enum class RecordType : uint8_t {
   kValue = 1,
   kDataKey = 2,
   kDiskKey = 3,
+  kDeterministic = 4,
   kLeased = kLeasedRecordType
 };
+
+// type(1) || key_id(8) || synthetic_iv(16) || ciphertext
+inline constexpr size_t kSivRecordOverhead = 25;
 
 // For a record that is known to be whole.
 KeyId KeyIdAt(Bytes record);
 
 // Checks that `record` is long enough and has `type`, and gives its key.
 absl::StatusOr<KeyId> KeyIdOfRecord(Bytes record, RecordType type);
-// The same for a caller's value, whether it is leased or not.
+// The same for a caller's value, whichever of the three types it has.
 absl::StatusOr<KeyId> KeyIdOfValue(Bytes record);
 
 // prefix(5) || wrapped(65) || salt(24) || commitment(32) || chunks

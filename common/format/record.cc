@@ -61,8 +61,26 @@ RecordJobs::RecordJobs(sm4::Op op, std::vector<RecordItem> items)
 RecordJobs::~RecordJobs() { sm4::Wipe(output_.data(), output_.size()); }
 
 size_t RecordJobs::OutputBytes(const RecordItem& item) const {
-  return op_ == sm4::Op::kDerivedGcmSeal ? item.input.size() + kRecordOverhead
-                                         : item.input.size() - kRecordOverhead;
+  const size_t overhead =
+      item.key->is_siv ? kSivRecordOverhead : kRecordOverhead;
+  return op_ == sm4::Op::kDerivedGcmSeal ? item.input.size() + overhead
+                                         : item.input.size() - overhead;
+}
+
+void RecordJobs::AddSivJob(const RecordItem& item, Bytes header, Bytes input,
+                           MutableBytes output) {
+  const MutableBytes aad =
+      unused_scratch_.first(header.size() + item.context.size());
+  unused_scratch_ = unused_scratch_.subspan(aad.size());
+  std::ranges::copy(item.context, std::ranges::copy(header, aad.begin()).out);
+  jobs_.push_back(
+      {.op = op_ == sm4::Op::kDerivedGcmSeal ? sm4::Op::kSivSeal
+                                             : sm4::Op::kSivOpen,
+       .key = &item.key->key,
+       .aad = aad,
+       .input = input,
+       .output = output,
+       .tweak_key = item.key->tweak_key ? &*item.key->tweak_key : nullptr});
 }
 
 void RecordJobs::AddJob(const RecordItem& item, Bytes header, Bytes input,
@@ -108,6 +126,12 @@ RecordJobs RecordJobs::Sealing(RecordType type, std::vector<RecordItem> items,
     rest = rest.subspan(record.size());
     record[0] = static_cast<uint8_t>(type);
     std::memcpy(&record[1], item.key->id.data(), sizeof(KeyId));
+    if (item.key->is_siv) {
+      record[0] = static_cast<uint8_t>(RecordType::kDeterministic);
+      records.AddSivJob(item, record.first(kRecordSaltOffset), item.input,
+                        record.subspan(kRecordSaltOffset));
+      continue;
+    }
     std::memcpy(&record[kRecordSaltOffset], next_random, kRandomBytes);
     next_random += kRandomBytes;
     records.AddJob(item, record.first(kRecordHeaderBytes), item.input,
@@ -117,13 +141,25 @@ RecordJobs RecordJobs::Sealing(RecordType type, std::vector<RecordItem> items,
 }
 
 RecordJobs RecordJobs::Opening(std::vector<RecordItem> items) {
+  for (RecordItem& item : items) {
+    if (item.status.ok() && item.key->is_siv != (RecordType{item.input[0]} ==
+                                                 RecordType::kDeterministic)) {
+      item.status = StatusOf({.result = sm4::Result::kAuthenticationFailed});
+    }
+  }
   RecordJobs records(sm4::Op::kDerivedGcmOpen, std::move(items));
   MutableBytes rest = AsMutableBytes(records.output_);
   for (const RecordItem& item : records.items_) {
     if (!item.status.ok()) continue;
     const size_t size = records.OutputBytes(item);
-    records.AddJob(item, item.input.first(kRecordHeaderBytes),
-                   item.input.subspan(kRecordHeaderBytes), rest.first(size));
+    if (item.key->is_siv) {
+      records.AddSivJob(item, item.input.first(kRecordSaltOffset),
+                        item.input.subspan(kRecordSaltOffset),
+                        rest.first(size));
+    } else {
+      records.AddJob(item, item.input.first(kRecordHeaderBytes),
+                     item.input.subspan(kRecordHeaderBytes), rest.first(size));
+    }
     rest = rest.subspan(size);
   }
   return records;

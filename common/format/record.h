@@ -33,7 +33,8 @@ struct BatchResults {
   std::vector<absl::Status> statuses;
 };
 
-// The Jobs borrow the items' inputs, and write to memory that is held here.
+// The Jobs borrow the items' inputs, and write to memory that is held here. An
+// item with a SIV key has a deterministic record, whatever the type.
 class RecordJobs {
  public:
   static absl::StatusOr<RecordJobs> Sealing(RecordType type,
@@ -60,6 +61,8 @@ class RecordJobs {
   size_t OutputBytes(const RecordItem& item) const;
   void AddJob(const RecordItem& item, Bytes header, Bytes input,
               MutableBytes output);
+  void AddSivJob(const RecordItem& item, Bytes header, Bytes input,
+                 MutableBytes output);
 
   sm4::Op op_;
   std::vector<RecordItem> items_;

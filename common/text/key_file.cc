@@ -182,14 +182,14 @@ absl::StatusOr<SecretBytes> ReadKeyFile(const File& file) {
 }
 
 absl::StatusOr<SecretBytes> DecodeKey(Bytes contents, KeyEncoding encoding,
-                                      size_t size) {
+                                      KeySizes sizes) {
   SM4D_ASSIGN_OR_RETURN(SecretBytes key, Decode(contents, encoding));
-  if (key.size() != size) {
-    const bool padded = encoding == KeyEncoding::kText && key.size() > size &&
-                        key.back() <= ' ';
+  if (!sizes.Include(key.size())) {
+    const bool padded = encoding == KeyEncoding::kText &&
+                        key.size() > sizes.most && key.back() <= ' ';
     return Error(Code::kInvalidArgument,
-                 "it gives {} bytes, and {} are needed{}", key.size(), size,
-                 padded ? "; white space at its end counts" : "");
+                 "it gives {} bytes, and {} are needed{}", key.size(),
+                 sizes.Text(), padded ? "; white space at its end counts" : "");
   }
   return key;
 }
@@ -198,9 +198,9 @@ absl::StatusOr<RootKeys> ParseRootKeys(Bytes contents) {
   SM4D_ASSIGN_OR_RETURN(const SecretBytes text, DecodeText(contents));
   // One key may be spread over several lines.
   absl::StatusOr<SecretBytes> all =
-      DecodeKey(text, KeyEncoding::kHex, sm4::kKeyBytes);
+      DecodeKey(text, KeyEncoding::kHex, {sm4::kKeyBytes});
   if (const size_t lines = FilledLines(text); !all.ok() && lines > 1) {
-    all = DecodeKey(text, KeyEncoding::kHex, lines * sm4::kKeyBytes);
+    all = DecodeKey(text, KeyEncoding::kHex, {lines * sm4::kKeyBytes});
   }
   SM4D_RETURN_IF_ERROR(all.status());
   RootKeys keys;

@@ -9,6 +9,7 @@
 #include "common/base/bytes.h"
 #include "common/base/file.h"
 #include "common/base/limits.h"
+#include "common/base/purpose.h"
 
 namespace sm4d {
 
@@ -37,7 +38,7 @@ absl::StatusOr<SecretBytes> ReadKeyFile(const File& file);
 absl::StatusOr<SecretBytes> DecodeHex(Bytes text);
 // Fails unless the key has `size` bytes.
 absl::StatusOr<SecretBytes> DecodeKey(Bytes contents, KeyEncoding encoding,
-                                      size_t size);
+                                      KeySizes sizes);
 
 // The root key, and then any former ones.
 using RootKeys = std::vector<SecretBytes>;

@@ -18,13 +18,14 @@ public final class BouncyCastle {
     var key = new SecretKeySpec(Files.readAllBytes(Path.of(args[2])), "SM4");
     byte[] iv = HexFormat.of().parseHex(args.length > 3 ? args[3] : "");
 
-    String name = switch (args[1]) {
-      case "ctr" -> "SM4/CTR/NoPadding";
-      case "gcm" -> "SM4/GCM/NoPadding";
-      case "cbc" -> "SM4/CBC/PKCS7Padding";
-      case "ecb" -> "SM4/ECB/PKCS7Padding";
-      default -> throw new IllegalArgumentException("the modes are ctr, gcm, cbc and ecb");
-    };
+    String name =
+        switch (args[1]) {
+          case "ctr" -> "SM4/CTR/NoPadding";
+          case "gcm" -> "SM4/GCM/NoPadding";
+          case "cbc" -> "SM4/CBC/PKCS7Padding";
+          case "ecb" -> "SM4/ECB/PKCS7Padding";
+          default -> throw new IllegalArgumentException("the modes are ctr, gcm, cbc and ecb");
+        };
     var cipher = Cipher.getInstance(name, new BouncyCastleProvider());
     switch (args[1]) {
       case "gcm" -> cipher.init(direction, key, new GCMParameterSpec(128, iv));

@@ -22,6 +22,7 @@
 #include "server/services/record_service.h"
 #include "server/services/storage_service.h"
 #include "server/services/telemetry_service.h"
+#include "server/services/value_service.h"
 
 namespace sm4d {
 
@@ -74,6 +75,7 @@ class Daemon {
   KeyService& keys() { return keys_; }
   ClientKeyService& client_keys() { return client_keys_; }
   RecordService& records() { return records_; }
+  ValueService& values() { return values_; }
   ObjectService& objects() { return objects_; }
   RawService& raw() { return raw_; }
   StorageService& storage() { return storage_; }
@@ -131,6 +133,7 @@ class Daemon {
   KeyService keys_;
   ClientKeyService client_keys_;
   RecordService records_;
+  ValueService values_;
   const StreamResources stream_resources_;
   ObjectService objects_;
   RawService raw_;

@@ -219,7 +219,8 @@ absl::Status KeyTable::LoadVersion(const SqlRow& row, const NamedKey* known,
     std::ranges::copy(*bytes, version.id.begin());
   } else {
     if (!CheckKeyBytes(key.purpose, *bytes).ok()) return Damaged(key.name);
-    SM4D_ASSIGN_OR_RETURN(version.material, MakeKeyMaterial(*bytes));
+    SM4D_ASSIGN_OR_RETURN(version.material,
+                          MakeKeyMaterial(*bytes, key.purpose));
     version.id = version.material->id;
   }
   key.versions.push_back(std::move(version));

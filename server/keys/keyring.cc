@@ -464,7 +464,8 @@ absl::Status Keyring::AddVersion(NamedKey& key, Bytes bytes,
                  "key {} has {} versions, which is the limit; make a new key",
                  Quoted(key.name), kMaxKeyVersions);
   }
-  SM4D_ASSIGN_OR_RETURN(const KeyLease material, MakeKeyMaterial(bytes));
+  SM4D_ASSIGN_OR_RETURN(const KeyLease material,
+                        MakeKeyMaterial(bytes, key.purpose));
   const BackupState with_no_folder =
       database_.is_shared() ? BackupState::kUnreplicated : BackupState::kNone;
   key.period_start = 0;

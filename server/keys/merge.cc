@@ -72,10 +72,10 @@ class Merger {
     }
     // Raw data is tied to its version's number, so an unrelated raw key stays
     // apart, where it can keep its numbers.
-    const bool aead = TraitsOf(saved.purpose).names_version;
+    const bool names_version = TraitsOf(saved.purpose).names_version;
     std::string name = saved.name;
     for (int tries = 0; NamedKey* taken = Touch(name); ++tries) {
-      if (aead && taken->purpose == saved.purpose) return *taken;
+      if (names_version && taken->purpose == saved.purpose) return *taken;
       const std::string suffix =
           ".restored" + (tries == 0 ? "" : fmt::format("-{}", tries + 1));
       name = saved.name.substr(0, kMaxKeyNameBytes - suffix.size()) + suffix;
@@ -138,7 +138,7 @@ class Merger {
           label, number,
           TraitsOf(saved.purpose).names_version
               ? "it only decrypts"
-              : "raw calls must use that number"));
+              : "calls must use that number"));
       version.renumbered_from = std::exchange(version.number, number);
     }
     if (version.state == VersionState::kDestroying) {

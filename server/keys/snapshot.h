@@ -25,7 +25,7 @@ class KeySnapshot {
 
   const ByName& keys() const { return by_name_; }
 
-  // Both fail with kNotFound. Only AEAD keys are named by id.
+  // Both fail with kNotFound. Only AEAD and SIV keys are named by id.
   absl::StatusOr<NamedKeyPtr> Find(std::string_view name) const;
   absl::StatusOr<Found> FindById(const KeyId& id) const;
   // Null if there is none.

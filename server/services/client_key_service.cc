@@ -41,6 +41,12 @@ absl::StatusOr<KeyLease> LeaseFor(const KeyAccess& access, const Caller& caller,
   if (OperationFor(kind) == Operation::kEncrypt) {
     const std::string_view name = AsText(item.subject);
     if (optional && !caller.May(kGrant, name)) return KeyLease();
+    // Only the daemon makes deterministic records.
+    if (optional && kind == ClientKeyKind::kNewRecords &&
+        access.PurposeOf({name}, Direction::kEncrypt)
+                .value_or(Purpose::kAead) == Purpose::kSiv) {
+      return KeyLease();
+    }
     return access.LeaseToEncrypt(name);
   }
   SM4D_ASSIGN_OR_RETURN(const KeyId id, KeyIdOfSubject(kind, item.subject));

@@ -25,6 +25,11 @@ absl::StatusOr<NamedKeyPtr> WithBackupStates(NamedKey key,
   return std::make_shared<const NamedKey>(std::move(key));
 }
 
+std::string_view UseOf(Purpose purpose) {
+  if (purpose == Purpose::kAead) return "records and objects";
+  return TraitsOf(purpose).is_standard_mode() ? "raw calls" : "value calls";
+}
+
 }  // namespace
 
 absl::Status KeyAccess::Check(Operation operation,
@@ -111,17 +116,23 @@ absl::StatusOr<KeyLease> KeyAccess::Lease(const NamedKey& key,
   return version.material;
 }
 
+absl::Status KeyAccess::CheckSeals(const NamedKey& key) const {
+  if (key.purpose == Purpose::kAead ||
+      (key.purpose == Purpose::kSiv && takes_siv_)) {
+    return absl::OkStatus();
+  }
+  return Error(Code::kFailedPrecondition,
+               "key {} has purpose {}, which is for {}; records and "
+               "objects need an aead key",
+               Quoted(key.name), NameOf(key.purpose), UseOf(key.purpose));
+}
+
 absl::StatusOr<KeyLease> KeyAccess::LeaseToEncrypt(std::string_view name,
                                                    size_t uses,
                                                    Operation operation) const {
   SM4D_RETURN_IF_ERROR(Check(operation, name));
   SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr key, Find(name));
-  if (!TraitsOf(key->purpose).names_version) {
-    return Error(Code::kFailedPrecondition,
-                 "key {} has purpose {}, which is for raw calls; records and "
-                 "objects need an aead key",
-                 Quoted(name), NameOf(key->purpose));
-  }
+  SM4D_RETURN_IF_ERROR(CheckSeals(*key));
   const KeyVersion* version = key->Current();
   if (version == nullptr && key->versions.back().renumbered_from == 0) {
     version = &key->versions.back();
@@ -141,6 +152,7 @@ absl::StatusOr<KeyLease> KeyAccess::LeaseToEncrypt(std::string_view name,
 absl::StatusOr<KeyLease> KeyAccess::LeaseToDecrypt(const KeyId& id, size_t uses,
                                                    Operation operation) const {
   SM4D_ASSIGN_OR_RETURN(const auto found, FindById(id, operation));
+  SM4D_RETURN_IF_ERROR(CheckSeals(*found.key));
   return Lease(*found.key, *found.version, Direction::kDecrypt, uses);
 }
 
@@ -153,19 +165,13 @@ absl::StatusOr<KeyLease> KeyAccess::LeaseNewestOf(const KeyId& id, size_t uses,
 absl::StatusOr<RawKey> KeyAccess::LeaseForRaw(const KeyChoice& choice,
                                               Direction direction,
                                               size_t uses) const {
-  SM4D_RETURN_IF_ERROR(Check(direction == Direction::kEncrypt
-                                 ? Operation::kEncrypt
-                                 : Operation::kDecrypt,
-                             choice.name));
-  SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr key,
-                        Find(choice.name, choice.version));
+  SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr key, FindToUse(choice, direction));
   const PurposeTraits& mode = TraitsOf(key->purpose);
   if (!mode.is_standard_mode()) {
-    return Error(
-        Code::kFailedPrecondition,
-        "key {} has purpose aead, which is for records and objects; raw calls "
-        "need a key made with another --purpose, such as gcm or ctr",
-        Quoted(key->name));
+    return Error(Code::kFailedPrecondition,
+                 "key {} has purpose {}, which is for {}; raw calls "
+                 "need a key made with another --purpose, such as gcm or ctr",
+                 Quoted(key->name), mode.name, UseOf(key->purpose));
   }
   if (direction == Direction::kEncrypt && mode.is_old && !key->allow_encrypt) {
     return Error(Code::kFailedPrecondition,
@@ -174,18 +180,68 @@ absl::StatusOr<RawKey> KeyAccess::LeaseForRaw(const KeyChoice& choice,
                  "import the key again with --allow-encrypt",
                  Quoted(key->name), NameOf(key->purpose));
   }
-  const KeyVersion* version = nullptr;
-  if (choice.version != 0) {
-    SM4D_ASSIGN_OR_RETURN(version, key->Version(choice.version));
-  } else if (version = key->Only(); version == nullptr) {
-    return Error(Code::kFailedPrecondition,
-                 "key {} has {} versions, and raw data does not say which is "
-                 "its own; name one, as with --version",
-                 Quoted(key->name),
-                 std::ranges::count_if(key->versions, &KeyVersion::exists));
-  }
-  SM4D_ASSIGN_OR_RETURN(KeyLease lease, Lease(*key, *version, direction, uses));
+  SM4D_ASSIGN_OR_RETURN(KeyLease lease,
+                        LeaseVersion(*key, choice.version, direction, uses));
   return RawKey{key->purpose, std::move(lease)};
+}
+
+absl::StatusOr<NamedKeyPtr> KeyAccess::FindToUse(const KeyChoice& choice,
+                                                 Direction direction) const {
+  SM4D_RETURN_IF_ERROR(Check(direction == Direction::kEncrypt
+                                 ? Operation::kEncrypt
+                                 : Operation::kDecrypt,
+                             choice.name));
+  return Find(choice.name, choice.version);
+}
+
+absl::StatusOr<KeyLease> KeyAccess::LeaseVersion(const NamedKey& key,
+                                                 uint32_t number,
+                                                 Direction direction,
+                                                 size_t uses) const {
+  const KeyVersion* version = nullptr;
+  if (number != 0) {
+    SM4D_ASSIGN_OR_RETURN(version, key.Version(number));
+  } else if (version = key.Only(); version == nullptr) {
+    return Error(
+        Code::kFailedPrecondition,
+        "key {} has {} versions, and {} data does not say which is "
+        "its own; name one, as with --version",
+        Quoted(key.name),
+        std::ranges::count_if(key.versions, &KeyVersion::exists),
+        TraitsOf(key.purpose).is_standard_mode() ? "raw" : NameOf(key.purpose));
+  }
+  return Lease(key, *version, direction, uses);
+}
+
+absl::StatusOr<Purpose> KeyAccess::PurposeOf(const KeyChoice& choice,
+                                             Direction direction) const {
+  SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr key, FindToUse(choice, direction));
+  return key->purpose;
+}
+
+absl::StatusOr<KeyLease> KeyAccess::LeaseChosen(const KeyChoice& choice,
+                                                Direction direction,
+                                                size_t uses) const {
+  SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr key, FindToUse(choice, direction));
+  return LeaseVersion(*key, choice.version, direction, uses);
+}
+
+absl::StatusOr<std::vector<std::pair<uint32_t, KeyLease>>>
+KeyAccess::LeaseToSearch(std::string_view name) const {
+  SM4D_RETURN_IF_ERROR(Check(Operation::kEncrypt, name));
+  // Another daemon may already have stored rows under a newer version.
+  SM4D_RETURN_IF_ERROR(LookAgain());
+  SM4D_ASSIGN_OR_RETURN(const NamedKeyPtr key, Find(name));
+  std::vector<std::pair<uint32_t, KeyLease>> leases;
+  for (auto version = key->versions.rbegin(); version != key->versions.rend();
+       ++version) {
+    if (version->state != VersionState::kEnabled) continue;
+    SM4D_ASSIGN_OR_RETURN(KeyLease lease,
+                          Lease(*key, *version, Direction::kDecrypt, 1));
+    leases.emplace_back(version->number, std::move(lease));
+  }
+  if (leases.empty()) return NotEnabled(*key, key->versions.back());
+  return leases;
 }
 
 absl::StatusOr<NamedKeyPtr> KeyAccess::Describe(std::string_view name) const {

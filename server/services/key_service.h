@@ -41,6 +41,12 @@ class KeyAccess {
     return std::move(*this);
   }
 
+  // For records, which may be under a SIV key too.
+  KeyAccess ForRecords() && {
+    takes_siv_ = true;
+    return std::move(*this);
+  }
+
   // The version that an AEAD key encrypts with.
   absl::StatusOr<KeyLease> LeaseToEncrypt(
       std::string_view name, size_t uses = 1,
@@ -55,6 +61,16 @@ class KeyAccess {
   absl::StatusOr<RawKey> LeaseForRaw(const KeyChoice& choice,
                                      Direction direction,
                                      size_t uses = 1) const;
+  // Of a key that the caller may use in `direction`.
+  absl::StatusOr<Purpose> PurposeOf(const KeyChoice& choice,
+                                    Direction direction) const;
+  // For a key of any purpose whose data does not name its version.
+  absl::StatusOr<KeyLease> LeaseChosen(const KeyChoice& choice,
+                                       Direction direction, size_t uses) const;
+  // Every enabled version with its number, the newest first. Nothing that is
+  // made with them may be stored, so they count as decrypting.
+  absl::StatusOr<std::vector<std::pair<uint32_t, KeyLease>>> LeaseToSearch(
+      std::string_view name) const;
 
   absl::StatusOr<NamedKeyPtr> Describe(std::string_view name) const;
   absl::StatusOr<NamedKeyPtr> DescribeById(Bytes id) const;
@@ -79,6 +95,11 @@ class KeyAccess {
   // `versions` is how many the caller expects it to have.
   absl::StatusOr<NamedKeyPtr> Find(std::string_view name,
                                    size_t versions = 1) const;
+  absl::StatusOr<NamedKeyPtr> FindToUse(const KeyChoice& choice,
+                                        Direction direction) const;
+  absl::StatusOr<KeyLease> LeaseVersion(const NamedKey& key, uint32_t number,
+                                        Direction direction, size_t uses) const;
+  absl::Status CheckSeals(const NamedKey& key) const;
   absl::StatusOr<KeySnapshot::Found> FindById(const KeyId& id,
                                               Operation operation) const;
   absl::StatusOr<KeyLease> Lease(const NamedKey& key, const KeyVersion& version,
@@ -90,6 +111,7 @@ class KeyAccess {
   Caller caller_;
   std::shared_ptr<Receipt> receipt_;
   bool hands_out_ = false;
+  bool takes_siv_ = false;
 };
 
 // Calling a destruction off takes no more than managing the key does.

@@ -26,31 +26,13 @@ class RecordBatch : public Batch {
   RecordJobs records_;
 };
 
-absl::Status CheckItem(const RecordItem& item, size_t growth) {
-  if (item.input.size() + growth > kMaxValueBytes + kRecordOverhead) {
-    return Error(Code::kResourceExhausted,
-                 "the input has {} bytes and the limit for a record's value is "
-                 "{}; stream larger ones with EncryptObject and DecryptObject",
-                 item.input.size(), kMaxValueBytes);
-  }
-  return CheckContext(item.context);
-}
-
-// `growth` is how much longer than its input an item's record is.
 absl::StatusOr<std::vector<RecordItem>> SplitIntoItems(
     const RecordInputs& inputs, size_t growth) {
-  const size_t count = inputs.items.lengths.size();
-  SM4D_ASSIGN_OR_RETURN(auto values, ColumnReader::OfItems(inputs.items));
-  SM4D_ASSIGN_OR_RETURN(
-      auto contexts, ColumnReader::Beside(count, inputs.contexts, "contexts"));
-
-  std::vector<RecordItem> items(count);
+  SM4D_ASSIGN_OR_RETURN(std::vector<RecordItem> items, SplitColumns(inputs));
   size_t total = 0;
   for (RecordItem& item : items) {
-    item.input = values.Next();
-    item.context = contexts.Next();
     if (item.input.size() + item.context.size() > kMaxContextBytes) {
-      item.status = CheckItem(item, growth);
+      item.status = CheckRecordItem(item, growth);
       if (!item.status.ok()) continue;
     }
     total += item.input.size() + growth + item.context.size();
@@ -122,9 +104,9 @@ absl::StatusOr<RecordJobs> SealingJobs(
   return RecordJobs::Sealing(RecordType::kValue, std::move(items));
 }
 
-absl::StatusOr<std::vector<RecordItem>> ItemsToOpen(const KeyAccess& access,
-                                                    const RecordInputs& inputs,
-                                                    Operation operation) {
+absl::StatusOr<std::vector<RecordItem>> ItemsToOpen(
+    const KeyAccess& access, const RecordInputs& inputs, Operation operation,
+    std::string_view only_key = {}) {
   SM4D_ASSIGN_OR_RETURN(std::vector<RecordItem> items,
                         SplitIntoItems(inputs, 0));
   std::vector<uint64_t> ids(items.size());
@@ -135,7 +117,16 @@ absl::StatusOr<std::vector<RecordItem>> ItemsToOpen(const KeyAccess& access,
   }
   LeaseKeys<uint64_t>(
       items, [&](size_t i) { return ids[i]; },
-      [&](uint64_t id, size_t uses) {
+      [&](uint64_t id, size_t uses) -> Lease {
+        const auto key =
+            only_key.empty()
+                ? std::nullopt
+                : access.Identify(std::bit_cast<KeyId>(id), operation);
+        if (key && key->first != only_key) {
+          return Error(Code::kInvalidArgument,
+                       "the record is under key {}, not {}", Quoted(key->first),
+                       Quoted(only_key));
+        }
         return access.LeaseToDecrypt(std::bit_cast<KeyId>(id), uses, operation);
       });
   return items;
@@ -197,19 +188,45 @@ absl::StatusOr<RecordJobs> DataKeyJobs(const KeyAccess& access,
 
 }  // namespace
 
+absl::StatusOr<std::vector<RecordItem>> SplitColumns(
+    const RecordInputs& inputs) {
+  const size_t count = inputs.items.lengths.size();
+  SM4D_ASSIGN_OR_RETURN(auto values, ColumnReader::OfItems(inputs.items));
+  SM4D_ASSIGN_OR_RETURN(
+      auto contexts, ColumnReader::Beside(count, inputs.contexts, "contexts"));
+  std::vector<RecordItem> items(count);
+  for (RecordItem& item : items) {
+    item.input = values.Next();
+    item.context = contexts.Next();
+  }
+  return items;
+}
+
+absl::Status CheckRecordItem(const RecordItem& item, size_t growth) {
+  if (item.input.size() + growth > kMaxValueBytes + kRecordOverhead) {
+    return Error(Code::kResourceExhausted,
+                 "the input has {} bytes and the limit for a record's value is "
+                 "{}; stream larger ones with EncryptObject and DecryptObject",
+                 item.input.size(), kMaxValueBytes);
+  }
+  return CheckContext(item.context);
+}
+
 void RecordService::Encrypt(Call call,
                             std::span<const std::string_view> key_names,
                             std::span<const uint32_t> key_indexes,
                             const RecordInputs& inputs,
                             Reply<BatchResults> reply) {
-  auto jobs =
-      SealingJobs(keys_.AccessFor(call), key_names, key_indexes, inputs);
+  auto jobs = SealingJobs(keys_.AccessFor(call).ForRecords(), key_names,
+                          key_indexes, inputs);
   Submit(std::move(call), std::move(jobs), std::move(reply));
 }
 
 void RecordService::Decrypt(Call call, const RecordInputs& inputs,
-                            Reply<BatchResults> reply) {
-  auto items = ItemsToOpen(keys_.AccessFor(call), inputs, Operation::kDecrypt);
+                            Reply<BatchResults> reply,
+                            std::string_view only_key) {
+  auto items = ItemsToOpen(keys_.AccessFor(call).ForRecords(), inputs,
+                           Operation::kDecrypt, only_key);
   if (!items.ok()) return reply(items.status());
   Submit(std::move(call), RecordJobs::Opening(*std::move(items)),
          std::move(reply));
@@ -223,7 +240,7 @@ void RecordService::Rewrap(Call call,
   const absl::Status indexed = CheckKeyIndexes(inputs.items.lengths.size(),
                                                key_names.size(), key_indexes);
   if (!indexed.ok()) return reply(indexed);
-  const KeyAccess access = keys_.AccessFor(call);
+  const KeyAccess access = keys_.AccessFor(call).ForRecords();
   auto opening = ItemsToOpen(access, inputs, Operation::kRewrap);
   if (!opening.ok()) return reply(opening.status());
 

@@ -20,6 +20,11 @@ struct RecordInputs {
   ColumnView contexts;
 };
 
+absl::StatusOr<std::vector<RecordItem>> SplitColumns(
+    const RecordInputs& inputs);
+// `growth` is how much longer than its input an item's record is.
+absl::Status CheckRecordItem(const RecordItem& item, size_t growth);
+
 // records.proto describes the fields.
 struct DataKeyRequest {
   std::string_view key;
@@ -51,8 +56,9 @@ class RecordService {
                std::span<const uint32_t> key_indexes,
                const RecordInputs& inputs, Reply<BatchResults> reply);
 
-  void Decrypt(Call call, const RecordInputs& inputs,
-               Reply<BatchResults> reply);
+  // With `only_key`, the records of other keys fail.
+  void Decrypt(Call call, const RecordInputs& inputs, Reply<BatchResults> reply,
+               std::string_view only_key = {});
 
   // An empty name stands for each record's own key.
   void Rewrap(Call call, std::span<const std::string_view> key_names,

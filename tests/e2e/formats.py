@@ -101,3 +101,55 @@ def read_keyring(state):
             )
             for name, purpose, version, key in rows
         }
+
+
+def _cmac(key, data):
+    mac = cmac.CMAC(algorithms.SM4(key))
+    mac.update(data)
+    return int.from_bytes(mac.finalize(), "big")
+
+
+def _doubled(block):
+    return (block << 1) % (1 << 128) ^ 0x87 * (block >> 127)
+
+
+def seal_deterministic(key, plaintext, context=b""):
+    head, first = b"\4" + key_id(key), key[:16]
+    mixed = _doubled(_cmac(first, bytes(16))) ^ _cmac(first, head + context)
+    last = plaintext
+    if len(last) < 16:
+        last, mixed = (last + b"\x80").ljust(16, b"\0"), _doubled(mixed)
+    iv = _cmac(first, (int.from_bytes(last, "big") ^ mixed).to_bytes(len(last), "big"))
+    counter = (iv & ~(1 << 63 | 1 << 31)).to_bytes(16, "big")
+    cipher = Cipher(algorithms.SM4(key[16:]), modes.CTR(counter)).encryptor()
+    return head + iv.to_bytes(16, "big") + cipher.update(plaintext)
+
+
+def ff1(key, tweak, alphabet, text):
+    def encrypt(mode, data):
+        return Cipher(algorithms.SM4(key), mode).encryptor().update(data)
+
+    def number(half):
+        return sum(alphabet.index(each) * radix**place for place, each in enumerate(half[::-1]))
+
+    radix, sizes = len(alphabet), (len(text) // 2, len(text) - len(text) // 2)
+    left, right = number(text[: sizes[0]]), number(text[sizes[0] :])
+    width = ((radix ** sizes[1] - 1).bit_length() + 7) // 8
+    wanted = (width + 3) // 4 * 4 + 4
+    start = b"\1\2\1" + radix.to_bytes(3, "big") + bytes([10, sizes[0] % 256])
+    start += len(text).to_bytes(4, "big") + len(tweak).to_bytes(4, "big")
+    start += tweak + bytes(-(len(tweak) + width + 1) % 16)
+    for turn in range(10):
+        block = start + bytes([turn]) + right.to_bytes(width, "big")
+        stream = encrypt(modes.CBC(bytes(16)), block)[-16:]
+        seed = int.from_bytes(stream, "big")
+        for count in range(1, (wanted + 15) // 16):
+            stream += encrypt(modes.ECB(), (seed ^ count).to_bytes(16, "big"))
+        total = left + int.from_bytes(stream[:wanted], "big")
+        left, right = right, total % radix ** sizes[turn % 2]
+    halves = zip((left, right), sizes, strict=True)
+    return "".join(
+        alphabet[half // radix**place % radix]
+        for half, size in halves
+        for place in range(size)[::-1]
+    )

@@ -202,7 +202,7 @@ SAVED = {
 def test_text_as_programs_save_it(raw, saver):
     encoding, save = SAVED[saver]
     for mode, padding in ("cbc", "pkcs7"), ("cfb", "none"):
-        for size in 1, 47, 95, 300:
+        for size in 1, 47, 95, 301:
             plaintext = noise(size, "text")
             data = save(by_openssl(mode, padded(plaintext, padding)))
             result = decrypt(raw, mode, data, "--encoding", encoding)

@@ -30,7 +30,7 @@ void RequireKeyReadsBack(Bytes key) {
       {KeyEncoding::kBase64, absl::WebSafeBase64Escape(AsText(key))}};
   for (const auto& [encoding, text] : files) {
     for (const std::string& file : {text, InUtf16(text)}) {
-      Require(AsText(Must(DecodeKey(AsBytes(file), encoding, key.size()))) ==
+      Require(AsText(Must(DecodeKey(AsBytes(file), encoding, {key.size()}))) ==
                   AsText(key),
               "a key that Abseil encodes is decoded");
     }
@@ -70,7 +70,7 @@ std::string ListOf(const std::vector<DeviceToEnrol>& devices) {
 void FuzzKeyFile(Bytes input) {
   using enum KeyEncoding;
   for (const KeyEncoding encoding : {kHex, kBase64, kText, kBinary}) {
-    const absl::StatusOr<SecretBytes> key = DecodeKey(input, encoding, 16);
+    const absl::StatusOr<SecretBytes> key = DecodeKey(input, encoding, {16});
     if (!Accepted(key.status())) {
       Require(key.status().message().size() < 160,
               "an error is too short to repeat the file");

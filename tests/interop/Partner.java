@@ -40,11 +40,12 @@ public final class Partner {
     Cipher cipher = Cipher.getInstance("SM4/" + words[2] + "/" + words[3], "BC");
     byte[] iv = bytes(words[5]);
     int tagBits = 8 * Integer.parseInt(words[6]);
-    cipher.init(words[1].equals("encrypt") ? Cipher.ENCRYPT_MODE : Cipher.DECRYPT_MODE,
+    cipher.init(
+        words[1].equals("encrypt") ? Cipher.ENCRYPT_MODE : Cipher.DECRYPT_MODE,
         new SecretKeySpec(bytes(words[4]), "SM4"),
-        tagBits > 0         ? new GCMParameterSpec(tagBits, iv)
-            : iv.length > 0 ? new IvParameterSpec(iv)
-                            : null);
+        tagBits > 0
+            ? new GCMParameterSpec(tagBits, iv)
+            : iv.length > 0 ? new IvParameterSpec(iv) : null);
     return HexUtil.encodeHexStr(cipher.doFinal(bytes(words[7])));
   }
 }

@@ -1,4 +1,4 @@
-# For the examples in Go and Java, and for BouncyCastle.
+# For the example in Go, and a recent Java for BouncyCastle, JMH and the linters.
 name: sm4d-interop
 channels:
   - conda-forge
@@ -6,4 +6,3 @@ channels:
 dependencies:
   - go-nocgo=1.26
   - openjdk=21
-  - maven=3.9

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from programs import ROOT
 
-JARS = ROOT / "examples/java/target/dependency"
+JARS = ROOT / ".toolchain/jars"
 UNTAGGED = "ecb", "cbc", "cfb", "ofb", "ctr"
 KEYS = {mode: random.Random(mode).randbytes(16) for mode in (*UNTAGGED, "gcm", "ccm")}
 PADDINGS = {

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from programs import BIN, ROOT, run
 
-BOUNCY_CASTLE = ROOT / "examples/java/target/dependency/bcprov-jdk18on.jar"
+BOUNCY_CASTLE = ROOT / ".toolchain/jars/bcprov-jdk18on.jar"
 LIBRARIES = Path(sys.base_prefix, "lib")
 MIB = 1 << 20
 

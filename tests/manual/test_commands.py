@@ -15,6 +15,8 @@ SCRIPTS = {name: script_of(page) for name, page in sorted(PAGES.items())}
 SCRIPTS["docs/standard-modes.md"] = script_of(
     PAGES["docs/standard-modes.md"].partition("## Other tools")[0]
 )
+# And the `java` suite the rest of this.
+SCRIPTS["docs/columns.md"] = script_of(PAGES["docs/columns.md"].partition("## Moving a live")[0])
 
 
 @pytest.fixture

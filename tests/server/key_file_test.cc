@@ -18,7 +18,7 @@ constexpr char kKey[] = "0123456789abcdeffedcba9876543210";
 // The key in hex, or the error.
 std::string Decoded(std::string_view contents, KeyEncoding encoding,
                     size_t size = 16) {
-  const auto key = DecodeKey(AsBytes(contents), encoding, size);
+  const auto key = DecodeKey(AsBytes(contents), encoding, {size});
   return key.ok() ? ToHex(*key) : MessageOf(key.status());
 }
 
@@ -152,7 +152,7 @@ TEST(KeyFile, NoOtherCharacterPassesForAHexDigit) {
   for (int c = 0; c < 256; ++c) {
     std::string text = kKey;
     text[9] = static_cast<char>(c);
-    EXPECT_EQ(DecodeKey(AsBytes(text), kHex, 16).ok(), std::isxdigit(c) != 0)
+    EXPECT_EQ(DecodeKey(AsBytes(text), kHex, {16}).ok(), std::isxdigit(c) != 0)
         << c;
   }
 }

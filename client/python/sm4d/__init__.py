@@ -1,6 +1,7 @@
 """The client of sm4d, a service for bulk SM4 encryption. Start at `Client`."""
 
 from sm4d._client import Client, DataKey
+from sm4d._columns import Ff1, Hmac
 from sm4d._errors import (
     AbortedError,
     AlreadyExistsError,
@@ -39,9 +40,11 @@ __all__ = [
     "DeadlineExceededError",
     "Error",
     "FailedPreconditionError",
+    "Ff1",
     "ForkedError",
     "Gap",
     "GpuError",
+    "Hmac",
     "InvalidArgumentError",
     "Job",
     "JobFailure",

@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from sm4d import _channel, _ranges, _streams
 from sm4d._batches import Contexts, KeyNames, byte_strings, column, finish_batch, only, run_batch
 from sm4d._cipher import CipherIn, ObjectKeys, resolve_cipher_in
+from sm4d._columns import Ff1, Hmac, search_terms
 from sm4d._connection import Connection, Response
 from sm4d._files import PathName, Readable, Seekable, Writable
 from sm4d._jobs import Jobs
@@ -28,6 +29,7 @@ from sm4d._values import (
     key_name,
 )
 from sm4d.v1 import records_pb2 as pb
+from sm4d.v1.values_pb2 import ValueKey
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class Client:
         self.close()
 
     def encrypt(self, key: str, value: Bytes, *, context: Context = b"") -> bytes:
-        """Seals up to 1 MiB as a record."""
+        """Seals up to 1 MiB as a record, which under a siv key is deterministic."""
         value, context = as_bytes(value), context_bytes(context)
         if record := self._leases.seal(key_name(key), value, context):
             return record
@@ -200,6 +202,33 @@ class Client:
             send,
             lambda i: self.rewrap(items[i], key=keys[i], context=contexts[i]),
         )
+
+    def search_terms(self, key: str, value: Context, *, context: Context = b"") -> list[bytes]:
+        """A value's record under each enabled version of a siv key, the newest first."""
+        return search_terms(self._connection, ValueKey(name=key), "siv", value, context)
+
+    def hmac(self, key: str, *, version: int | None = None, length: int = 32) -> Hmac:
+        """A key with several versions needs `version`. `length` is in bytes."""
+        return Hmac(self._connection, ValueKey(name=key, version=version, mac_length=length))
+
+    def ff1(
+        self,
+        key: str,
+        *,
+        version: int | None = None,
+        alphabet: str = "",
+        keep_prefix: int = 0,
+        keep_suffix: int = 0,
+    ) -> Ff1:
+        """A key with several versions needs `version`. The alphabet defaults to the digits."""
+        spec = ValueKey(
+            name=key,
+            version=version,
+            alphabet=alphabet,
+            keep_prefix=keep_prefix,
+            keep_suffix=keep_suffix,
+        )
+        return Ff1(self._connection, spec)
 
     def data_key(self, key: str, *, size: int = 16, context: Context = b"") -> DataKey:
         """Makes a random key of 16, 24, 32 or 64 bytes, and seals it under `key`."""

@@ -13,7 +13,19 @@ from sm4d._values import Bytes, as_bytes
 from sm4d.v1 import keys_pb2 as pb
 
 Purpose: TypeAlias = Literal[
-    "aead", "ctr", "gcm", "xts-gb", "xts-ieee", "cbc", "ecb", "cfb", "ofb", "ccm"
+    "aead",
+    "ctr",
+    "gcm",
+    "xts-gb",
+    "xts-ieee",
+    "cbc",
+    "ecb",
+    "cfb",
+    "ofb",
+    "ccm",
+    "hmac-sm3",
+    "siv",
+    "ff1",
 ]
 State: TypeAlias = Literal["enabled", "disabled", "destroying", "destroyed"]
 

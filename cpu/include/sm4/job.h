@@ -53,8 +53,7 @@ enum class Op : uint8_t {
   // The output is the start of the input's MAC under `hmac_key`.
   kHmacSm3,
   // RFC 5297, with `aad` as its one string. It has no IV, so equal messages
-  // seal
-  // alike. Its 16-byte tag comes first.
+  // seal alike. Its 16-byte tag comes first.
   kSivSeal,
   kSivOpen,
   // NIST SP 800-38G Rev. 1, with `aad` as the tweak. The text is numerals below

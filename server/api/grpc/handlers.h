@@ -33,6 +33,7 @@ void AddRawHandlers(Daemon& daemon, Handlers& handlers);
 void AddRecordHandlers(Daemon& daemon, Handlers& handlers);
 void AddStorageHandlers(Daemon& daemon, Handlers& handlers);
 void AddTelemetryHandlers(Daemon& daemon, Handlers& handlers);
+void AddValueHandlers(Daemon& daemon, Handlers& handlers);
 
 }  // namespace sm4d
 

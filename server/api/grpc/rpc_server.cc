@@ -28,7 +28,7 @@ void RpcServer::Prepare(grpc::ServerBuilder& builder, Daemon& daemon,
        {AddAccessHandlers, AddBackupHandlers, AddClientKeyHandlers,
         AddDaemonHandlers, AddJobHandlers, AddKeyHandlers, AddObjectHandlers,
         AddRawHandlers, AddRecordHandlers, AddStorageHandlers,
-        AddTelemetryHandlers}) {
+        AddTelemetryHandlers, AddValueHandlers}) {
     add(daemon, handlers);
   }
   const auto serve = [&](std::unique_ptr<grpc::Service> service) {

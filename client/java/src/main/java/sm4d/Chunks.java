@@ -1,0 +1,134 @@
+package sm4d;
+
+import com.google.protobuf.ByteString;
+import java.util.Arrays;
+import sm4d.v1.ClientKeys.ExistingObject;
+import sm4d.v1.ClientKeys.GetObjectKeysRequest;
+import sm4d.v1.ClientKeys.GetObjectKeysResponse;
+import sm4d.v1.ClientKeys.ObjectKey;
+import sm4d.v1.Storage.DecryptRangeRequest;
+import sm4d.v1.Storage.DecryptRangeResponse;
+
+/** Seals or opens the chunks of one object. docs/formats.md defines them. */
+final class Chunks {
+  static final int HEADER_BYTES = 126;
+  static final int PLAIN = 16384;
+  static final int TAG = 16;
+  static final int SEALED = PLAIN + TAG;
+
+  // Null if the daemon opens them.
+  private final Handle key;
+  private Connection connection;
+  private DecryptRangeRequest range;
+
+  /** {@code given} may be empty. */
+  Chunks(ObjectKey given) {
+    byte[] bytes = given.getChunkKey().toByteArray();
+    byte[] nonce = given.getBaseNonce().toByteArray();
+    boolean isWhole = bytes.length == 16 && nonce.length == 12;
+    key = isWhole ? new Handle(this, Native.newChunkKey(bytes, nonce)) : null;
+    Arrays.fill(bytes, (byte) 0);
+    Arrays.fill(nonce, (byte) 0);
+  }
+
+  /** Checks the header and the context. */
+  static Chunks toOpen(Connection connection, Asking asking, byte[] start, byte[] context) {
+    ByteString header = ByteString.copyFrom(start);
+    ByteString keyId = header.substring(Math.min(6, start.length), Math.min(14, start.length));
+    ObjectKey given = ObjectKey.getDefaultInstance();
+    if (asking.isWorthwhile(keyId)) {
+      GetObjectKeysResponse reply =
+          connection.call(
+              GetObjectKeysRequest.newBuilder()
+                  .addObjects(
+                      ExistingObject.newBuilder()
+                          .setHeader(header)
+                          .setContext(ByteString.copyFrom(context)))
+                  .setAutomatic(asking.isAutomatic())
+                  .build(),
+              GetObjectKeysResponse.getDefaultInstance());
+      for (Sm4dException error : Batch.errorsOf(reply.getStatuses()).values()) {
+        throw error;
+      }
+      given = reply.getKeys(0);
+      if (given.getChunkKey().isEmpty()) {
+        asking.noteDeclined(keyId);
+      }
+    }
+    Chunks chunks = new Chunks(given);
+    if (chunks.key == null) {
+      chunks.connection = connection;
+      chunks.range =
+          DecryptRangeRequest.newBuilder()
+              .setHeader(header)
+              .setContext(ByteString.copyFrom(context))
+              .build();
+      connection.call(chunks.range, DecryptRangeResponse.getDefaultInstance());
+    }
+    return chunks;
+  }
+
+  /** How many are best worked on together: here, as many as stay in the cache. */
+  int together() {
+    return key == null ? 64 : 16;
+  }
+
+  /** Both take whole chunks, and then the short last one if they end the object. */
+  int seal(long first, byte[] input, int offset, int size, boolean endsObject, byte[] output) {
+    int outputBytes = size + (size / PLAIN + (endsObject ? 1 : 0)) * TAG;
+    crypt(true, first, input, offset, size, endsObject, output, outputBytes);
+    return outputBytes;
+  }
+
+  int open(long first, byte[] input, int size, boolean endsObject, byte[] output) {
+    if (endsObject && size % SEALED < TAG) {
+      throw new Sm4dException.DataLoss("the object is truncated or extended: it has no last chunk");
+    }
+    int outputBytes = size - (size / SEALED + (endsObject ? 1 : 0)) * TAG;
+    if (key != null) {
+      crypt(false, first, input, 0, size, endsObject, output, outputBytes);
+    } else {
+      connection
+          .call(
+              range.toBuilder()
+                  .setFirstChunk(first)
+                  .setData(ByteString.copyFrom(input, 0, size))
+                  .build(),
+              DecryptRangeResponse.getDefaultInstance())
+          .getData()
+          .copyTo(output, 0);
+    }
+    return outputBytes;
+  }
+
+  private void crypt(
+      boolean encrypts,
+      long first,
+      byte[] input,
+      int offset,
+      int size,
+      boolean endsObject,
+      byte[] output,
+      int outputBytes) {
+    NativeStream.checkBounds(input, offset, size);
+    NativeStream.checkBounds(output, 0, outputBytes);
+    if (!key.enter()) {
+      throw new IllegalStateException("the object is closed");
+    }
+    try {
+      String failure =
+          Native.cryptChunks(key.address, encrypts, first, input, offset, size, endsObject, output);
+      if (failure != null) {
+        throw new Sm4dException.DataLoss(failure);
+      }
+    } finally {
+      key.exit();
+    }
+  }
+
+  void close() {
+    if (key != null) {
+      key.close();
+    }
+  }
+}

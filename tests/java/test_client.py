@@ -1,0 +1,90 @@
+"""The JUnit tests, and what needs tests/e2e/formats.py or a daemon that is set up for it."""
+
+import random
+import subprocess
+import tempfile
+from pathlib import Path
+
+import formats
+import pytest
+from certificates import Authority, free_address
+from jvm import JAVAS, environment, java
+from programs import KEY, PATIENCE, Daemon, run
+
+
+@pytest.fixture(scope="module")
+def daemon():
+    with tempfile.TemporaryDirectory(prefix="sm4d-") as name:
+        address, authority = free_address(), Authority(Path(name))
+        shared = Daemon(Path(name, "state"), *authority.listening(address))
+        shared.import_key("k", KEY)
+        shared.remote = {"SM4D_SERVER": address, "SM4D_CA_FILE": authority.file}
+        yield shared
+        shared.kill()
+
+
+def tool(verb, data, *flags, **variables):
+    return run(*java(*flags, "Tool", verb), data=data, env=environment(**variables))
+
+
+@pytest.mark.parametrize("version", JAVAS)
+def test_junit(daemon, version):
+    cases = "ProviderTest", "ClientTest", "ValuesTest", "OrmTest"
+    command = java("-Xcheck:jni", "org.junit.runner.JUnitCore", *cases, version=version)
+    result = subprocess.run(
+        command, env=environment(SM4D_SERVER=daemon.address), capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "WARNING in native" not in result.stdout
+
+
+@pytest.mark.parametrize(("where", "kind"), [("client", 5), ("daemon", 1)])
+def test_the_formats_both_ways(daemon, where, kind):
+    def call(verb, data):
+        result = tool(verb, data, SM4D_SERVER=daemon.address, SM4D_CIPHER_IN=where)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    text = random.Random(1).randbytes(600_000)
+    assert formats.open_record(KEY, call("seal", text), b"row 7", kind) == text
+    assert call("open", formats.seal_record(KEY, text, b"row 7", kind)) == text
+    assert formats.open_object(KEY, call("encrypt", text), b"row 7") == text
+    assert call("decrypt", formats.seal_object(KEY, text, b"row 7")) == text
+
+
+def test_tls_tokens_and_the_grant(daemon, tmp_path):
+    assert b"Unauthenticated" in tool("seal", b"", **daemon.remote).stderr
+    token = daemon.ctl("token", "create", "app", "-o", "-")
+    (tmp_path / "token").write_text(token.decode(), "utf-16")
+    caller = daemon.remote | {"SM4D_TOKEN_FILE": tmp_path / "token"}
+    assert b"PermissionDenied" in tool("seal", b"", **caller).stderr
+    daemon.ctl("grant", "add", "app", "encrypt", "k")
+    assert tool("seal", b"", **caller).stdout[0] == 1
+    daemon.ctl("grant", "add", "app", "client-cipher", "k")
+    assert tool("seal", b"", **caller).stdout[0] == 5
+    # With no library for its platform, it leaves the work to the daemon.
+    assert tool("seal", b"", "-Djava.io.tmpdir=/none", **caller).stdout[0] == 1
+    untrusting = caller | {"SM4D_CA_FILE": Authority(tmp_path, "other").file}
+    assert b"Unavailable" in tool("seal", b"", **untrusting).stderr
+
+
+def test_a_call_waits_for_a_daemon_that_is_restarting():
+    with tempfile.TemporaryDirectory(prefix="sm4d-") as name:
+        daemon = Daemon(Path(name, "state"))
+        daemon.import_key("k", KEY)
+        daemon.stop()
+        assert b"cannot reach the daemon" in tool("seal", b"", SM4D_SERVER=daemon.address).stderr
+        with subprocess.Popen(
+            java(f"-Dretry={int(PATIENCE)}", "Tool", "seal"),
+            env=environment(SM4D_SERVER=daemon.address),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        ) as caller:
+            assert caller.stderr.readline() == b"calling\n"
+            with pytest.raises(subprocess.TimeoutExpired):
+                caller.wait(2)
+            daemon = Daemon(daemon.state)
+            record = caller.stdout.read()
+            daemon.kill()
+        assert formats.open_record(KEY, record, b"row 7") == b""
