@@ -35,14 +35,15 @@ def test_junit(daemon, version):
         command, env=environment(SM4D_SERVER=daemon.address), capture_output=True, text=True
     )
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "WARNING in native" not in result.stdout
+    # Java 8 warns of its own launcher first.
+    assert "WARNING in native" not in result.stdout.partition("JUnit version")[2]
 
 
 @pytest.mark.parametrize(("where", "kind"), [("client", 5), ("daemon", 1)])
 def test_the_formats_both_ways(daemon, where, kind):
     def call(verb, data):
         result = tool(verb, data, SM4D_SERVER=daemon.address, SM4D_CIPHER_IN=where)
-        assert result.returncode == 0, result.stderr
+        assert (result.returncode, result.stderr.replace(b"calling\n", b"")) == (0, b"")
         return result.stdout
 
     text = random.Random(1).randbytes(600_000)

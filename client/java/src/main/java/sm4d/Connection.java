@@ -9,11 +9,14 @@ import io.grpc.ClientInterceptors;
 import io.grpc.Grpc;
 import io.grpc.InsecureChannelCredentials;
 import io.grpc.ManagedChannel;
+import io.grpc.ManagedChannelBuilder;
 import io.grpc.Metadata;
 import io.grpc.MethodDescriptor;
 import io.grpc.Status;
 import io.grpc.StatusRuntimeException;
 import io.grpc.TlsChannelCredentials;
+import io.grpc.netty.shaded.io.grpc.netty.NettyChannelBuilder;
+import io.grpc.netty.shaded.io.netty.channel.ChannelOption;
 import io.grpc.protobuf.ProtoUtils;
 import io.grpc.stub.ClientCalls;
 import io.grpc.stub.MetadataUtils;
@@ -45,10 +48,16 @@ final class Connection {
     timeout = options.timeout;
     retryFor = options.retryFor;
     boolean isSocket = address.startsWith("unix:");
-    channel =
+    ManagedChannelBuilder<?> builder =
         Grpc.newChannelBuilder(
-                isSocket ? address : "dns:///" + address,
-                isSocket ? InsecureChannelCredentials.create() : tls(options))
+            isSocket ? address : "dns:///" + address,
+            isSocket ? InsecureChannelCredentials.create() : tls(options));
+    if (isSocket && builder instanceof NettyChannelBuilder) {
+      // Netty would log that a Unix socket has no such option.
+      ((NettyChannelBuilder) builder).withOption(ChannelOption.SO_KEEPALIVE, null);
+    }
+    channel =
+        builder
             .maxInboundMessageSize(64 << 20)
             .keepAliveTime(20, TimeUnit.SECONDS)
             // A call that crosses the closing of an old connection is sent again, if it fits this.
