@@ -8,6 +8,7 @@ import formats
 import pytest
 import sm4d
 import sqlalchemy as sql
+from certificates import Authority, free_address
 from programs import KEY
 from sm4d.sqlalchemy import BlindIndex, Encrypted, FormatPreserving
 from sqlalchemy import orm
@@ -63,8 +64,8 @@ def test_rewrap_keeps_a_record_deterministic(client, new_key):
     ]
 
 
-def test_grants_and_the_audit_log(start):
-    daemon = start()
+def test_grants_and_the_audit_log(start, tmp_path):
+    daemon = start(*Authority(tmp_path).listening(free_address()))
     for purpose in "siv", "hmac-sm3":
         daemon.ctl("key", "create", purpose, "--purpose", purpose)
     daemon.ctl("grant", "add", "app", "encrypt,client-cipher", "siv")
@@ -78,7 +79,7 @@ def test_grants_and_the_audit_log(start):
         with pytest.raises(sm4d.PermissionDeniedError):
             app.hmac("hmac-sm3").verify(PHONE, mac)
     daemon.stop()
-    log = (daemon.state / "audit.log").read_text()
+    log = (daemon.state / "audit.jsonl").read_text()
     assert all(call in log for call in ("GetSearchTerms", "MacValues", "VerifyMacs"))
     assert PHONE not in log
 

@@ -48,7 +48,7 @@ class _Protected(TypeDecorator[Any]):
             found = type_coerce(self.expr, self.type.impl_instance).in_(forms)
             return found if op in (operators.eq, operators.in_op) else ~found
 
-    comparator_factory = Comparator  # type: ignore[assignment]
+    comparator_factory = Comparator
 
 
 class Encrypted(_Protected):
