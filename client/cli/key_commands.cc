@@ -48,6 +48,11 @@ std::string PurposeText(const v1::Key& key) {
   return std::string(purpose ? NameOf(*purpose) : "unknown");
 }
 
+bool NamesVersion(const v1::Key& key) {
+  const std::optional<Purpose> purpose = PurposeNumbered(key.purpose());
+  return purpose && TraitsOf(*purpose).names_version;
+}
+
 std::string IdText(const v1::KeyVersion& version) {
   return Hex(AsBytes(version.key_id()));
 }
@@ -234,7 +239,7 @@ absl::Status ShowKey(const Client& client, const Printer& printer,
                      const KeyFlags& options) {
   SM4D_ASSIGN_OR_RETURN(const v1::Key key, client.GetKey(options.name));
   Table facts = {{"name", key.name()}, {"purpose", PurposeText(key)}};
-  if (key.purpose() == v1::PURPOSE_AEAD) {
+  if (NamesVersion(key)) {
     const uint32_t number = key.encrypting_version();
     facts.push_back({"encrypts with", number == 0
                                           ? "no version"
@@ -291,7 +296,7 @@ absl::Status ChangeState(const Client& client, const Printer& printer,
                       TimeText(version.destroy_time().seconds()))
                 : fmt::format("is {}\n", StateText(version));
   }
-  if (key.purpose() == v1::PURPOSE_AEAD && key.encrypting_version() == 0) {
+  if (NamesVersion(key) && key.encrypting_version() == 0) {
     text +=
         "the key has no version to encrypt with; `sm4ctl key rotate` adds "
         "one\n";
@@ -387,8 +392,9 @@ void AddKeyCommands(CLI::App& app, Actions& actions) {
       .add_flag("--callers-name-version", options->callers_name_version,
                 "Needed for a standard mode, where calls that name no version "
                 "then fail");
-  AddPeriod(add("schedule", "Have an aead key rotate by itself", Schedule),
-            *options);
+  AddPeriod(
+      add("schedule", "Have an aead or siv key rotate by itself", Schedule),
+      *options);
   for (CLI::App* command :
        {&add("disable", "Stop a version from encrypting and decrypting",
              ChangeState<&KeyAdmin::DisableVersion>),

@@ -41,11 +41,14 @@ absl::StatusOr<KeyLease> LeaseFor(const KeyAccess& access, const Caller& caller,
   if (OperationFor(kind) == Operation::kEncrypt) {
     const std::string_view name = AsText(item.subject);
     if (optional && !caller.May(kGrant, name)) return KeyLease();
-    // Only the daemon makes deterministic records.
-    if (optional && kind == ClientKeyKind::kNewRecords &&
+    if (kind == ClientKeyKind::kNewRecords &&
         access.PurposeOf({name}, Direction::kEncrypt)
                 .value_or(Purpose::kAead) == Purpose::kSiv) {
-      return KeyLease();
+      if (optional) return KeyLease();
+      return Error(Code::kFailedPrecondition,
+                   "key {} has purpose siv, whose records only the daemon "
+                   "makes; let the cipher's place be auto or daemon",
+                   Quoted(name));
     }
     return access.LeaseToEncrypt(name);
   }

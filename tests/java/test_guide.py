@@ -60,7 +60,7 @@ def site():
 def test_the_guide(site):
     shell, sql = site
     guide = (ROOT / "docs/columns.md").read_text().partition("## Moving a live table")[2]
-    _build, keys, prepare, move, finish, rotate, retire = re.findall(
+    _build, keys, prepare, move, finish, rotate, reindex, retire = re.findall(
         r"```bash\n(.*?)```", guide, re.S
     )
     phones = [str(13800138000 + i) for i in range(ROWS)]
@@ -74,10 +74,15 @@ def test_the_guide(site):
     shell(keys)
     assert shell(prepare).splitlines() == ["[7]", phones[7]]
     # A run that fails in its second batch keeps its first.
-    sql("ALTER TABLE customers ADD CONSTRAINT stop CHECK (id <> 1500 OR phone IS NULL)")
+    sql("ALTER TABLE customers ADD CONSTRAINT stop CHECK (id <> 1100 OR phone IS NULL)")
     assert "row -2: " in shell(move, status=1)
     assert sql("SELECT count(phone) FROM customers") == "999"
-    assert "has not been moved" in shell(finish, status=1)
+    assert "has not been moved" in shell("java Customers finish", status=1)
+    # As under a wrong key, with padding that happens to be good.
+    noise = shell("printf 'no phone' | sm4ctl raw encrypt --key hutool --encoding hex").strip()
+    sql(f"UPDATE customers SET phone_ecb = '{noise}' WHERE id = -2")
+    assert "row -2: it does not decrypt to a phone" in shell(move, status=1)
+    assert sql("SELECT phone IS NULL FROM customers WHERE id = -2") == "t"
     sql("ALTER TABLE customers DROP CONSTRAINT stop; DELETE FROM customers WHERE id = -2")
 
     # An old program and a new one each change a row that has moved.
@@ -86,11 +91,14 @@ def test_the_guide(site):
     assert sql("SELECT phone_ecb FROM customers WHERE id = 9") == old[7]
     find = f"echo {phones[7]} | java Customers find"
     assert shell(find) == "[7, 8, 9]\n"
-    assert shell(move) == f"moved {ROWS - 999 + 1} rows\n"
-    shell(finish)
+    behind = sql("SELECT count(*) FROM customers WHERE phone IS NULL AND id >= 0")
+    assert shell(finish) == f"moved {behind} rows\n"
 
-    assert shell(rotate).splitlines()[-2:] == ["[7, 8, 9]", f"moved {ROWS} rows"]
+    shell(rotate)
+    off = "export OLD_COLUMN=off\n"
+    assert shell(off + reindex).splitlines() == ["[7, 8, 9]", f"moved {ROWS} rows"]
+    assert shell(off + move) == "moved 0 rows\n"
     shell(retire)
-    shown = shell(f"{find}; java Customers show 2499; java Customers show -1")
+    shown = shell(f"{off}{find}; java Customers show 2499; java Customers show -1")
     assert shown.splitlines() == ["[7, 8, 9]", phones[2499], "null"]
     assert sql("SELECT count(*) FROM customers WHERE phone IS NULL AND phone_index IS NULL") == "1"

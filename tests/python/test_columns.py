@@ -131,4 +131,23 @@ def test_sqlalchemy(client, new_key):
             found(Person.card.like("12%"))
         with pytest.raises(TypeError, match="every key version"):
             found(Person.name == sql.bindparam("name"))
+        twin = orm.aliased(Person)
+        assert found((Person.phone_index == twin.phone_index) & (twin.id == 3)) == [1, 3]
+        with pytest.raises(TypeError, match="same type, key"):
+            found(Person.name == twin.phone)
+        with pytest.raises(TypeError, match="only for equality"):
+            found(Person.name.is_("张三"))
+
+        for expression in Person.id, sql.func.trim(PHONE), sql.literal(PHONE):
+            for statement in sql.update(Person), sql.insert(Person), sql.update(Person.__table__):
+                with pytest.raises(TypeError, match="no SQL expression"):
+                    session.execute(statement.values(card=expression))
+        with pytest.raises(TypeError, match="no SQL expression"):
+            session.execute(sql.insert(Person).from_select(["card"], sql.select(Person.id)))
+        session.execute(sql.update(Person).values(card="654321", name=None, phone=Person.phone))
+        assert found(Person.card == "654321") == [1, 2, 3]
+
+        with pytest.raises(sql.exc.StatementError, match="alphabet") as failure:
+            session.execute(sql.insert(Person.__table__), {"phone": PHONE, "card": "12345x"})
+        assert PHONE not in f"{failure.value} {failure.value!r}"
     engine.dispose()

@@ -25,8 +25,12 @@ struct HeldAs : Held {
 
 template <typename T>
 jlong Hold(const auto&... arguments) {
-  Held* held = new (std::nothrow) HeldAs<T>(arguments...);
-  return reinterpret_cast<jlong>(held);
+  try {
+    Held* held = new HeldAs<T>(arguments...);
+    return reinterpret_cast<jlong>(held);
+  } catch (const std::bad_alloc&) {
+    return 0;
+  }
 }
 
 // NOLINTNEXTLINE(performance-no-int-to-ptr): Java keeps it as a number.

@@ -29,18 +29,14 @@ public final class Customers {
   private final int indexVersion;
   private final Hmac index;
   private final RawCipher old;
-  private final boolean hasOldColumn;
+  private final boolean usesOldColumn = !"off".equals(System.getenv("OLD_COLUMN"));
 
-  private Customers(Connection database, Client client, int indexVersion) throws SQLException {
+  private Customers(Connection database, Client client, int indexVersion) {
     this.database = database;
     this.client = client;
     this.indexVersion = indexVersion;
     index = client.hmac("customers-phone").withLength(16).withVersion(indexVersion);
     old = client.raw("hutool").withEncoding(Encoding.ENCODING_HEX);
-    try (ResultSet found =
-        database.getMetaData().getColumns(null, database.getSchema(), "customers", "phone_ecb")) {
-      hasOldColumn = found.next();
-    }
   }
 
   public static void main(String[] words) throws SQLException {
@@ -95,7 +91,7 @@ public final class Customers {
   }
 
   private String oldColumn() {
-    return hasOldColumn ? "phone_ecb" : "NULL::text";
+    return usesOldColumn ? "phone_ecb" : "NULL::text";
   }
 
   private String oldFormOf(String phone) {
@@ -120,7 +116,7 @@ public final class Customers {
   /** It writes the old column too, for as long as old programs may read that. */
   private void setPhone(long id, String phone) throws SQLException {
     byte[] record = client.encrypt(KEY, phone.getBytes(UTF_8), contextOf(id));
-    if (hasOldColumn) {
+    if (usesOldColumn) {
       execute("UPDATE customers SET phone_ecb = ? WHERE id = ?", oldFormOf(phone), id);
     }
     store(singletonList(id), singletonList(record), singletonList(index.mac(phone)));
@@ -135,21 +131,13 @@ public final class Customers {
                     + oldColumn()
                     + " = ?::text) ORDER BY id",
                 index.searchTerms(phone).toArray(new byte[0][]),
-                hasOldColumn ? oldFormOf(phone) : null);
+                usesOldColumn ? oldFormOf(phone) : null);
         ResultSet rows = query.executeQuery()) {
       while (rows.next()) {
         ids.add(rows.getLong(1));
       }
     }
     return ids;
-  }
-
-  private String isBehind() {
-    return "((phone IS NULL AND "
-        + oldColumn()
-        + " IS NOT NULL) OR index_version <> "
-        + indexVersion
-        + ")";
   }
 
   /** Each batch locks its rows and commits, so the table stays in use and a run can be repeated. */
@@ -165,10 +153,11 @@ public final class Customers {
               statement(
                   "SELECT id, phone, "
                       + oldColumn()
-                      + " FROM customers WHERE id > ? AND "
-                      + isBehind()
-                      + " ORDER BY id LIMIT ? FOR UPDATE",
+                      + " FROM customers WHERE id > ? AND (index_version < ? OR (phone IS NULL AND "
+                      + oldColumn()
+                      + " IS NOT NULL)) ORDER BY id LIMIT ? FOR UPDATE",
                   after,
+                  indexVersion,
                   BATCH_ROWS);
           ResultSet rows = query.executeQuery()) {
         while (rows.next()) {
@@ -185,7 +174,13 @@ public final class Customers {
       List<byte[]> phones = reporting(ids, () -> client.decryptBatch(records, contexts));
       List<byte[]> fromOld = reporting(ids, () -> old.decryptBatch(oldForms));
       for (int i = 0; i < ids.size(); i++) {
-        phones.set(i, records.get(i) != null ? phones.get(i) : fromOld.get(i));
+        byte[] phone = fromOld.get(i);
+        // ECB has no tag: under a wrong key, one row in 256 decrypts to noise with no error.
+        if (phone != null && !new String(phone, UTF_8).matches("[0-9+() -]*")) {
+          System.err.println("row " + ids.get(i) + ": it does not decrypt to a phone number");
+        } else if (phone != null) {
+          phones.set(i, phone);
+        }
       }
       int stored = store(ids, client.encryptBatch(KEY, phones, contexts), index.macBatch(phones));
       moved += stored;
@@ -227,7 +222,8 @@ public final class Customers {
   private void finish() throws SQLException {
     execute("LOCK TABLE customers");
     try (PreparedStatement query =
-            statement("SELECT id FROM customers WHERE " + isBehind() + " LIMIT 1");
+            statement(
+                "SELECT id FROM customers WHERE phone IS NULL AND phone_ecb IS NOT NULL LIMIT 1");
         ResultSet row = query.executeQuery()) {
       if (row.next()) {
         throw new IllegalStateException("row " + row.getLong(1) + " has not been moved");

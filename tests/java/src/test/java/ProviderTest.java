@@ -106,7 +106,7 @@ public class ProviderTest {
         output = Arrays.copyOfRange(both, to, to + count);
       } else {
         ByteBuffer from = buffer(size).put(input, at, size);
-        ByteBuffer to = buffer(room);
+        ByteBuffer to = buffer(isLast ? room : Math.min(room, size + 16));
         from.flip();
         output = new byte[isLast ? cipher.doFinal(from, to) : cipher.update(from, to)];
         assertEquals(0, from.remaining());

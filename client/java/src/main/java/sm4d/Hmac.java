@@ -62,7 +62,7 @@ public final class Hmac {
 
   /** The daemon compares them in constant time. */
   public boolean verify(byte[] value, byte[] mac) {
-    return value != null && verify(Batch.ofOne(value, mac)).only().length == 1;
+    return value != null && mac != null && verify(Batch.ofOne(value, mac)).only().length == 1;
   }
 
   /** A match is one byte, and a mismatch none. */

@@ -259,6 +259,22 @@ final class Sm4Cipher extends CipherSpi {
     return update(input, offset, size, output, at);
   }
 
+  /** CipherSpi's own wants room for the final output too. */
+  @Override
+  protected int engineUpdate(ByteBuffer input, ByteBuffer output) throws ShortBufferException {
+    int size = input.remaining();
+    if (output.remaining() >= engineGetOutputSize(size) || output.remaining() < updateSize(size)) {
+      return super.engineUpdate(input, output);
+    }
+    byte[] from = new byte[size];
+    input.get(from);
+    byte[] to = engineUpdate(from, 0, size);
+    output.put(to);
+    Arrays.fill(from, (byte) 0);
+    Arrays.fill(to, (byte) 0);
+    return to.length;
+  }
+
   @Override
   protected byte[] engineDoFinal(byte[] input, int offset, int size)
       throws IllegalBlockSizeException, BadPaddingException {

@@ -1,6 +1,7 @@
 package sm4d;
 
 import java.lang.reflect.Field;
+import java.security.GeneralSecurityException;
 import java.security.InvalidAlgorithmParameterException;
 import java.security.InvalidParameterException;
 import java.security.Provider;
@@ -13,6 +14,7 @@ import java.util.HashMap;
 import java.util.Map;
 import java.util.function.Supplier;
 import java.util.regex.Pattern;
+import javax.crypto.Cipher;
 import javax.crypto.KeyGeneratorSpi;
 import javax.crypto.SecretKey;
 import javax.crypto.spec.SecretKeySpec;
@@ -43,13 +45,16 @@ public final class Sm4dProvider extends Provider {
   /**
    * Makes this the first choice for SM4, of {@code Cipher.getInstance} and of Hutool.
    *
-   * @return false, with nothing changed, if the jar's library cannot load
+   * @return false, with nothing changed, if the jar's library cannot load, or the JDK wants the jar
+   *     signed
    */
   public static synchronized boolean install() {
-    if (Native.FAILURE != null) {
+    Sm4dProvider ours = new Sm4dProvider();
+    try {
+      Cipher.getInstance("SM4", ours);
+    } catch (GeneralSecurityException | SecurityException unusable) {
       return false;
     }
-    Sm4dProvider ours = new Sm4dProvider();
     if (Security.insertProviderAt(ours, 1) != -1) {
       takeOverFromHutool(ours);
     }

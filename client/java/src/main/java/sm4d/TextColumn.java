@@ -1,6 +1,7 @@
 package sm4d;
 
 import com.google.protobuf.ByteString;
+import java.util.Collections;
 import java.util.List;
 import java.util.stream.Collectors;
 import sm4d.v1.Keys.Purpose;
@@ -42,6 +43,10 @@ public final class TextColumn {
 
   static List<byte[]> search(
       Connection connection, ValueKey key, Purpose purpose, byte[] value, byte[] context) {
+    if (value == null) {
+      // As in SQL, null equals nothing.
+      return Collections.emptyList();
+    }
     GetSearchTermsResponse reply =
         connection.call(
             GetSearchTermsRequest.newBuilder()
