@@ -23,7 +23,8 @@ TEST(Ff1Format, TakesJustTheTextsOfItsAlphabetAndGivesThemBack) {
     for (size_t i = 0; i < prefix; ++i) value += "号";
     for (size_t i = 0; i < hidden; ++i) {
       // Straight after a kept character, a stray byte would be part of that.
-      value += (i == spoilt && i > 0 ? bad : good)[random() % 5];
+      const size_t pick = random() % 5;
+      value += i == spoilt && i > 0 ? bad[pick] : good[pick];
     }
     value.append(suffix, '+');
     const bool is_good = (spoilt == 0 || spoilt >= hidden) && hidden >= 9 &&
