@@ -209,8 +209,9 @@ void RunCpuSuite(const sm4::Backend& backend, const Report& report) {
                   backend.name, hertz / 1e9));
   report.PrintHeading();
   WithLibgcryptHeldTo(backend, [&] {
-    for (const Case& test : CasesFor(backend))
+    for (const Case& test : CasesFor(backend)) {
       Measure(test, backend, hertz, report);
+    }
     MeasureGcmBeside(backend, report);
     CountBesideLibgcrypt(backend, report);
   });

@@ -7,9 +7,10 @@
 namespace sm4d::bench {
 
 void RunJavaSuite(const sm4::Backend& backend, const Report& report) {
-  if (!HasJavaBenchmarks() || &backend != &sm4::BestBackend())
+  if (!HasJavaBenchmarks() || &backend != &sm4::BestBackend()) {
     throw std::runtime_error(
         "it needs `./run build`, and the CPU's best backend");
+  }
   struct JavaCase {
     std::string name;
     std::string method;

@@ -35,8 +35,9 @@ double JmhCallsPerSecond(const std::string& method,
       "-foe=true",
       "-rf=json",
       "-rff=" + results};
-  for (const std::string& parameter : parameters)
+  for (const std::string& parameter : parameters) {
     command.insert(command.end(), {"-p", parameter});
+  }
   Child(command).Wait();
   std::ifstream file(results);
   return Median(

@@ -78,8 +78,9 @@ double SpeedWith(const std::string& settings, const SpeedCase& test,
   Child(command, {0, file.descriptor(), file.descriptor()}).Wait();
   std::ifstream lines(log);
   for (std::string line; std::getline(lines, line);) {
-    if (line.starts_with("+F:"))
+    if (line.starts_with("+F:")) {
       return std::stod(line.substr(line.rfind(':') + 1)) / 1e6;
+    }
   }
   throw std::runtime_error("openssl speed gave no figure for " + test.mode);
 }
@@ -89,12 +90,14 @@ std::vector<SpeedCase> SpeedCasesFor(const sm4::Backend& backend) {
   std::vector<SpeedCase> cases;
   for (const size_t bytes : {16384, 1024, 64}) {
     const double bulk = bytes < 16384 ? 1 : has_gfni ? 15 : 8;
-    for (const char* mode : {"gcm", "ctr", "xts"})
+    for (const char* mode : {"gcm", "ctr", "xts"}) {
       cases.push_back({mode, false, bytes, bulk});
+    }
     if (bytes == 1024) continue;
     cases.push_back({"ecb", false, bytes, 1});
-    for (const char* mode : {"cbc", "cfb"})
+    for (const char* mode : {"cbc", "cfb"}) {
       cases.push_back({mode, true, bytes, 1});
+    }
   }
   for (const char* mode : {"cbc", "cfb", "ofb"}) {
     cases.push_back(

@@ -54,11 +54,13 @@ void CompareValues(const sm4::Backend& backend, const Report& report,
 void CompareFf1(const sm4::Backend& backend, const Report& report) {
   constexpr size_t kDigits = 18;
   if (!report.Wants("ff1/18")) return;
-  if (!HasJavaBenchmarks())
+  if (!HasJavaBenchmarks()) {
     return report.Note("SKIPPED: ff1/18, which needs `./run build`");
+  }
   std::vector<uint16_t> input;
-  for (const uint8_t byte : RandomBytes(kValues * kDigits))
+  for (const uint8_t byte : RandomBytes(kValues * kDigits)) {
     input.push_back(byte % 10);
+  }
   std::vector<uint16_t> output(input.size());
   std::array<uint8_t, sm4::kKeyBytes> key_bytes = {};
   std::copy_n(input.rbegin(), key_bytes.size(), key_bytes.begin());

@@ -109,8 +109,9 @@ size_t OutputSize(const Job& job) {
 }
 
 Result Validate(const Job& job) {
-  if (job.op == Op::kHmacSm3 ? job.hmac_key == nullptr : job.key == nullptr)
+  if (job.op == Op::kHmacSm3 ? job.hmac_key == nullptr : job.key == nullptr) {
     return Result::kMissingKey;
+  }
   if (const Result result = ValidateForMode(job); result != Result::kOk) {
     return result;
   }

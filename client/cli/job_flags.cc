@@ -284,9 +284,10 @@ void JobFlags::Finish(const CLI::App& command) {
   legacy_.set_encoding(static_cast<v1::SourceEncoding>(format_.encoding));
   legacy_.set_tag_length(format_.tag_length);
   // The largest number stands for the usual length in the key's mode.
-  if (format_.iv_prefix)
+  if (format_.iv_prefix) {
     legacy_.set_iv_prefix_length(format_.iv_length != 0 ? format_.iv_length
                                                         : UINT32_MAX);
+  }
   legacy_.set_unchecked(is_on("--unchecked"));
   *spec_.mutable_legacy() = legacy_;
 }

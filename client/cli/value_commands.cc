@@ -70,8 +70,9 @@ class LineCipher {
       items.push_back(item);
     }
     SM4D_ASSIGN_OR_RETURN(ItemResults answers, Send(items));
-    for (size_t i = 0; i < sent.size(); ++i)
+    for (size_t i = 0; i < sent.size(); ++i) {
       results[sent[i]] = std::move(answers[i]);
+    }
     return results;
   }
 
@@ -90,8 +91,9 @@ class LineCipher {
   // To verify, the MAC takes the place of the context.
   ColumnValue Parse(std::string_view line, Outcome& decoded) const {
     if (reads_records()) {
-      if (absl::Base64Unescape(line, &*decoded))
+      if (absl::Base64Unescape(line, &*decoded)) {
         return {*decoded, flags_.context};
+      }
       decoded = Error(Code::kInvalidArgument, "this is not a record in Base64");
       return {};
     }
@@ -133,12 +135,14 @@ class LineCipher {
 
   absl::StatusOr<ItemResults> Verify(std::span<const ColumnValue> items) const {
     std::vector<ValueAndMac> pairs;
-    for (const ColumnValue& item : items)
+    for (const ColumnValue& item : items) {
       pairs.push_back({item.data, item.context});
+    }
     SM4D_ASSIGN_OR_RETURN(const auto statuses, values_.Verify(pairs));
     ItemResults results;
-    for (const absl::Status& status : statuses)
+    for (const absl::Status& status : statuses) {
       results.push_back(status.ok() ? Outcome("ok") : status);
+    }
     return results;
   }
 
@@ -152,8 +156,9 @@ class LineCipher {
       }
       SM4D_RETURN_IF_ERROR(terms.status());
       std::string line;
-      for (const std::string& term : *terms)
+      for (const std::string& term : *terms) {
         line.append(line.empty() ? "" : "\t").append(Written(term));
+      }
       results.emplace_back(std::move(line));
     }
     return results;
@@ -182,9 +187,10 @@ absl::Status CryptLines(const LineCipher& cipher, TextReader& reader,
     if (text.empty()) break;
     Lines lines;
     const size_t taken = SplitLines(text, text.size() < kLongestLine, lines);
-    if (taken == 0)
+    if (taken == 0) {
       return reader.Fault(reader.line(),
                           "the line is longer than any value can be");
+    }
     SM4D_ASSIGN_OR_RETURN(const ItemResults results, cipher.Run(lines));
     std::string output;
     uint64_t line = reader.line();
@@ -218,8 +224,9 @@ absl::StatusOr<Purpose> PurposeFor(const ValueClient& values,
 }
 
 absl::Status Run(const Client& client, const ValueFlags& flags) {
-  if (!IsUtf8(flags.alphabet))
+  if (!IsUtf8(flags.alphabet)) {
     return Error(Code::kInvalidArgument, "--alphabet is not UTF-8");
+  }
   v1::ValueKey key;
   key.set_name(flags.key);
   key.set_version(flags.version);
@@ -288,8 +295,9 @@ void AddValueCommands(CLI::App& app, Actions& actions) {
       {Verb::kVerify, "verify", "Check lines of a MAC, a space and a value"},
       {Verb::kSearch, "search",
        "Give what each value is stored as, under every enabled version"}};
-  for (const auto& [verb, name, help] : commands)
+  for (const auto& [verb, name, help] : commands) {
     AddValueCommand(*value.add_subcommand(name, help), verb, actions);
+  }
 }
 
 }  // namespace sm4d::cli

@@ -89,8 +89,9 @@ absl::StatusOr<ItemResults> ValueClient::Mac(
   const auto send = [&](std::span<const std::string_view> batch)
       -> absl::StatusOr<ItemResults> {
     SM4D_ASSIGN_OR_RETURN(auto request, NewRequest<v1::MacValuesRequest>());
-    for (const std::string_view value : batch)
+    for (const std::string_view value : batch) {
       AppendItem(value, *request.mutable_values());
+    }
     SM4D_ASSIGN_OR_RETURN(const auto response,
                           connection_->Call(&Values::MacValues, request));
     return UnpackItems(batch.size(), response.outputs(), response.statuses());
@@ -118,8 +119,9 @@ absl::StatusOr<std::vector<absl::Status>> ValueClient::Verify(
         ItemResults results,
         UnpackItems(batch.size(), nothing, response.statuses()));
     for (int i = 0; i < response.matches_size(); ++i) {
-      if (results[i].ok() && !response.matches(i))
+      if (results[i].ok() && !response.matches(i)) {
         results[i] = Error(Code::kInvalidArgument, "the MAC does not match");
+      }
     }
     return results;
   };

@@ -40,19 +40,22 @@ class Ccm : public Context {
     if (output.data != nullptr && output.room < input.size()) return kNoRoom;
     if (tls_aad_) return CryptTlsRecord(input, output);
     if (output.data != nullptr && input.data() == nullptr) return {};
-    if (!is_under_way())
+    if (!is_under_way()) {
       return Refusal(
           "each message needs a new IV, and all its text in one call");
+    }
     output.written = input.size();
-    if (output.data != nullptr)
+    if (output.data != nullptr) {
       return CryptText(Aligned(input, output.data), output.data);
+    }
     if (input.data() == nullptr) {
       stage_ = Stage::kHasLength;
       text_bytes_ = input.size();
       aad_.clear();
     } else if (!input.empty()) {
-      if (stage_ != Stage::kHasLength)
+      if (stage_ != Stage::kHasLength) {
         return Refusal("the text's length comes before associated data");
+      }
       aad_.insert(aad_.end(), input.begin(), input.end());
     }
     return {};
@@ -73,10 +76,12 @@ class Ccm : public Context {
   }
 
   Status Get(std::string_view name, OSSL_PARAM& param) override {
-    if (name == OSSL_CIPHER_PARAM_IVLEN)
+    if (name == OSSL_CIPHER_PARAM_IVLEN) {
       return Answered(PutNumber(nonce_bytes_, param));
-    if (name == OSSL_CIPHER_PARAM_AEAD_TAGLEN)
+    }
+    if (name == OSSL_CIPHER_PARAM_AEAD_TAGLEN) {
       return Answered(PutNumber(tag_bytes_, param));
+    }
     if (name == OSSL_CIPHER_PARAM_IV || name == OSSL_CIPHER_PARAM_UPDATED_IV) {
       return Answered(PutBytes({nonce_.data(), nonce_bytes_}, param));
     }
@@ -95,8 +100,9 @@ class Ccm : public Context {
     if (name == OSSL_CIPHER_PARAM_AEAD_TAG) {
       const size_t size = param.data_size;
       if (param.data_type != OSSL_PARAM_OCTET_STRING) return kBadParam;
-      if (size % 2 != 0 || size < 4 || size > tag_.size())
+      if (size % 2 != 0 || size < 4 || size > tag_.size()) {
         return {PROV_R_INVALID_TAG_LENGTH};
+      }
       if (bytes && encrypts_) return {PROV_R_TAG_NOT_NEEDED};
       if (bytes) std::ranges::copy(*bytes, tag_.begin());
       has_tag_ = bytes || (has_tag_ && size == tag_bytes_);
@@ -105,15 +111,17 @@ class Ccm : public Context {
       tag_bytes_ = size;
     } else if (name == OSSL_CIPHER_PARAM_AEAD_IVLEN) {
       const uint64_t size = NumberIn(param).value_or(0);
-      if (size < kMinNonceBytes || size > kMaxNonceBytes)
+      if (size < kMinNonceBytes || size > kMaxNonceBytes) {
         return {PROV_R_INVALID_IV_LENGTH};
+      }
       if (size != nonce_bytes_) stage_ = Stage::kIdle;
       nonce_bytes_ = size;
     } else if (name == OSSL_CIPHER_PARAM_AEAD_TLS1_AAD) {
       return ReadTlsAad(param, encrypts_ ? 0 : tag_bytes_, tls_aad_);
     } else if (name == OSSL_CIPHER_PARAM_AEAD_TLS1_IV_FIXED) {
-      if (!bytes || bytes->size() != kTlsFixedIvBytes)
+      if (!bytes || bytes->size() != kTlsFixedIvBytes) {
         return {PROV_R_INVALID_IV_LENGTH};
+      }
       std::ranges::copy(*bytes, nonce_.begin());
     }
     return {};
@@ -136,8 +144,9 @@ class Ccm : public Context {
                     .detached_tag = tag.data(),
                     .tag_size = static_cast<uint8_t>(tag.size())};
     sm4::Run(backend_, {&job, 1});
-    if (job.result == sm4::Result::kAuthenticationFailed)
+    if (job.result == sm4::Result::kAuthenticationFailed) {
       return Refusal("the tag does not match");
+    }
     return StatusOf(job.result);
   }
 
@@ -164,8 +173,9 @@ class Ccm : public Context {
           "a TLS record has an IV and a tag, and is worked on in place");
     }
     const MutableBytes record(output.data, input.size());
-    if (encrypts_)
+    if (encrypts_) {
       std::copy_n(tls_aad_->begin(), kTlsExplicitIvBytes, record.begin());
+    }
     std::copy_n(record.begin(), kTlsExplicitIvBytes, &nonce_[kTlsFixedIvBytes]);
     const MutableBytes text =
         record.first(record.size() - tag_bytes_).subspan(kTlsExplicitIvBytes);

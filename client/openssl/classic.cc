@@ -91,8 +91,9 @@ class Classic : public Context {
     } else if (held_bytes_ != kBlockBytes) {
       return {PROV_R_WRONG_FINAL_BLOCK_LENGTH};
     }
-    if (output.data == nullptr || (encrypts_ && output.room < kBlockBytes))
+    if (output.data == nullptr || (encrypts_ && output.room < kBlockBytes)) {
       return kNoRoom;
+    }
     sm4::Secret<Block> last;
     if (Status status = StatusOf(stream_.Update(held_, last)); !status.ok()) {
       return status;

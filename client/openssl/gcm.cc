@@ -27,8 +27,9 @@ class Gcm : public Context {
 
   Status Init(bool encrypts, Bytes key, Bytes iv) override {
     if (iv.data() != nullptr) {
-      if (iv.empty() || iv.size() > kMaxIvBytes)
+      if (iv.empty() || iv.size() > kMaxIvBytes) {
         return {PROV_R_INVALID_IV_LENGTH};
+      }
       iv_bytes_ = iv.size();
       std::ranges::copy(iv, iv_.begin());
       iv_state_ = IvState::kFresh;
@@ -38,8 +39,9 @@ class Gcm : public Context {
       has_key_ = true;
     }
     const bool ends_message = key.data() != nullptr || encrypts != encrypts_;
-    if (ends_message && iv_state_ == IvState::kInUse)
+    if (ends_message && iv_state_ == IvState::kInUse) {
       iv_state_ = IvState::kSpent;
+    }
     encrypts_ = encrypts;
     return {};
   }
@@ -67,8 +69,9 @@ class Gcm : public Context {
   }
 
   Status Get(std::string_view name, OSSL_PARAM& param) override {
-    if (name == OSSL_CIPHER_PARAM_IVLEN)
+    if (name == OSSL_CIPHER_PARAM_IVLEN) {
       return Answered(PutNumber(iv_bytes_, param));
+    }
     if (name == OSSL_CIPHER_PARAM_AEAD_TAGLEN) {
       return Answered(
           PutNumber(tag_bytes_ == 0 ? kTagBytes : tag_bytes_, param));
@@ -104,8 +107,9 @@ class Gcm : public Context {
     } else if (name == OSSL_CIPHER_PARAM_AEAD_IVLEN) {
       const uint64_t size = NumberIn(param).value_or(0);
       if (size == 0 || size > kMaxIvBytes) return {PROV_R_INVALID_IV_LENGTH};
-      if (size != iv_bytes_ && iv_state_ != IvState::kNone)
+      if (size != iv_bytes_ && iv_state_ != IvState::kNone) {
         iv_state_ = IvState::kSpent;
+      }
       iv_bytes_ = size;
     } else if (name == OSSL_CIPHER_PARAM_AEAD_TLS1_AAD) {
       return ReadTlsAad(param, encrypts_ ? 0 : kTagBytes, tls_aad_);
@@ -133,11 +137,13 @@ class Gcm : public Context {
   Status Begin() {
     if (!has_key_) return kNoKey;
     if (iv_state_ == IvState::kInUse) return {};
-    if (iv_state_ == IvState::kSpent)
+    if (iv_state_ == IvState::kSpent) {
       return Refusal("each message needs a new IV");
+    }
     if (iv_state_ == IvState::kNone) {
-      if (!encrypts_ || iv_bytes_ < sm4::kGcmNonceBytes)
+      if (!encrypts_ || iv_bytes_ < sm4::kGcmNonceBytes) {
         return Refusal("the IV is missing");
+      }
       if (Status status = FillRandomly(iv()); !status.ok()) return status;
       made_iv_ = true;
     }
@@ -148,8 +154,9 @@ class Gcm : public Context {
   Status Finish(MutableBytes tag) {
     iv_state_ = IvState::kSpent;
     sm4::Secret<Tag> right;
-    if (Status status = StatusOf(stream_.Finish(right)); !status.ok())
+    if (Status status = StatusOf(stream_.Finish(right)); !status.ok()) {
       return status;
+    }
     if (encrypts_) std::ranges::copy(right, tag.begin());
     return encrypts_ || EqualInConstantTime(tag, {right.data(), tag.size()})
                ? Status{}
@@ -169,8 +176,9 @@ class Gcm : public Context {
     std::ranges::copy(fixed, iv_.begin());
     if (encrypts_) {
       if (Status status = FillRandomly(iv().subspan(fixed.size()));
-          !status.ok())
+          !status.ok()) {
         return status;
+      }
     }
     counts_ivs_ = true;
     iv_state_ = IvState::kFresh;
@@ -178,8 +186,9 @@ class Gcm : public Context {
   }
 
   Status TakeNextIv(MutableBytes end) {
-    if (!counts_ivs_ || iv_bytes_ < kTlsExplicitIvBytes)
+    if (!counts_ivs_ || iv_bytes_ < kTlsExplicitIvBytes) {
       return Refusal("the IV has no fixed part");
+    }
     if (Status status = Start(); !status.ok()) return status;
     const size_t size =
         end.empty() ? iv_bytes_ : std::min(end.size(), iv_bytes_);

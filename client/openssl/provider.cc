@@ -178,8 +178,9 @@ int GetContextParams(void* address, OSSL_PARAM* params) {
   const Instance& instance = InstanceAt(address);
   return instance.provider.Report(
       ForEach(params, [&](std::string_view name, OSSL_PARAM& param) {
-        if (name != OSSL_CIPHER_PARAM_KEYLEN)
+        if (name != OSSL_CIPHER_PARAM_KEYLEN) {
           return instance.context->Get(name, param);
+        }
         return Answered(PutNumber(instance.cipher.key_bytes, param));
       }));
 }
@@ -197,8 +198,9 @@ int Init(void* address, const uint8_t* key, size_t key_bytes, const uint8_t* iv,
          size_t iv_bytes, const OSSL_PARAM* params) {
   const Instance& instance = InstanceAt(address);
   const int done = instance.provider.Try([&]() -> Status {
-    if (key != nullptr && key_bytes != instance.cipher.key_bytes)
+    if (key != nullptr && key_bytes != instance.cipher.key_bytes) {
       return {PROV_R_INVALID_KEY_LENGTH};
+    }
     return instance.context->Init(kEncrypts,
                                   {key, key == nullptr ? 0 : key_bytes},
                                   {iv, iv == nullptr ? 0 : iv_bytes});
@@ -240,8 +242,9 @@ int GetCipherParams(const Cipher& cipher, OSSL_PARAM* params) {
   return ForEach(params,
                  [&](std::string_view name, OSSL_PARAM& param) {
                    for (const auto& [known, value] : values) {
-                     if (name == known)
+                     if (name == known) {
                        return Answered(PutNumber(value, param));
+                     }
                    }
                    return Status{};
                  })
@@ -309,8 +312,9 @@ int GetProviderParams(void* address, OSSL_PARAM* params) {
         bool put = true;
         if (name == OSSL_PROV_PARAM_NAME) put = PutText("sm4d", param);
         if (name == OSSL_PROV_PARAM_VERSION) put = PutText(SM4D_VERSION, param);
-        if (name == OSSL_PROV_PARAM_BUILDINFO)
+        if (name == OSSL_PROV_PARAM_BUILDINFO) {
           put = PutText(provider.backend->name, param);
+        }
         if (name == OSSL_PROV_PARAM_STATUS) put = PutNumber(1, param);
         return Answered(put);
       }));
@@ -332,8 +336,9 @@ Status ChooseBackend(OSSL_FUNC_core_get_params_fn* get_settings,
   OSSL_PARAM settings[] = {OSSL_PARAM_utf8_ptr("backend", &name, 0), kEnd};
   if (get_settings(provider.core, settings) != 1 || name == nullptr) return {};
   provider.backend = sm4::FindBackend(name);
-  if (provider.backend != nullptr && sm4::IsSupported(*provider.backend))
+  if (provider.backend != nullptr && sm4::IsSupported(*provider.backend)) {
     return {};
+  }
   return {PROV_R_NOT_SUPPORTED,
           "sm4d has no such backend for this CPU; remove that setting"};
 }
@@ -344,12 +349,15 @@ int Start(const OSSL_CORE_HANDLE* core, const OSSL_DISPATCH* given,
   OSSL_FUNC_core_get_params_fn* get_settings = nullptr;
   for (; given->function_id != 0; ++given) {
     const int id = given->function_id;
-    if (id == OSSL_FUNC_CORE_NEW_ERROR)
+    if (id == OSSL_FUNC_CORE_NEW_ERROR) {
       provider.new_error = OSSL_FUNC_core_new_error(given);
-    if (id == OSSL_FUNC_CORE_VSET_ERROR)
+    }
+    if (id == OSSL_FUNC_CORE_VSET_ERROR) {
       provider.set_error = OSSL_FUNC_core_vset_error(given);
-    if (id == OSSL_FUNC_CORE_GET_PARAMS)
+    }
+    if (id == OSSL_FUNC_CORE_GET_PARAMS) {
       get_settings = OSSL_FUNC_core_get_params(given);
+    }
   }
   if (!provider.new_error || !provider.set_error || !get_settings) return 0;
   static const OSSL_DISPATCH kFunctions[] = {

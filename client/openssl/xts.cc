@@ -63,8 +63,9 @@ class Xts : public Context {
   Status Final(Output& /*output*/) override { return {}; }
 
   Status Get(std::string_view name, OSSL_PARAM& param) override {
-    if (name == OSSL_CIPHER_PARAM_IVLEN)
+    if (name == OSSL_CIPHER_PARAM_IVLEN) {
       return Answered(PutNumber(tweak_.size(), param));
+    }
     if (name == OSSL_CIPHER_PARAM_IV || name == OSSL_CIPHER_PARAM_UPDATED_IV) {
       return Answered(PutBytes(tweak_, param));
     }

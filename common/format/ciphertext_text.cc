@@ -77,8 +77,9 @@ absl::Status CheckCiphertextStart(Bytes start, Encoding encoding) {
   }
   if (encoding != Encoding::kDefault) return absl::OkStatus();
   std::string bare(WithoutMark(text));
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     std::erase(bare.erase(0, 2), '\0');
+  }
   std::erase(bare, '"');
   if (HasHexPrefix(bare)) bare.erase(0, 2);
   const bool is_hex = std::ranges::all_of(bare, IsHexText);
@@ -86,8 +87,9 @@ absl::Status CheckCiphertextStart(Bytes start, Encoding encoding) {
   const double bits =
       static_cast<double>(body) * (is_hex ? kHexBits : kBase64Bits) +
       static_cast<double>(bare.size() - body) * kEndingBits;
-  if (bits < kTellingBits || !std::ranges::all_of(bare, IsBase64Text))
+  if (bits < kTellingBits || !std::ranges::all_of(bare, IsBase64Text)) {
     return absl::OkStatus();
+  }
   return Error(Code::kInvalidArgument,
                "the input looks like {} text; give the encoding as {}, or as "
                "binary if these are "
@@ -158,8 +160,9 @@ absl::Status CiphertextDecoder::TakeDigits(std::string_view digits) {
   const uint64_t last_line = line_;
   if (begins_line && first_line_ == 0) first_line_ = line_;
   line_ = (begins_line ? 0 : line_) + digits.size();
-  if (first_line_ == 0 || is_dump_ || !CouldBeMessage(first_line_))
+  if (first_line_ == 0 || is_dump_ || !CouldBeMessage(first_line_)) {
     return absl::OkStatus();
+  }
   if (!IsUsualWidth(first_line_, is_hex_)) {
     return SeveralValues("its first line could be a whole one");
   }

@@ -31,8 +31,9 @@ bool StartsCharacter(uint8_t byte) { return (byte & 0xc0) != 0x80; }
 
 size_t CountCharacters(Bytes text) {
   size_t count = 0;
-  for (const uint8_t byte : text)
+  for (const uint8_t byte : text) {
     count += static_cast<size_t>(StartsCharacter(byte));
+  }
   return count;
 }
 
@@ -48,8 +49,9 @@ size_t BytesOfFirst(size_t count, Bytes text) {
 
 size_t BytesOfLast(size_t count, Bytes text) {
   size_t size = 0;
-  while (count > 0)
+  while (count > 0) {
     count -= StartsCharacter(text[text.size() - ++size]) ? 1 : 0;
+  }
   return size;
 }
 
@@ -90,8 +92,9 @@ void AppendPacked(std::span<const uint32_t> characters, std::string& output) {
     end += WidthOf(character);
     for (uint32_t back = 1; back <= kMaxCharacterBytes;
          ++back, character >>= 8) {
-      for (uint32_t i = 0; i < size; ++i)
+      for (uint32_t i = 0; i < size; ++i) {
         text[i] |= MaskIf(i + back == end) & character;
+      }
     }
   }
 }
@@ -125,8 +128,9 @@ absl::StatusOr<Ff1Format> Ff1Format::Make(std::string_view alphabet,
   Ff1Format format;
   for (const uint32_t character : characters) {
     auto& runs = format.runs_;
-    if (runs.empty() || runs.back().first + runs.back().count != character)
+    if (runs.empty() || runs.back().first + runs.back().count != character) {
       runs.push_back({character, 0, format.radix_});
+    }
     ++runs.back().count;
     ++format.radix_;
   }
@@ -136,8 +140,9 @@ absl::StatusOr<Ff1Format> Ff1Format::Make(std::string_view alphabet,
                  "the alphabet has a character twice; list each once, with no "
                  "ranges or separators");
   }
-  for (uint64_t domain = 1; domain < kSmallestDomain; domain *= count)
+  for (uint64_t domain = 1; domain < kSmallestDomain; domain *= count) {
     ++format.fewest_hidden_;
+  }
   format.keep_prefix_ = keep_prefix;
   format.keep_suffix_ = keep_suffix;
   return format;
@@ -194,8 +199,9 @@ absl::StatusOr<Ff1Text> Ff1Format::Split(Bytes value, Bytes context) const {
                  "character {} of the value is not in the alphabet",
                  keep_prefix_ + leading_known + 1);
   }
-  if (known_bytes != hidden.size())
+  if (known_bytes != hidden.size()) {
     return Error(Code::kInvalidArgument, "the value is not UTF-8");
+  }
   return text;
 }
 

@@ -55,8 +55,9 @@ absl::Status CheckKeyBytes(Purpose purpose, Bytes bytes) {
 }
 
 SecretBytes BytesOf(const KeyMaterial& material) {
-  if (material.mac_key)
+  if (material.mac_key) {
     return {material.mac_key->bytes.begin(), material.mac_key->bytes.end()};
+  }
   SecretBytes bytes((material.tweak_key ? 2 : 1) * sm4::kKeyBytes);
   const auto rest = std::ranges::copy(material.key.bytes(), bytes.begin()).out;
   if (material.tweak_key) std::ranges::copy(material.tweak_key->bytes(), rest);

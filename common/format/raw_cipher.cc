@@ -25,8 +25,9 @@ absl::Status Unused(Purpose purpose, std::string_view what,
 
 absl::Status CheckIv(Purpose purpose, size_t size) {
   const size_t usual = TraitsOf(purpose).iv_bytes;
-  if (usual == 0)
+  if (usual == 0) {
     return size == 0 ? absl::OkStatus() : Unused(purpose, "IV", "cbc");
+  }
   std::string_view rule = "of 16 bytes (32 hex digits)";
   bool fits = size == usual;
   if (purpose == Purpose::kGcm) {
@@ -55,14 +56,18 @@ absl::Status CheckPrefix(const RawCipher& cipher) {
                ? absl::OkStatus()
                : refuse("the IV's length goes only with --iv-prefix");
   }
-  if (cipher.mode().iv_bytes == 0)
+  if (cipher.mode().iv_bytes == 0) {
     return Unused(cipher.key.purpose, "IV", "cbc");
-  if (cipher.offset != 0)
+  }
+  if (cipher.offset != 0) {
     return refuse("a part at an offset has no IV in front; give the IV itself");
-  if (cipher.prefix_bytes() > kMaxIvPrefixBytes)
+  }
+  if (cipher.prefix_bytes() > kMaxIvPrefixBytes) {
     return refuse("an IV in front has at most 1024 bytes");
-  if (!cipher.iv.empty() && !cipher.encrypts())
+  }
+  if (!cipher.iv.empty() && !cipher.encrypts()) {
     return refuse("give either --iv or --iv-prefix");
+  }
   if (!cipher.iv.empty() && format.iv_length != 0 &&
       format.iv_length != cipher.iv.size()) {
     return refuse("the IV does not have the length that is stated for it");
@@ -77,8 +82,9 @@ absl::Status CheckPrefix(const RawCipher& cipher) {
 }
 
 absl::Status CheckTagLength(Purpose purpose, size_t size) {
-  if (TraitsOf(purpose).tag_bytes == 0)
+  if (TraitsOf(purpose).tag_bytes == 0) {
     return Unused(purpose, "tag", "gcm or ccm");
+  }
   const bool is_gcm = purpose == Purpose::kGcm;
   if (size <= sm4::kTagBytes &&
       (is_gcm ? size >= 12 : size >= 4 && size % 2 == 0)) {
@@ -111,12 +117,15 @@ absl::Status RawCipher::CheckParameters() const {
   if (!aad.empty() && mode().tag_bytes == 0) {
     return Unused(key.purpose, "associated data", "gcm");
   }
-  if (format.tag_length != 0)
+  if (format.tag_length != 0) {
     SM4D_RETURN_IF_ERROR(CheckTagLength(key.purpose, format.tag_length));
-  if (offset != 0 && !mode().can_seek)
+  }
+  if (offset != 0 && !mode().can_seek) {
     return Unused(key.purpose, "offset", "ctr");
-  if (is_padded() && mode().is_one_job())
+  }
+  if (is_padded() && mode().is_one_job()) {
     return Unused(key.purpose, "padding", "cbc or ecb");
+  }
   if (is_padded() && offset != 0) {
     return Error(Code::kInvalidArgument,
                  "a part at an offset takes no padding; leave one of them out");
@@ -171,8 +180,9 @@ absl::Status RawCipher::CheckSize(uint64_t input_bytes) const {
 }
 
 absl::Status RawCipher::CheckLastByte(uint8_t last) const {
-  if (!encrypts() || padding() != Padding::kZero || last != 0)
+  if (!encrypts() || padding() != Padding::kZero || last != 0) {
     return absl::OkStatus();
+  }
   return Error(Code::kInvalidArgument,
                "the plaintext ends in a zero byte, which zero padding would "
                "lose; give the padding as pkcs7");
@@ -241,8 +251,9 @@ absl::StatusOr<Bytes> RawCipher::ResultOf(const sm4::Job& job) const {
   }
   const Bytes output = job.output;
   if (encrypts() || !is_padded()) return output;
-  if (padding() == Padding::kZero)
+  if (padding() == Padding::kZero) {
     return output.first(output.size() - ZerosAtEnd(output));
+  }
   const size_t count = Pkcs7Bytes(output.last<kBlockBytes>());
   if (count != 0) return output.first(output.size() - count);
   return Error(Code::kInvalidArgument,
@@ -263,8 +274,9 @@ std::string RawCipher::NextIv(const sm4::Job& job) {
   const Bytes input = job.input.last(kBlockBytes);
   std::string iv(
       AsText(reads_ciphertext ? input : job.output.last(kBlockBytes)));
-  for (size_t i = 0; job.op == sm4::Op::kOfb && i < kBlockBytes; ++i)
+  for (size_t i = 0; job.op == sm4::Op::kOfb && i < kBlockBytes; ++i) {
     iv[i] ^= input[i];
+  }
   return iv;
 }
 

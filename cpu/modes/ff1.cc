@@ -34,8 +34,9 @@ class Feistel {
   void Start(const Job& job, const Shape& shape) {
     job_ = &job;
     shape_ = &shape;
-    for (size_t i = 0; i < 2; ++i)
+    for (size_t i = 0; i < 2; ++i) {
       shape.halves[i].Parse(&job.input[StartOf(i)], limbs_[i]);
+    }
   }
 
   // Those that come before the changing ones: P, and most of the tweak.
@@ -85,8 +86,9 @@ class Feistel {
   }
 
   void Finish() const {
-    for (size_t i = 0; i < 2; ++i)
+    for (size_t i = 0; i < 2; ++i) {
       shape_->halves[i].Print(limbs_[i], &job_->output[StartOf(i)]);
+    }
   }
 
   const Shape& shape() const { return *shape_; }
@@ -122,8 +124,9 @@ struct Ff1Lanes {
 Result ValidateFf1(const Job& job) {
   if (job.radix < 2) return Result::kBadRadix;
   if (job.input.size() % 2 != 0) return Result::kBadNumeral;
-  if (job.input.size() > 2 * kMaxFf1Numerals || job.aad.size() > UINT32_MAX)
+  if (job.input.size() > 2 * kMaxFf1Numerals || job.aad.size() > UINT32_MAX) {
     return Result::kInputTooLong;
+  }
   uint64_t domain = 1;
   uint64_t too_large = 0;
   for (size_t at = 0; at < job.input.size(); at += 2) {
@@ -156,8 +159,9 @@ void RunFf1Lanes(Workspace& workspace, LaneJobs jobs) {
       [&](size_t i) { return lanes[i].fixed_blocks(); },
       [&](size_t i, size_t index) { return lanes[i].FixedBlock(index); });
   for (size_t step = 0; step < kFf1Rounds; ++step) {
-    for (size_t i = 0; i < lanes.size(); ++i)
+    for (size_t i = 0; i < lanes.size(); ++i) {
       lanes[i].BeginRound(step, chains.lanes[i]);
+    }
     const Row macs = macs_of(
         [&](size_t i) { return lanes[i].shape().changing_blocks(); },
         [&](size_t i, size_t index) { return lanes[i].blocks()[index]; });
@@ -167,8 +171,9 @@ void RunFf1Lanes(Workspace& workspace, LaneJobs jobs) {
         for (Block& mask : masks.lanes) mask = mask ^ BlockOf(index);
         macs_of.Encrypt(masks);
       }
-      for (size_t i = 0; i < lanes.size(); ++i)
+      for (size_t i = 0; i < lanes.size(); ++i) {
         lanes[i].blocks()[index] = masks.lanes[i];
+      }
     }
     for (Feistel& lane : lanes) lane.EndRound(step);
   }

@@ -19,8 +19,9 @@ constexpr size_t kExpansionBytes = 68 * 64 + 1024;
 
 struct Sm3Lanes {
   void SetState(size_t lane, const HmacKey::State& to) {
-    for (size_t i = 0; i < 2; ++i)
+    for (size_t i = 0; i < 2; ++i) {
       state[i].lanes[lane] = Read<Block>(&to[16 * i]);
+    }
   }
 
   HmacKey::State StateOf(size_t lane) const {
@@ -107,8 +108,9 @@ void RunHmacLanes(Workspace& workspace, LaneJobs jobs) {
     }
     workspace.kernel().compress_sm3(lanes.block, lanes.state);
     for (size_t lane = 0; lane < jobs.size(); ++lane) {
-      if (i + 1 == Sm3Lanes::BlocksOf(jobs[lane]->input))
+      if (i + 1 == Sm3Lanes::BlocksOf(jobs[lane]->input)) {
         digests[lane] = lanes.StateOf(lane);
+      }
     }
   }
 
@@ -119,8 +121,9 @@ void RunHmacLanes(Workspace& workspace, LaneJobs jobs) {
   workspace.kernel().compress_sm3(lanes.block, lanes.state);
   for (size_t lane = 0; lane < jobs.size(); ++lane) {
     const std::span<uint8_t> mac = jobs[lane]->output;
-    for (size_t i = 0; 16 * i < mac.size(); ++i)
+    for (size_t i = 0; 16 * i < mac.size(); ++i) {
       PutBlock(lanes.state[i].lanes[lane], mac, i);
+    }
   }
 }
 

@@ -67,8 +67,9 @@ void RunSivLanes(Workspace& workspace, LaneJobs jobs) {
   workspace.NeedStack(sizeof(CtrTexts) + 8 * sizeof(Row));
   Row given = {};
   for (size_t lane = 0; lane < jobs.size(); ++lane) {
-    if (jobs[lane]->op == Op::kSivOpen)
+    if (jobs[lane]->op == Op::kSivOpen) {
       given.lanes[lane] = Read<Block>(jobs[lane]->input.data());
+    }
   }
   CryptTexts(workspace, jobs, Op::kSivOpen, given);
   const Row ivs = SyntheticIvs(workspace, jobs);

@@ -162,8 +162,9 @@ class ByteSliced {
   // input, two of its three words stay, and changing it in place saves a copy.
   static SM4_INLINE void BeginNext(const uint32_t (&addends)[4],
                                    const Batch& batch, size_t r, Word& begun) {
-    if constexpr (!Field::kBeginsWithInput)
+    if constexpr (!Field::kBeginsWithInput) {
       return Begin(addends, batch, r, begun);
+    }
     SM4_UNROLL
     for (size_t j = 0; j < 4; ++j) {
       begun[j] =
@@ -234,8 +235,9 @@ class ByteSliced {
         for (size_t r = 0; r < 4; ++r) {
           Round<(Field::kRegisters < 32)>(key, round, r, one, begun_one,
                                           [&]() SM4_INLINE_LAMBDA {
-                                            if (kBatches == 1 && r == 3)
+                                            if (kBatches == 1 && r == 3) {
                                               between(first + round / 2);
+                                            }
                                           });
           if constexpr (kBatches == 2) {
             Round<true>(key, round, r, other, begun_other,

@@ -156,6 +156,7 @@ class Ghash {
   static SM4_INLINE V Times(V x, V y) {
     return Reduce(
         Isa::template Multiply<0x00>(x, y),
+        // NOLINTNEXTLINE(misc-redundant-expression): the immediates differ.
         Isa::template Multiply<0x01>(x, y) ^ Isa::template Multiply<0x10>(x, y),
         Isa::template Multiply<0x11>(x, y));
   }

@@ -19,11 +19,13 @@ class Sm3 {
     SM4_NO_UNROLL
     for (size_t lane = 0; lane < kLanes; lane += sizeof(V) / 4) {
       V words[kSteps + 4];
-      for (size_t i = 0; i < 4; ++i)
+      for (size_t i = 0; i < 4; ++i) {
         LoadWords(&block[i].lanes[lane], words + 4 * i);
+      }
       V before[8];
-      for (size_t i = 0; i < 2; ++i)
+      for (size_t i = 0; i < 2; ++i) {
         LoadWords(&state[i].lanes[lane], before + 4 * i);
+      }
       V x[8];
       SM4_UNROLL
       for (size_t i = 0; i < 8; ++i) x[i] = before[i];
@@ -32,8 +34,9 @@ class Sm3 {
       Steps<16, kSteps>(words, x);
       SM4_UNROLL
       for (size_t i = 0; i < 8; ++i) before[i] ^= x[i];
-      for (size_t i = 0; i < 2; ++i)
+      for (size_t i = 0; i < 2; ++i) {
         StoreWords(before + 4 * i, &state[i].lanes[lane]);
+      }
     }
   }
 
@@ -56,8 +59,9 @@ class Sm3 {
   static SM4_INLINE void LoadWords(const Block* blocks, V* words) {
     V rows[4];
     SM4_UNROLL
-    for (size_t i = 0; i < 4; ++i)
+    for (size_t i = 0; i < 4; ++i) {
       rows[i] = Isa::SwapWordBytes(Load<V>(blocks + i * sizeof(V) / 16));
+    }
     Transpose<uint32_t>(rows);
     SM4_UNROLL
     for (size_t i = 0; i < 4; ++i) words[i] = rows[i];
@@ -67,8 +71,9 @@ class Sm3 {
     V rows[4] = {words[0], words[1], words[2], words[3]};
     Transpose<uint32_t>(rows);
     SM4_UNROLL
-    for (size_t i = 0; i < 4; ++i)
+    for (size_t i = 0; i < 4; ++i) {
       Store(Isa::SwapWordBytes(rows[i]), blocks + i * sizeof(V) / 16);
+    }
   }
 
   // The standard's P0 and P1.

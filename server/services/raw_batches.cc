@@ -96,8 +96,9 @@ RawPiece::RawPiece(RawParameters parameters, const absl::Cord& input,
 
 void RawPiece::MakeJobs(Reader input, MutableBytes output) {
   // Plaintext is padded where its ciphertext will be.
-  if (cipher_.encrypts() && cipher_.is_padded())
+  if (cipher_.encrypts() && cipher_.is_padded()) {
     output_buffer->MarkSecret(output_buffer->bytes());
+  }
   RawCipher cipher = cipher_;
   size_t left = input_bytes_;
   do {
@@ -117,8 +118,9 @@ absl::StatusOr<size_t> RawPiece::Finish(MutableBytes output) {
     SM4D_ASSIGN_OR_RETURN(const Bytes result, cipher_.ResultOf(job));
     size += result.size();
   }
-  if (parameters_.next_iv != nullptr)
+  if (parameters_.next_iv != nullptr) {
     *parameters_.next_iv = RawCipher::NextIv(jobs.back());
+  }
   return size;
 }
 

@@ -42,9 +42,10 @@ absl::Status Unwrap(RawItem& item) {
     item.input = AsBytes(item.owned);
     item.line_bytes = decoder.line_bytes();
   }
-  if (cipher.offset == 0)
+  if (cipher.offset == 0) {
     SM4D_RETURN_IF_ERROR(
         CheckCiphertextStart(item.input, cipher.format.encoding));
+  }
   const size_t prefix = cipher.prefix_bytes();
   if (item.input.size() < prefix) return cipher.TooShortForPrefix();
   if (prefix > 0) cipher.iv = item.input.first(prefix);

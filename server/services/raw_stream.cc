@@ -122,8 +122,9 @@ bool PiecewiseRawStream::WantsInput() {
 }
 
 absl::Status PiecewiseRawStream::CutBody() {
-  if (input_ended() || !KeepsInputInHand())
+  if (input_ended() || !KeepsInputInHand()) {
     SM4D_RETURN_IF_ERROR(CheckWholeBody());
+  }
   if (next_iv_ != nullptr) {
     if (has_pieces()) return absl::OkStatus();
     parameters().iv = *std::exchange(next_iv_, nullptr);
@@ -134,8 +135,9 @@ absl::Status PiecewiseRawStream::CutBody() {
   BeginOutput();
   RawParameters part = parameters();
   const absl::Cord input = body().Subcord(0, allowed);
-  if (part.cipher.mode().can_seek)
+  if (part.cipher.mode().can_seek) {
     part.cipher.offset += body_bytes() - body().size();
+  }
   body().RemovePrefix(input.size());
   const bool is_last = input_ended() && body().empty();
   if (!is_last) {

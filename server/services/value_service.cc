@@ -184,8 +184,9 @@ struct ValueService::Work {
                           Make(key, purpose, direction, std::move(items)));
     SM4D_ASSIGN_OR_RETURN(work.lease, access.LeaseChosen(key.choice, direction,
                                                          work.items.size()));
-    for (RecordItem& item : work.items)
+    for (RecordItem& item : work.items) {
       item.key = KeyLease(KeyLease(), work.lease.get());
+    }
     return work;
   }
 
@@ -219,8 +220,9 @@ struct ValueService::Work {
 
   absl::StatusOr<BatchResults> Run(const sm4::Backend& backend) {
     const bool encrypts = direction == Direction::kEncrypt;
-    if (purpose == Purpose::kHmacSm3)
+    if (purpose == Purpose::kHmacSm3) {
       return (encrypts ? MacAll : VerifyAll)(backend, items, mac_length);
+    }
     if (format) {
       return Ff1All(backend, items, *format,
                     encrypts ? sm4::Op::kFf1Encrypt : sm4::Op::kFf1Decrypt);

@@ -142,8 +142,9 @@ Message SeededMessage(Op op, size_t size, uint64_t seed, size_t aad_size) {
 
 Buffer Expected(const Message& message) {
   if (IsFf1(message.op)) return PlainFf1(message);
-  if (message.op == Op::kHmacSm3)
+  if (message.op == Op::kHmacSm3) {
     return AskPeer(*peers::MakeOpenSslHmac(message.key), message);
+  }
   if (message.op == Op::kDerivedGcmSeal || message.op == Op::kDerivedGcmOpen) {
     Message plain = message;
     plain.op = message.op == Op::kDerivedGcmSeal ? Op::kGcmSeal : Op::kGcmOpen;

@@ -173,8 +173,9 @@ TEST_P(Modes, AnyChangeFailsAndReleasesNothing) {
       for (Buffer Message::* part :
            {&Message::input, &Message::aad, &Message::iv, &Message::key}) {
         if (op == Op::kSivOpen &&
-            (part == &Message::iv || (part == &Message::key && size == 0)))
+            (part == &Message::iv || (part == &Message::key && size == 0))) {
           continue;
+        }
         const size_t length = (good.*part).size();
         for (size_t i = 0; i < length; i += length - i > 50 ? 31 : 1) {
           Message bad = good;

@@ -56,8 +56,9 @@ TEST_P(Values, Ff1AtAnyRadixLengthAndTweak) {
         size_t length = dice.Size(8);
         while (std::pow(radix, length) < 1e6) ++length;
         std::vector<uint16_t> numerals(length, dice.OneIn(2) ? 0 : radix - 1);
-        if (dice.OneIn(2))
+        if (dice.OneIn(2)) {
           std::ranges::generate(numerals, [&] { return dice.Below(radix); });
+        }
         const Message message = {
             .op = dice.OneIn(2) ? Op::kFf1Encrypt : Op::kFf1Decrypt,
             .key = SeededBytes(16, dice.Seed()),

@@ -22,7 +22,7 @@ FORGERIES = [
 # Makes the database look as if it had never had a digest.
 DOWNGRADE = (
     "DROP TABLE state_digest; DROP TABLE wait_clock; ALTER TABLE keys DROP COLUMN period_start;"
-    "ALTER TABLE key_versions DROP COLUMN handed_out;"
+    "ALTER TABLE key_versions DROP COLUMN handed_out; ALTER TABLE keys DROP COLUMN allow_encrypt;"
     "DELETE FROM migrations WHERE version > 2; UPDATE tokens SET revoked = 0"
 )
 

@@ -168,7 +168,7 @@ def test_no_daemon(folder, out):
         (("encrypt",), "--key"),
         (("decrypt", "--nope=1"), '"--nope"'),
         (("key",), "sm4ctl key --help"),
-        (("key", "create", "a", "--purpose", "cfb"), "aead"),
+        (("key", "create", "a", "--purpose", "ocb"), "aead"),
         (("key", "import", "a", "--purpose", "aead"), "--hex-file"),
         (("key", "import", "a", "--hex-file", "f"), "--purpose"),
         (

@@ -33,7 +33,7 @@ ENCODINGS = {
 }
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(scope="session", autouse=True)
 def old_keys(daemon_with_stores):
     for mode, key in OLD_KEYS.items():
         daemon_with_stores.import_key(mode, key, mode)

@@ -32,8 +32,9 @@ class Library {
     if (handle_ == nullptr) throw std::runtime_error(dlerror());
     for (const char* name : {"default", SM4D_PROVIDER}) {
       providers_.push_back(SM4D_EVP(*this, OSSL_PROVIDER_load, nullptr, name));
-      if (providers_.back() == nullptr)
+      if (providers_.back() == nullptr) {
         throw std::runtime_error(path + " cannot load " + name);
+      }
     }
   }
 
@@ -113,12 +114,14 @@ class Evp {
     const std::optional<Buffer> apart = input;
     const uint8_t* in = DataOf(apart);
     uint8_t* const out = memory.data() + std::max(shift.value_or(0), 0);
-    if (shift)
+    if (shift) {
       in = std::copy(input.begin(), input.end(), out - *shift) - input.size();
+    }
     int written = -1;
     if (SM4D_EVP(library_, EVP_CipherUpdate, context_, out, &written, in,
-                 input.size()) != 1)
+                 input.size()) != 1) {
       return {};
+    }
     last_ = {out, out + room};
     return Buffer(out, out + written);
   }
@@ -141,8 +144,9 @@ class Evp {
     Buffer output(16);
     int written = 0;
     if (SM4D_EVP(library_, EVP_CipherFinal_ex, context_, output.data(),
-                 &written) != 1)
+                 &written) != 1) {
       return {};
+    }
     output.resize(written);
     return output;
   }
@@ -179,8 +183,9 @@ class Evp {
     Buffer output(room);
     OSSL_PARAM params[] = {OSSL_PARAM_DEFN(name, type, output.data(), room),
                            OSSL_PARAM_END};
-    if (SM4D_EVP(library_, EVP_CIPHER_CTX_get_params, context_, params) != 1)
+    if (SM4D_EVP(library_, EVP_CIPHER_CTX_get_params, context_, params) != 1) {
       return {};
+    }
     if (params[0].return_size == OSSL_PARAM_UNMODIFIED) return Buffer();
     if (type == OSSL_PARAM_OCTET_STRING) output.resize(params[0].return_size);
     if (type != OSSL_PARAM_OCTET_PTR) return output;

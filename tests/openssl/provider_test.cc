@@ -56,8 +56,9 @@ void Append(const Answer& part, Buffer& whole) {
 // The default provider gives noise for some overlaps, so only ours gets them.
 Answer UpdateBoth(BothProviders& both, Dice& dice, const Buffer& input) {
   std::optional<int> shift;
-  if (dice.OneIn(2))
+  if (dice.OneIn(2)) {
     shift = dice.OneIn(3) ? static_cast<int>(dice.Below(81)) - 40 : 0;
+  }
   return both([&](Evp& evp) { return evp.Update(input, shift); },
               [&](Evp& evp) { return evp.Update(input); });
 }
@@ -126,8 +127,9 @@ TEST(Provider, ClassicModes) {
       if (!reverses) {
         if (needs_key) key = Random(dice, 16);
         iv = Perhaps(dice, 16);
-        if (iv && dice.OneIn(3))
+        if (iv && dice.OneIn(3)) {
           std::fill(iv->begin() + dice.Below(15), iv->end() - 1, 0xff);
+        }
         text = Random(dice, dice.OneIn(3) ? 16 * dice.Size(9) : dice.Size(13));
       }
       if (dice.OneIn(3)) {
@@ -245,8 +247,9 @@ TEST(Provider, Ccm) {
         if (!is_usual) BOTH(Control(EVP_CTRL_AEAD_SET_IVLEN, iv.size()));
         if (dice.OneIn(8)) BOTH(Control(EVP_CTRL_AEAD_SET_IVLEN, 14));
         if (dice.OneIn(8)) BOTH(Control(EVP_CTRL_AEAD_SET_TAG, 5));
-        if (tag || !is_usual)
+        if (tag || !is_usual) {
           BOTH(Control(EVP_CTRL_AEAD_SET_TAG, tag_size, tag));
+        }
         BOTH(Init(-1, key, iv));
         if (!aad.empty() && dice.OneIn(8)) BOTH(Authenticate(aad));
         if (!aad.empty() || dice.OneIn(2)) BOTH(Authenticate({}, text.size()));
@@ -387,8 +390,9 @@ TEST(Provider, ThreadsWorkOnCopiesOfOneContext) {
     std::vector<std::jthread> threads(4);
     for (std::jthread& thread : threads) {
       thread = std::jthread([&] {
-        for (int i = 0; i < 100; ++i)
+        for (int i = 0; i < 100; ++i) {
           ASSERT_TRUE(Evp(both.ours).Update(text) == expected);
+        }
       });
     }
   }

@@ -137,8 +137,9 @@ SM4D_JNI(jboolean, update, jlong address, jbyteArray input, jint offset,
 SM4D_JNI(jboolean, finish, jlong address, jbyteArray output, jint offset,
          jint size) {
   std::array<uint8_t, sm4::kTagBytes> tag = {};
-  if (At<KeyedStream>(address).stream.Finish(tag) != sm4::Result::kOk)
+  if (At<KeyedStream>(address).stream.Finish(tag) != sm4::Result::kOk) {
     return JNI_FALSE;
+  }
   env->SetByteArrayRegion(output, offset, size,
                           reinterpret_cast<jbyte*>(tag.data()));
   return JNI_TRUE;

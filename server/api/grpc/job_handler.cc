@@ -24,8 +24,9 @@ absl::StatusOr<JobSpec> JobSpecOf(const v1::JobSpec& given) {
   if (!v1::SourceEncoding_IsValid(legacy.encoding())) {
     return UnknownToJobs("encoding", legacy.encoding());
   }
-  if (!v1::Padding_IsValid(legacy.padding()))
+  if (!v1::Padding_IsValid(legacy.padding())) {
     return UnknownToJobs("padding", legacy.padding());
+  }
   const bool unpadded =
       legacy.unpadded() || legacy.padding() == v1::PADDING_NONE;
   return JobSpec{

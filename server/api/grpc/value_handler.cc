@@ -26,9 +26,10 @@ Reply<BatchResults> FillingMatches(Door& door, v1::VerifyMacsResponse* out) {
         size_t next = 0;
         for (const absl::Status& status : results.statuses) {
           out->mutable_statuses()->add_codes(0);
-          if (!status.ok())
+          if (!status.ok()) {
             SetFailure(out->matches_size(), status, *out->mutable_statuses(),
                        receipt);
+          }
           out->add_matches(status.ok() && results.data[next++] != 0);
         }
         return absl::OkStatus();

@@ -43,15 +43,17 @@ absl::Status DecodingReader::CheckStart() {
   }
   // A small source still takes one read.
   decoded_.resize(std::min<uint64_t>(stored_.size, kTextBlockBytes));
-  if (!decoded_.empty())
+  if (!decoded_.empty()) {
     SM4D_RETURN_IF_ERROR(stored_.ReadAt(0, AsMutableBytes(decoded_)));
+  }
   offset_ = decoded_.size();
   return CheckCiphertextStart(AsBytes(decoded_), encoding_);
 }
 
 absl::StatusOr<size_t> DecodingReader::Read(MutableBytes buffer) {
-  if (!std::exchange(has_checked_start_, true))
+  if (!std::exchange(has_checked_start_, true)) {
     SM4D_RETURN_IF_ERROR(CheckStart());
+  }
   for (size_t filled = 0;;) {
     // Even once the buffer is full, to learn whether that was the end.
     while (IsText(encoding_) && taken_ == decoded_.size() &&
