@@ -14,6 +14,7 @@ using enum sm4::Op;
 
 bool IsNamed(std::optional<std::string_view> text, std::string_view name) {
   return text && text->size() == name.size() &&
+         // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): sized.
          strncasecmp(text->data(), name.data(), name.size()) == 0;
 }
 

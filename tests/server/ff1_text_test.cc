@@ -13,7 +13,7 @@ TEST(Ff1Format, TakesJustTheTextsOfItsAlphabetAndGivesThemBack) {
   const std::string_view bad[] = {"8", "\x80", "\xe4\xba", "\xff", "è"};
   std::string alphabet;
   for (const std::string_view character : good) alphabet += character;
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (int round = 0; round < 3000; ++round) {
     const size_t prefix = random() % 3;
     const size_t suffix = random() % 3;
