@@ -63,8 +63,10 @@ def test_tls_tokens_and_the_grant(daemon, tmp_path):
     assert tool("seal", b"", **caller).stdout[0] == 1
     daemon.ctl("grant", "add", "app", "client-cipher", "k")
     assert tool("seal", b"", **caller).stdout[0] == 5
-    # With no library for its platform, it leaves the work to the daemon.
-    assert tool("seal", b"", "-Djava.io.tmpdir=/none", **caller).stdout[0] == 1
+    # Where the library cannot load, it leaves the work to the daemon.
+    assert (
+        tool("seal", b"", f"-Djava.io.tmpdir={tmp_path}/token/no-folder", **caller).stdout[0] == 1
+    )
     untrusting = caller | {"SM4D_CA_FILE": Authority(tmp_path, "other").file}
     assert b"Unavailable" in tool("seal", b"", **untrusting).stderr
 
