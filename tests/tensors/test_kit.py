@@ -11,10 +11,10 @@ import pytest
 from programs import ROOT
 
 TOOLCHAIN = (ROOT / ".toolchain").resolve()
-SANITIZERS = "memcheck", "racecheck", "synccheck"
+SANITIZERS = "memcheck", "synccheck", "racecheck"
 # It has no hardware to watch, so it runs the program for one tool, fails for one, and hangs.
 SANITIZER = """#!/bin/sh
-case $2 in *memcheck) exit 1 ;; *racecheck) exec "$3" bench 65536 1 none ;; esac
+case $2 in *memcheck) exit 1 ;; *synccheck) exec "$3" bench 65536 1 none ;; esac
 sleep 600
 """
 
