@@ -148,6 +148,13 @@ final class Batch {
     return results[0];
   }
 
+  /** For the reply to a call with one item. */
+  static void checkOnlyItem(ItemStatuses statuses) {
+    for (Sm4dException error : errorsOf(statuses).values()) {
+      throw error;
+    }
+  }
+
   static Map<Integer, Sm4dException> errorsOf(ItemStatuses statuses) {
     Map<Integer, String> messages = new HashMap<>();
     for (ItemError error : statuses.getErrorsList()) {

@@ -47,9 +47,7 @@ final class Chunks {
                   .setAutomatic(asking.isAutomatic())
                   .build(),
               GetObjectKeysResponse.getDefaultInstance());
-      for (Sm4dException error : Batch.errorsOf(reply.getStatuses()).values()) {
-        throw error;
-      }
+      Batch.checkOnlyItem(reply.getStatuses());
       given = reply.getKeys(0);
       if (given.getChunkKey().isEmpty()) {
         asking.noteDeclined(keyId);

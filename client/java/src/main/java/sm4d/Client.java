@@ -279,9 +279,7 @@ public final class Client implements AutoCloseable {
                   .setAutomatic(objectKeys.isAutomatic())
                   .build(),
               NewObjectKeysResponse.getDefaultInstance());
-      for (Sm4dException error : Batch.errorsOf(reply.getStatuses()).values()) {
-        throw error;
-      }
+      Batch.checkOnlyItem(reply.getStatuses());
       ObjectKey given = reply.getKeys(0);
       if (!given.getChunkKey().isEmpty()) {
         given.getHeader().writeTo(target);

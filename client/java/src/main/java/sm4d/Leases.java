@@ -63,9 +63,7 @@ final class Leases {
                 .setAutomatic(asking.isAutomatic())
                 .build(),
             NewRecordLeasesResponse.getDefaultInstance());
-    for (Sm4dException error : Batch.errorsOf(reply.getStatuses()).values()) {
-      throw error;
-    }
+    Batch.checkOnlyItem(reply.getStatuses());
     keep(name, name, reply.getKeys(0), askedAt);
     return sealHeld(name, value, context);
   }
